@@ -15,10 +15,11 @@ impl Fingerprint {
         Self(bytes)
     }
 
-    /// Of a value's JSON, whatever the order of its keys.
+    /// Of a value's JSON, whatever the order of its keys and the spelling of its numbers.
     pub fn of(value: &impl Serialize) -> Self {
         let mut json = serde_json::to_value(value).unwrap_or(Value::Null);
         json.sort_all_objects();
+        normalize_numbers(&mut json);
         Self::of_text(&json.to_string())
     }
 
@@ -30,6 +31,20 @@ impl Fingerprint {
     /// The hash itself.
     pub fn as_bytes(&self) -> &[u8; 16] {
         &self.0
+    }
+}
+
+/// Writes numbers as serde_json does without `arbitrary_precision`, so that every build gives the same hash.
+fn normalize_numbers(json: &mut Value) {
+    match json {
+        Value::Number(number) if !number.is_u64() && !number.is_i64() => {
+            if let Some(nearest) = number.as_f64() {
+                *json = nearest.into();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(normalize_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(normalize_numbers),
+        _ => {}
     }
 }
 

@@ -11,6 +11,8 @@ mod fingerprint;
 mod history;
 mod id;
 mod journal;
+#[doc(hidden)]
+pub mod json;
 mod ledger;
 pub mod machine;
 pub mod mcp;

@@ -80,7 +80,11 @@ pub enum Record {
     /// A reply of plain text did not end the entity, and the model was told why.
     Reminded { text: String },
     /// Someone scored this turn, at any time after it. A later score replaces it.
-    Rewarded { turn: u32, value: f64 },
+    Rewarded {
+        turn: u32,
+        #[serde(deserialize_with = "crate::json::float")]
+        value: f64,
+    },
 }
 
 /// A model's reply, and what it took to get it.

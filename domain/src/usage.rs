@@ -2,13 +2,13 @@
 
 use std::{fmt, ops};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 const NANOS_PER_DOLLAR: f64 = 1e9;
 
 /// An amount of money, held in whole billionths of a dollar so that sums are exact.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "f64", into = "f64")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(into = "f64")]
 pub struct Cost(u64);
 
 impl Cost {
@@ -30,6 +30,12 @@ impl Cost {
     /// In billionths of a dollar.
     pub fn nanos(self) -> u64 {
         self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Cost {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        crate::json::float(input).map(Self::from_dollars)
     }
 }
 

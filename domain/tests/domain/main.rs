@@ -5,6 +5,7 @@
 mod ids;
 mod ledger;
 mod machine;
+mod numbers;
 mod redaction;
 mod wards;
 mod world;
