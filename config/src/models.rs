@@ -92,7 +92,7 @@ impl Models {
             (None, _, Some(name)) => self.named(&format!("openai/{}", name.bare())),
             (None, [], None) => Err(ConfigError::new(
                 "no model is chosen",
-                "pass --model PROVIDER/NAME (such as openai/gpt-5-mini), or set CONVOKE_MODEL, \
+                "pass --model PROVIDER/NAME (such as openai/gpt-6-luna), or set CONVOKE_MODEL, \
                  OPENAI_MODEL, or `default_model` in convoke.toml",
             )),
             (None, _, None) => Err(ConfigError::new(

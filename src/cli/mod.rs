@@ -26,7 +26,7 @@ use self::{
 const EXAMPLES: &str = "\
 Examples:
   convoke demo
-  convoke run \"Name three rivers\" --model openai/gpt-5-mini
+  convoke run \"Name three rivers\" --model openai/gpt-6-luna
   convoke batch tickets.csv --template 'Classify: {{ text }}' --output results.csv
   convoke resume
 

@@ -45,7 +45,7 @@ fn a_slip_gets_the_nearest_name() {
         (&format!("{MODEL}{AGENT}"), "model = 'fats'", "did you mean `fast`?"),
         ("[models.m]\nname = 'n'\n", "provider = 'olama'", "did you mean `ollama`?"),
         ("", "[agent.a]", "did you mean `agents`?"),
-        ("", "default_model = 'gpt-4o'", "`openai/gpt-4o`"),
+        ("", "default_model = 'gpt-6-luna'", "`openai/gpt-6-luna`"),
         ("", "[providers.opneai]", "did you mean `openai`?"),
     ]);
 }

@@ -12,7 +12,7 @@ const EXAMPLES: &str = "\
 The turns that the fork takes over cost nothing, and their tools are not run again. Files stay as they are now.
 
 Examples:
-  convoke fork 01k8z3v6qe9c2m4t7w5xbyhdna --turn 3 --model openai/gpt-5
+  convoke fork 01k8z3v6qe9c2m4t7w5xbyhdna --turn 3 --model openai/gpt-6.2-sol
   convoke fork 01k8z3v6qe9c2m4t7w5xbyhdna --turn 3 --intent \"Try the other approach\"";
 
 /// Start a new run that goes on from a turn of another

@@ -15,7 +15,7 @@ use crate::cli::{
 const MAX_INTENT_BYTES: usize = 16 << 20;
 const EXAMPLES: &str = "\
 Examples:
-  convoke run \"Name three rivers\" --model openai/gpt-5-mini
+  convoke run \"Name three rivers\" --model openai/gpt-6-luna
   convoke run \"Summarise each file in docs/\" --agent lead --max-cost 0.50
   git diff | convoke run - --system \"Review this change.\" --json";
 

@@ -26,7 +26,7 @@ const EXAMPLES: &str = "\
 Running the same command again continues the batch: only failed, unfinished, new or changed rows cost anything.
 
 Examples:
-  convoke batch questions.txt --model openai/gpt-5-mini --output answers.jsonl
+  convoke batch questions.txt --model openai/gpt-6-luna --output answers.jsonl
   convoke batch tickets.csv --template 'Classify: {{ text }}' --dry-run
   convoke batch tickets.csv --template 'Classify: {{ text }}' --output results.csv --max-cost 5
   convoke batch 'src/**/*.rs' --template 'Review {{ path }}: {{ content }}' --output review.jsonl";

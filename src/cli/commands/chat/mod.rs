@@ -22,7 +22,7 @@ const EXAMPLES: &str = "\
 Each line is an intent; end one with \\ to go on in the next. Ctrl-C cancels a turn, and Ctrl-D ends the chat.
 
 Examples:
-  convoke chat --model openai/gpt-5-mini
+  convoke chat --model openai/gpt-6-luna
   convoke chat --agent lead --conversation refactor
   convoke chat < questions.txt > answers.txt";
 

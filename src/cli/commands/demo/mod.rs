@@ -19,13 +19,13 @@ const TRIAGER: &str = "triager";
 const SCRIPTED: &str = "The model is scripted, so this needs no key. The agents and tools are real.";
 const NEXT_STEPS: &str = "\
 Next, with a real model (set OPENAI_API_KEY, or use ollama/NAME):
-  convoke demo --model openai/gpt-5-mini
-  convoke batch questions.txt --model openai/gpt-5-mini --output answers.csv
+  convoke demo --model openai/gpt-6-luna
+  convoke batch questions.txt --model openai/gpt-6-luna --output answers.csv
   convoke init   # a config for agents of your own";
 
 /// Watch a coordinator fan out over sample support tickets; needs no key or config
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  convoke demo\n  convoke demo --model openai/gpt-5-mini")]
+#[command(after_help = "Examples:\n  convoke demo\n  convoke demo --model openai/gpt-6-luna")]
 pub struct Args {
     /// A real model in place of the scripted one: a configured model, or PROVIDER/NAME
     #[arg(short, long)]
