@@ -6,7 +6,7 @@ x-convoke: &convoke
   pull_policy: never
   init: true
   restart: unless-stopped
-  # The drain's 20 seconds, and time to send the last replies and spans.
+  # The 20 seconds of CONVOKE_GRACE, and time to send the last replies and spans.
   stop_grace_period: 40s
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -16,6 +16,7 @@ x-convoke: &convoke
       required: false
   environment:
     CONVOKE_TOKEN: ${CONVOKE_TOKEN:-}
+    CONVOKE_GRACE: 20s
     CONVOKE_MODEL: ${CONVOKE_MODEL:-}
     CONVOKE_TRACE_URL: ${CONVOKE_TRACE_URL:-http://localhost:${JAEGER_PORT:-16686}}
     OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use crate::{Halt, Launch, account::Reservation, clock::Working, entity::Setting, spans};
+use crate::{Halt, Launch, account::Reservation, clock::Working, entity::Setting, metrics::Alive, spans};
 
 /// Decides, between a request and a stop, which came first.
 #[derive(Debug, Default)]
@@ -75,6 +75,7 @@ pub(crate) async fn ask(setting: &Setting, prompt: Prompt, fold: Option<Fold>) -
         settled: None,
         departed: false,
         working: None,
+        in_flight: None,
         wasted: Usage::default(),
         halt: None,
     };
@@ -138,6 +139,7 @@ struct Meter<'a> {
     /// Whether the loom has been told of the reservation.
     departed: bool,
     working: Option<Working>,
+    in_flight: Option<Alive>,
     wasted: Usage,
     halt: Option<Halt>,
 }
@@ -189,6 +191,9 @@ impl Attempts for Meter<'_> {
     }
 
     async fn depart(&mut self) -> Result<(), Stopped> {
+        // No reply is paid for while it could not be recorded.
+        let runtime = &self.setting.launch.scope.runtime;
+        runtime.loom.writable().await.map_err(|error| self.halt(Halt::Loom(error)))?;
         if self.setting.launch.scope.is_closed() || !self.setting.gate.set_in_flight(true) {
             return Err(Stopped);
         }
@@ -199,12 +204,13 @@ impl Attempts for Meter<'_> {
             self.departed = true;
             self.record(Record::Reserved { amount }).await?;
         }
+        self.in_flight = Some(runtime.metrics.call_sent());
         self.working = self.setting.clock.as_ref().map(|clock| clock.work());
         Ok(())
     }
 
     async fn failed(&mut self, error: &ModelError, billing: Billing) -> Result<(), Stopped> {
-        self.working = None;
+        (self.working, self.in_flight) = (None, None);
         let launch = &self.setting.launch;
         launch.scope.emit(&launch.run, || EventKind::AttemptFailed { error: error.to_string() });
         let known = match billing {

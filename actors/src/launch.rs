@@ -172,13 +172,20 @@ impl Launch {
 pub struct Stop {
     /// What the run will be truncated as.
     pub reason: Reason,
-    /// How long a request or a tool that is under way may take to finish, so that it is not paid for twice.
+    /// How long a request that is under way may take to finish, so that it is not paid for twice.
     pub grace: Duration,
+    /// The same for a tool.
+    pub tool_grace: Duration,
 }
 
 impl Stop {
     /// Lets everything that is under way finish, within its own timeout.
     pub const PATIENT: Duration = Duration::from_secs(24 * 3600);
+
+    /// One that gives requests and tools the same `grace`.
+    pub fn within(reason: Reason, grace: Duration) -> Self {
+        Self { reason, grace, tool_grace: grace }
+    }
 }
 
 /// How an entity ended, as its supervisor is told.

@@ -21,6 +21,8 @@ const OTHER_TOOLS: &str = "(other)";
 #[derive(Debug)]
 pub struct Metrics {
     live: Gauge,
+    /// Not registered, since providers count these by model.
+    calls_in_flight: Gauge,
     restarts: Counter,
     runs: Family<[(&'static str, &'static str); 2], Counter>,
     /// The series of `runs`, by rank and ending.
@@ -40,6 +42,7 @@ impl Default for Metrics {
         });
         Self {
             live: Gauge::default(),
+            calls_in_flight: Gauge::default(),
             restarts: Counter::default(),
             runs,
             ended,
@@ -61,6 +64,16 @@ impl Metrics {
     pub(crate) fn alive(&self) -> Alive {
         self.live.inc();
         Alive(self.live.clone())
+    }
+
+    /// How many model calls have been sent and have no reply yet.
+    pub fn calls_in_flight(&self) -> u64 {
+        self.calls_in_flight.get().unsigned_abs()
+    }
+
+    pub(crate) fn call_sent(&self) -> Alive {
+        self.calls_in_flight.inc();
+        Alive(self.calls_in_flight.clone())
     }
 
     pub(crate) fn restarted(&self) {
@@ -92,7 +105,7 @@ impl Metrics {
     }
 }
 
-/// Counts an entity as live until it is dropped, as it also is by a panic.
+/// Counts an entity or a call as live until it is dropped, as it also is by a panic.
 #[derive(Debug)]
 pub(crate) struct Alive(Gauge);
 

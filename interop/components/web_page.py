@@ -72,7 +72,7 @@ def open_tab(
     tabs: list[Tab] = []
 
     def start(*arguments: str, guarded: bool = False, **options: Any) -> tuple[Service, Tab]:
-        service = serve("--drain", "1s", *arguments, guarded=guarded)
+        service = serve("--grace", "1s", *arguments, guarded=guarded)
         # With no GPU, spinners take more CPU than all else.
         tabs.append(Tab(browser, service.url, reduced_motion="reduce", **options))
         return service, tabs[-1]

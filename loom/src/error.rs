@@ -6,7 +6,7 @@ use rusqlite::ErrorCode;
 
 use crate::FORMAT_VERSION;
 
-/// The loom could not be read or written. Nothing already recorded is lost by any of these.
+/// The loom could not be read or written. Only a removal loses anything that was recorded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say it")]
@@ -43,6 +43,11 @@ pub enum LoomError {
          taken over its work; it can record nothing more until it is started again"
     )]
     Fenced { path: Arc<str> },
+    #[error(
+        "the loom {path} was removed or replaced while this process had it open, so nothing more can be \
+         recorded; put it back, or start again without what it held"
+    )]
+    Removed { path: Arc<str> },
     #[error("nothing was copied: {cause}")]
     NotCopied { cause: String },
 }
@@ -68,6 +73,11 @@ pub(crate) enum Fault {
     /// The transaction gave way to another, and may succeed if it is run again.
     #[error("{0}")]
     Conflict(String),
+    /// The server has no such database or table.
+    #[error("{0}")]
+    Missing(String),
+    #[error("removed")]
+    Removed,
     #[error("fenced")]
     Fenced,
     #[error("the connection was lost while a batch's input was being read, so none of it was entered")]
@@ -80,6 +90,23 @@ impl Fault {
     /// Whether this is a job's answer, given before it wrote anything, and so no harm to its transaction.
     pub(crate) fn is_refusal(&self) -> bool {
         matches!(self, Self::Owned { .. } | Self::DraftLost)
+    }
+
+    /// Whether the disk would refuse any write for now, as against there being a fault in this one.
+    pub(crate) fn is_unwritable(&self) -> bool {
+        use ErrorCode::{CannotOpen, DatabaseBusy, DiskFull, ReadOnly, SystemIoFailure};
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        match self {
+            // SQLite reports a spent quota, or a limit on a file's size, as an I/O error.
+            Self::Sqlite(error) => matches!(
+                error.sqlite_error_code(),
+                Some(DiskFull | SystemIoFailure | ReadOnly | CannotOpen | DatabaseBusy)
+            ),
+            Self::Io(error) => {
+                matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge | ReadOnlyFilesystem)
+            }
+            _ => false,
+        }
     }
 
     pub(crate) fn at(self, path: &Arc<str>) -> LoomError {
@@ -108,9 +135,10 @@ impl Fault {
             },
             Self::Newer(found) => LoomError::Newer { path, found },
             Self::Owned { work, process } => LoomError::Owned { work, process },
-            Self::Lost(_) | Self::DraftLost => LoomError::Unreachable { path, cause },
+            Self::Lost(_) | Self::Missing(_) | Self::DraftLost => LoomError::Unreachable { path, cause },
             Self::Conflict(_) => LoomError::Unusable { path, cause },
             Self::Fenced => LoomError::Fenced { path },
+            Self::Removed => LoomError::Removed { path },
             Self::Told(error) => error,
         }
     }

@@ -1,4 +1,4 @@
-//! Whether the database can be reached, and whether this process may still write to it.
+//! Whether the database can be reached and written, and whether this process may still write to it.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -9,12 +9,27 @@ use crate::{Loom, LoomError, error::Fault};
 /// How many jobs may come during one outage. Callers that time out and ask again would fill any queue.
 const MAX_BACKLOG: usize = 1 << 18;
 
-/// One of a loom's connections.
+/// Why a loom takes no writes. The messages hold no path, so anyone may be shown them.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Outage {
+    /// Its server is away. Reads wait too.
+    #[error("the loom can't be reached ({0}); work waits, and goes on when it is back")]
+    Unreachable(String),
+    /// Its disk is full or failing. An [impatient](Loom::impatient) handle can still read.
+    #[error("the loom can't be written ({0}); work waits, and goes on once its disk has room")]
+    Unwritable(String),
+    /// It was removed or replaced, which does not pass.
+    #[error("the loom was removed or replaced, so all work has stopped")]
+    Removed,
+}
+
+/// What can be down: one of a loom's connections, or its disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Writer,
     Browser,
     Lease,
+    Disk,
 }
 
 #[derive(Debug, Default)]
@@ -26,9 +41,11 @@ pub(crate) struct Health {
 
 #[derive(Debug, Default)]
 struct State {
-    /// The connections that are down, and why.
+    /// What is down, and why.
     down: Vec<(Role, String)>,
-    is_fenced: bool,
+    /// Why this process may write no more.
+    fence: Option<LoomError>,
+    waits_for_room: bool,
     /// Jobs no longer wait for the end of this outage.
     is_given_up: bool,
     /// Nothing waits for the end of any.
@@ -36,31 +53,62 @@ struct State {
 }
 
 impl Loom {
-    /// Why the database can't be reached, if it can't. Reads and writes wait meanwhile.
-    pub fn outage(&self) -> Option<String> {
-        self.shared.health.outage()
+    /// Why it takes no writes now, if it doesn't.
+    pub fn outage(&self) -> Option<Outage> {
+        let state = self.shared.health.state.borrow();
+        if state.is_removed() {
+            return Some(Outage::Removed);
+        }
+        Some(match state.down.iter().min_by_key(|(role, _)| *role == Role::Disk)? {
+            (Role::Disk, why) => Outage::Unwritable(why.clone()),
+            (_, why) => Outage::Unreachable(why.clone()),
+        })
     }
 
-    /// Makes reads and writes fail instead, until the present outage is over. With none, it does nothing.
+    /// Waits out any outage, and fails if the loom is fenced. It comes before anything is paid for.
+    pub async fn writable(&self) -> Result<(), LoomError> {
+        let health = &self.shared.health;
+        if health.state.borrow().is_blocked() {
+            Box::pin(health.until(|state| !state.is_blocked())).await;
+        }
+        health.fenced_by().map_or(Ok(()), Err)
+    }
+
+    /// Whether writes wait for room on a full disk, as they do for a server that is away, or fail, which is
+    /// the default. Waiting keeps replies that have been paid for, and suits a process that nobody watches.
+    pub fn set_waits_for_room(&self, waits: bool) {
+        self.shared.health.state.send_modify(|state| state.waits_for_room = waits);
+    }
+
+    /// A handle that does not wait for room. While the disk is full its writes fail, and its reads see only
+    /// what has been committed.
+    #[must_use]
+    pub fn impatient(&self) -> Self {
+        Self { is_patient: false, ..self.clone() }
+    }
+
+    /// Makes reads and writes fail instead of waiting for room, or for the end of the present outage.
     pub fn stop_waiting(&self) {
+        self.set_waits_for_room(false);
         self.shared.health.state.send_modify(|state| state.is_given_up = !state.down.is_empty());
     }
 
-    /// Resolves once another process has found this one's lease lapsed, and taken work from it. From then
-    /// on this handle's writes fail with the error that this gives. Only PostgreSQL does that.
-    pub fn fenced(&self) -> impl Future<Output = LoomError> + Send + use<> {
-        let (fenced, error) =
-            (self.shared.health.until(|state| state.is_fenced), Fault::Fenced.at(&self.shared.name));
-        async move {
-            fenced.await;
-            error
-        }
+    /// Why this process may write no more, if it may not: its lease on PostgreSQL lapsed and another took its
+    /// work, the loom was removed or replaced, or a sync failed. All its writes fail with this error.
+    pub fn fenced_by(&self) -> Option<LoomError> {
+        self.shared.health.fenced_by()
+    }
+
+    /// Resolves once it is [fenced](Self::fenced_by).
+    pub fn fenced(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.shared.health.until(|state| state.fence.is_some())
     }
 }
 
 impl Health {
-    pub(crate) fn outage(&self) -> Option<String> {
-        self.state.borrow().down.first().map(|(_, why)| why.clone())
+    /// Of the present outage.
+    pub(crate) fn cause(&self) -> String {
+        self.state.borrow().down.first().map(|(_, why)| why.clone()).unwrap_or_default()
     }
 
     pub(crate) fn went_down(&self, loom: &str, role: Role, why: String) {
@@ -72,7 +120,8 @@ impl Health {
             self.backlog.fetch_max(1, Relaxed);
         });
         if is_news {
-            tracing::warn!("the loom {loom} can't be reached, and work waits for it: {why}");
+            let verb = if role == Role::Disk { "written" } else { "reached" };
+            tracing::warn!("the loom {loom} can't be {verb}, and work waits for it: {why}");
         }
     }
 
@@ -100,12 +149,22 @@ impl Health {
         !self.backlog.fetch_update(Relaxed, Relaxed, one_more).is_ok_and(|backlog| backlog > MAX_BACKLOG)
     }
 
-    pub(crate) fn fence(&self) {
-        self.state.send_modify(|state| state.is_fenced = true);
+    /// The first cause stands.
+    pub(crate) fn fence(&self, cause: LoomError) {
+        self.state.send_if_modified(|state| state.fence.is_none() && state.fence.replace(cause).is_none());
     }
 
-    pub(crate) fn is_fenced(&self) -> bool {
-        self.state.borrow().is_fenced
+    pub(crate) fn fenced_by(&self) -> Option<LoomError> {
+        self.state.borrow().fence.clone()
+    }
+
+    pub(crate) fn require_unfenced(&self) -> Result<(), Fault> {
+        self.fenced_by().map_or(Ok(()), |cause| Err(Fault::Told(cause)))
+    }
+
+    pub(crate) fn waits_for_room(&self) -> bool {
+        let state = self.state.borrow();
+        state.waits_for_room && !state.is_closing
     }
 
     pub(crate) fn close(&self) {
@@ -133,6 +192,16 @@ impl Health {
 impl State {
     fn has_given_up(&self, role: Role) -> bool {
         // The lease goes on trying, and so finds when the outage is over.
-        !self.down.is_empty() && (self.is_closing || (self.is_given_up && role != Role::Lease))
+        !self.down.is_empty()
+            && (self.is_closing || self.is_removed() || (self.is_given_up && role != Role::Lease))
+    }
+
+    fn is_removed(&self) -> bool {
+        matches!(self.fence, Some(LoomError::Removed { .. }))
+    }
+
+    /// Whether a write would wait.
+    fn is_blocked(&self) -> bool {
+        self.fence.is_none() && !self.down.is_empty() && !self.has_given_up(Role::Writer)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A write is queued when its method is called, in the order of the calls, and the future that it
 //! returns resolves once the write is committed. A read sees every write queued before it.
+//! A commit is on disk within a second, or once [`Loom::sync`] resolves.
 
 #![cfg_attr(not(feature = "postgres"), allow(dead_code, unused_variables, irrefutable_let_patterns))]
 
@@ -14,6 +15,7 @@ mod error;
 mod happenings;
 mod health;
 mod history;
+mod job;
 mod journal;
 mod notes;
 mod owner;
@@ -45,7 +47,9 @@ pub use conversations::ConversationHead;
 use convoke_domain::DatabaseUrl;
 pub use error::LoomError;
 pub use happenings::{Happening, Occurrence};
+pub use health::Outage;
 pub use history::{Entry, RunSummary};
+pub use job::Pending;
 pub use journal::{RunStart, StoredRun};
 pub use planning::{BatchSpec, Draft, Forecast};
 pub use prune::Pruned;
@@ -54,15 +58,15 @@ pub use slices::{Drawn, Slice};
 pub use sqlite::format::FORMAT_VERSION;
 pub use standing::{BatchStanding, RunStanding, Setback};
 pub use submissions::{Replay, Submission, Submitted};
-pub use writer::Pending;
 
 use crate::{
     clock::Clock,
     connection::{Connection, Engine},
     error::Fault,
     health::Health,
+    job::Kind,
     owner::Owners,
-    sqlite::{format, locks::Locks},
+    sqlite::{format, locks::Locks, syncer::Syncer},
     writer::Writer,
 };
 
@@ -74,6 +78,8 @@ pub struct Loom {
     browser: Arc<Writer>,
     shared: Arc<Shared>,
     path: Option<Arc<Path>>,
+    /// False for a handle from [`Loom::impatient`].
+    is_patient: bool,
 }
 
 /// What was copied from one loom to another.
@@ -113,6 +119,10 @@ impl Shared {
 }
 
 impl Loom {
+    fn new(writer: Arc<Writer>, browser: Arc<Writer>, shared: Arc<Shared>, path: Option<Arc<Path>>) -> Self {
+        Self { writer, browser, shared, path, is_patient: true }
+    }
+
     /// Opens the loom at `place`, which is a file or a `postgres://` URL. `variables` fill in what a URL
     /// leaves out, as they do for libpq. This blocks.
     pub fn at(place: &Path, variables: Variables<'_>) -> Result<Self, LoomError> {
@@ -132,12 +142,16 @@ impl Loom {
         let name: Arc<str> = path.display().to_string().into();
         let open = || -> Result<Self, Fault> {
             let connection = format::open_file(path)?;
+            let second = format::open_file(path)?;
             // Every process must find the same locks, whatever link it came by.
-            let path: PathBuf = path.canonicalize()?;
-            let shared = Shared::new(Arc::clone(&name), Some(Locks::beside(&path)));
-            let serve = |connection| Writer::threaded(&shared, || Ok(Engine::Sqlite(connection)));
-            let (writer, browser) = (serve(connection)?, serve(format::open_file(&path)?)?);
-            Ok(Self { writer: Arc::new(writer), browser: Arc::new(browser), shared, path: Some(path.into()) })
+            let resolved: PathBuf = path.canonicalize()?;
+            let shared = Shared::new(Arc::clone(&name), Some(Locks::beside(&resolved)));
+            let syncer = Syncer::start(&shared, path, &resolved)?;
+            let serve = |connection, syncer| {
+                Writer::threaded(&shared, syncer, || Ok(Engine::Sqlite(connection))).map(Arc::new)
+            };
+            let (writer, browser) = (serve(connection, Some(syncer))?, serve(second, None)?);
+            Ok(Self::new(writer, browser, shared, Some(resolved.into())))
         };
         open().map_err(|fault| fault.at(&name))
     }
@@ -147,7 +161,7 @@ impl Loom {
         let shared = Shared::new("(in memory)".into(), None);
         let connection = format::open_in_memory().map_err(|fault| fault.at(&shared.name))?;
         let writer = Arc::new(Writer::inline(&shared, connection));
-        Ok(Self { browser: Arc::clone(&writer), writer, shared, path: None })
+        Ok(Self::new(Arc::clone(&writer), writer, shared, None))
     }
 
     /// Its file, if it is in one.
@@ -165,19 +179,25 @@ impl Loom {
         self.read(|_| Ok(()))
     }
 
+    /// The same, and what is committed is on disk, where a restart after a power cut finds it. Those who
+    /// wait together share one sync.
+    pub fn sync(&self) -> Pending<()> {
+        self.writer.submit(Kind::Sync, self.is_patient, |_| Ok(()))
+    }
+
     /// A job may be run again if its transaction has to be, so it changes nothing but the loom.
     fn write<T: Send + 'static>(
         &self,
         job: impl FnMut(&Connection) -> Result<T, Fault> + Send + 'static,
     ) -> Pending<T> {
-        self.writer.submit(true, job)
+        self.writer.submit(Kind::Write, self.is_patient, job)
     }
 
     fn read<T: Send + 'static>(
         &self,
         job: impl FnMut(&Connection) -> Result<T, Fault> + Send + 'static,
     ) -> Pending<T> {
-        self.writer.submit(false, job)
+        self.writer.submit(Kind::Read, self.is_patient, job)
     }
 
     /// A read that may take long. It is queued when it is first polled.
@@ -186,6 +206,6 @@ impl Loom {
         job: impl FnMut(&Connection) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, LoomError> {
         self.flush().await?;
-        self.browser.submit(false, job).await
+        self.browser.submit(Kind::Read, self.is_patient, job).await
     }
 }

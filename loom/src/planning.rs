@@ -96,7 +96,8 @@ impl Loom {
             .await?;
         let continued = earlier.clone().filter(|_| !spec.fresh);
         Ok(Draft {
-            loom: self.clone(),
+            // Nothing has been paid for yet, so on a full disk it is refused.
+            loom: self.impatient(),
             id: continued.as_ref().map_or_else(BatchId::generate, |batch| batch.id.clone()),
             budget: spec.budget.or(continued.as_ref().map(|batch| batch.budget).unwrap_or_default()),
             first_number: continued.map_or(0, |batch| batch.next_number),

@@ -2,9 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use convoke::{Convoke, ConvokeBuilder};
+use convoke::{Convoke, ConvokeBuilder, LoomError};
 use convoke_domain::DatabaseUrl;
-use futures::FutureExt;
 use tokio::sync::Mutex;
 
 use super::{
@@ -12,7 +11,7 @@ use super::{
     view::{screen, text},
 };
 
-/// How long a command that has been told to stop still waits for the loom's server to come back.
+/// How long a command that has been told to stop still waits for the loom's server, or for room on its disk.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Where the config and the loom are.
@@ -77,9 +76,10 @@ impl Context<'_> {
         Ok(convoke)
     }
 
-    /// Whether `convoke` has been fenced, in which case it is closed so that another can be opened.
+    /// Whether `convoke` has lost its lease, in which case it is closed so that another can be opened.
     pub async fn starts_over(&self, convoke: &Convoke) -> bool {
-        let starts_over = convoke.fenced().now_or_never().is_some() && !self.interrupt.was_heard();
+        let starts_over =
+            matches!(convoke.fenced_by(), Some(LoomError::Fenced { .. })) && !self.interrupt.was_heard();
         if starts_over {
             tracing::warn!(
                 "this process was paused or cut off, and others have taken over its work; it starts afresh"

@@ -2,7 +2,7 @@
 
 use std::{fmt, process::ExitCode};
 
-use convoke::{ConfigError, Error};
+use convoke::{ConfigError, Error, LoomError};
 use miette::{GraphicalReportHandler, GraphicalTheme};
 
 use super::view::screen;
@@ -48,6 +48,14 @@ impl Failure {
     /// Something that went wrong once work had begun.
     pub fn midway(message: impl fmt::Display) -> Self {
         Self { exit: Exit::WorkLeft, ..Self::new(message) }
+    }
+
+    /// What stopped a run or a batch, with how to `go_on` from its records unless they are gone.
+    pub fn of_work(error: Error, go_on: impl fmt::Display) -> Self {
+        match error {
+            Error::Loom(LoomError::Removed { .. }) => Self::midway(error),
+            _ => Self::midway(error).and(go_on),
+        }
     }
 
     /// Adds a line, such as how to go on.

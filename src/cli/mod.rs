@@ -47,6 +47,10 @@ struct Cli {
     #[arg(long, global = true, env = "CONVOKE_LOG_FORMAT", hide_env_values = true)]
     #[arg(value_name = "FORMAT", default_value = "text", help_heading = "Logs", display_order = 200)]
     log_format: LogFormat,
+    /// How long model calls in flight may finish after a signal [default: 60s on Ctrl-C, 8s on SIGTERM and SIGHUP]
+    #[arg(long, global = true, alias = "drain", env = "CONVOKE_GRACE", hide_env_values = true)]
+    #[arg(value_name = "DURATION", value_parser = options::grace, help_heading = "Stopping", display_order = 150)]
+    grace: Option<Duration>,
     #[command(subcommand)]
     command: Command,
 }
@@ -59,11 +63,11 @@ pub fn main() -> ExitCode {
     execute(cli, &logs).unwrap_or_else(Failure::report).into()
 }
 
-fn execute(Cli { places, command, .. }: Cli, logs: &Logs) -> Outcome {
+fn execute(Cli { places, grace, command, .. }: Cli, logs: &Logs) -> Outcome {
     let cannot_start = |error| Failure::new(format!("convoke can't start: {error}"));
     let runtime = tokio::runtime::Runtime::new().map_err(cannot_start)?;
     let outcome = runtime.block_on(async {
-        let interrupt = Interrupt::listen().map_err(cannot_start)?;
+        let interrupt = Interrupt::listen(grace).map_err(cannot_start)?;
         let context = Context { places, logs, interrupt: interrupt.clone(), opened: Default::default() };
         let outcome = command.execute(&context).await;
         context.close().await;

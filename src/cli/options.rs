@@ -101,9 +101,9 @@ fn price(text: &str) -> Result<Price, &'static str> {
     price.ok_or("expected the dollars per million input and output tokens, such as 0.40,1.60")
 }
 
-pub fn drain(text: &str) -> Result<Duration, &'static str> {
-    let drain = humantime::parse_duration(text).ok().filter(|drain| *drain <= Duration::from_hours(24));
-    drain.ok_or("expected a time of up to a day, such as 20s or 5m")
+pub fn grace(text: &str) -> Result<Duration, &'static str> {
+    let grace = humantime::parse_duration(text).ok().filter(|grace| *grace <= Duration::from_hours(24));
+    grace.ok_or("expected a time of up to a day, such as 20s or 5m")
 }
 
 /// From the environment or `.env`. An empty one is unset.

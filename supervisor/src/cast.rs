@@ -20,7 +20,7 @@ use crate::{
 #[derive(Debug)]
 #[must_use = "nothing runs until this is awaited or started"]
 pub struct Cast {
-    convoke: Convoke,
+    pub(crate) convoke: Convoke,
     work: Work,
     budget: Budget,
     events: Option<broadcast::Sender<Event>>,

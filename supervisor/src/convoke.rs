@@ -7,18 +7,17 @@ use std::{
     time::Duration,
 };
 
-use convoke_actors::{Agent, Runtime};
+use convoke_actors::{Agent, Runtime, Stop};
 use convoke_config::Config;
 use convoke_domain::{BatchId, Budget, Redactor, RunId, mcp::McpServer, text};
-use convoke_loom::{BatchSummary, Entry, Loom, Pruned, RunSummary};
+use convoke_loom::{BatchSummary, Entry, Loom, LoomError, Pruned, RunSummary};
 use convoke_providers::{ModelClient, Wait};
 use convoke_tools::{McpClient, PreparedTool};
-use futures::FutureExt;
 use ractor::{Actor, ActorRef};
 use tokio::sync::{Semaphore, broadcast};
 
 use crate::{
-    AgentChoice, BatchBuilder, Cast, ConvokeBuilder, Entity, Error, Events,
+    AgentChoice, BatchBuilder, Canceller, Cast, ConvokeBuilder, Entity, Error, Events,
     catalog::Catalog,
     cluster::Cluster,
     entity::Conversations,
@@ -41,6 +40,8 @@ pub(crate) struct Shared {
     pub admission: Arc<Semaphore>,
     pub conversations: Conversations,
     pub cluster: OnceLock<Arc<Cluster>>,
+    /// See [`Convoke::set_shutdown_grace`].
+    pub shutdown_grace: Arc<OnceLock<Duration>>,
 }
 
 impl Convoke {
@@ -74,25 +75,35 @@ impl Convoke {
             redactor,
             metrics: Arc::default(),
         };
-        Self::assemble(catalog, runtime, Arc::new(Semaphore::new(MAX_LIVE_RUNS))).await
+        Self::assemble(catalog, runtime, Arc::new(Semaphore::new(MAX_LIVE_RUNS)), Arc::default()).await
     }
 
     /// A runtime with other agents and tools, and all else shared.
     pub(crate) async fn with_catalog(&self, catalog: Catalog) -> Result<Self, Error> {
         let catalog = Arc::new(catalog);
         let runtime = Runtime { roster: catalog.clone(), ..Runtime::clone(&self.0.runtime) };
-        Self::assemble(catalog, runtime, Arc::clone(&self.0.admission)).await
+        Self::assemble(catalog, runtime, Arc::clone(&self.0.admission), Arc::clone(&self.0.shutdown_grace))
+            .await
     }
 
     async fn assemble(
         catalog: Arc<Catalog>,
         runtime: Runtime,
         admission: Arc<Semaphore>,
+        shutdown_grace: Arc<OnceLock<Duration>>,
     ) -> Result<Self, Error> {
         let conversations = Conversations::new(catalog.capacity());
         let (root, _) = Actor::spawn(None, Root, runtime.loom.clone()).await.map_err(|_| Error::ShutDown)?;
         let (runtime, cluster) = (Arc::new(runtime), OnceLock::new());
-        Ok(Self(Arc::new(Shared { runtime, catalog, conversations, root, admission, cluster })))
+        Ok(Self(Arc::new(Shared {
+            runtime,
+            catalog,
+            conversations,
+            root,
+            admission,
+            cluster,
+            shutdown_grace,
+        })))
     }
 
     /// A declared agent, by id or by an [`AgentChoice`].
@@ -222,13 +233,34 @@ impl Convoke {
         Ok(self.loom().copy_from(source).await?)
     }
 
-    /// Resolves if this runtime has lost its lease on a PostgreSQL loom, having been paused or cut off while others took over
-    /// its work. It can then record nothing, and a new one must be built.
+    /// Resolves if this runtime can record nothing more: its loom was removed or replaced, a sync failed, or it lost its
+    /// lease on PostgreSQL while others took over its work. Its runs and batches then stop, and a new one must be built.
     pub fn fenced(&self) -> impl Future<Output = ()> + Send + use<> {
-        self.loom().fenced().map(drop)
+        self.loom().fenced()
     }
 
-    /// Makes work that is waiting for the loom's server to come back fail instead.
+    /// Why it is [fenced](Self::fenced), if it is.
+    pub fn fenced_by(&self) -> Option<LoomError> {
+        self.loom().fenced_by()
+    }
+
+    /// How many model calls this process has sent that have no reply yet.
+    pub fn calls_in_flight(&self) -> u64 {
+        self.0.runtime.metrics.calls_in_flight()
+    }
+
+    /// Says how long model calls in flight may take once this runtime's servers and workers are told to stop, in place
+    /// of their own settings. Call it just before they are told. Only the first call counts.
+    pub fn set_shutdown_grace(&self, grace: Duration) {
+        self.0.shutdown_grace.get_or_init(|| grace.min(Stop::PATIENT));
+    }
+
+    /// What [`set_shutdown_grace`](Self::set_shutdown_grace) was given.
+    pub fn shutdown_grace(&self) -> Option<Duration> {
+        self.0.shutdown_grace.get().copied()
+    }
+
+    /// Makes work that is waiting for the loom's server, or for room on its disk, fail instead.
     #[doc(hidden)]
     pub fn stop_waiting_for_loom(&self) {
         self.loom().stop_waiting();
@@ -268,9 +300,9 @@ impl Convoke {
         Ok(reachable)
     }
 
-    /// Waits until all that has been recorded so far is committed.
+    /// Waits until all that has been recorded so far is on disk. It fails if the runtime is [fenced](Self::fenced).
     pub async fn flush(&self) -> Result<(), Error> {
-        Ok(self.loom().flush().await?)
+        Ok(self.loom().sync().await?)
     }
 
     #[doc(hidden)]
@@ -285,6 +317,14 @@ impl Convoke {
             *agent = self.0.catalog.refreshed(agent).await?;
         }
         Ok(reachable)
+    }
+
+    /// Cancels a run whose client is waiting for it to stop: within `moment`, unless the process is shutting down.
+    pub(crate) fn cancel_for_client(&self, canceller: &Canceller, moment: Duration) {
+        match self.shutdown_grace() {
+            Some(grace) => canceller.interrupt(grace),
+            None => canceller.cancel_within(moment),
+        }
     }
 
     pub(crate) fn loom(&self) -> &Loom {

@@ -1,10 +1,13 @@
 //! The root actor, which supervises every run's first entity and every batch.
 
+use std::time::Duration;
+
 use convoke_actors::{Launch, Nursery, Report, Stop};
-use convoke_domain::RunId;
+use convoke_domain::{Reason, RunId};
 use convoke_loom::Loom;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::entity::Occupancy;
 
@@ -12,6 +15,8 @@ use crate::entity::Occupancy;
 pub(crate) enum Message {
     Launch(Box<(Ticket, Launch)>),
     Stop(RunId, Stop),
+    /// The loom takes no more writes, so nothing that is under way could be recorded.
+    Fenced,
     /// The last handle is gone. The root ends once its work has.
     Retire,
 }
@@ -34,6 +39,7 @@ pub(crate) struct State {
     loom: Loom,
     runs: Nursery<Ticket>,
     is_retiring: bool,
+    _fence_watch: AbortOnDropHandle<()>,
 }
 
 impl Actor for Root {
@@ -42,7 +48,12 @@ impl Actor for Root {
     type Arguments = Loom;
 
     async fn pre_start(&self, myself: ActorRef<Message>, loom: Loom) -> Result<State, ActorProcessingErr> {
-        Ok(State { loom, runs: Nursery::new(myself.get_cell()), is_retiring: false })
+        let (runs, fenced) = (Nursery::new(myself.get_cell()), loom.fenced());
+        let watch = tokio::spawn(async move {
+            fenced.await;
+            let _ = myself.cast(Message::Fenced);
+        });
+        Ok(State { loom, runs, is_retiring: false, _fence_watch: AbortOnDropHandle::new(watch) })
     }
 
     async fn handle(
@@ -54,6 +65,7 @@ impl Actor for Root {
         match message {
             Message::Launch(order) => state.runs.spawn(order.0, order.1).await?,
             Message::Stop(run, stop) => state.runs.stop(stop, |ticket| ticket.run == run),
+            Message::Fenced => state.runs.stop(Stop::within(Reason::Cancelled, Duration::ZERO), |_| true),
             Message::Retire => state.is_retiring = true,
         }
         state.retire_if_idle(&myself);

@@ -43,7 +43,12 @@ impl Canceller {
 
     /// The same, with another grace.
     pub fn cancel_within(&self, grace: Duration) {
-        (self.0)(Stop { reason: Reason::Cancelled, grace: grace.min(Stop::PATIENT) });
+        (self.0)(Stop::within(Reason::Cancelled, grace.min(Stop::PATIENT)));
+    }
+
+    /// The same, but only model calls get `grace`. Tools get their three seconds.
+    pub fn interrupt(&self, grace: Duration) {
+        (self.0)(Stop { reason: Reason::Cancelled, grace: grace.min(Stop::PATIENT), tool_grace: GRACE });
     }
 }
 

@@ -10,19 +10,21 @@ use crate::{Halt, Launch, Stop, milestones, spans};
 
 impl Entity {
     /// The first reason stands. A later stop can only shorten the grace.
-    pub(super) fn on_stop(&mut self, Stop { reason, grace }: Stop) {
-        let reason = self.stop.map_or(reason, |earlier| earlier.reason);
-        self.stop = Some(Stop { reason, grace });
+    pub(super) fn on_stop(&mut self, stop: Stop) {
+        let reason = self.stop.map_or(stop.reason, |earlier| earlier.reason);
+        self.stop = Some(Stop { reason, ..stop });
         self.machine.wind_down(reason);
         let request_is_out = self.setting.gate.shut();
         match &mut self.phase {
             Phase::Recalling | Phase::Ending => {}
             Phase::Delegating(fan_out) => {
                 let reason = if reason == Reason::Cancelled { reason } else { Reason::ParentTerminated };
-                fan_out.stop(Stop { reason, grace });
+                fan_out.stop(Stop { reason, ..stop });
             }
-            Phase::Asking if request_is_out => self.remind(Message::GraceOver, tokio::time::sleep(grace)),
-            Phase::UsingTool => self.remind(Message::GraceOver, tokio::time::sleep(grace)),
+            Phase::Asking if request_is_out => {
+                self.remind(Message::GraceOver, tokio::time::sleep(stop.grace))
+            }
+            Phase::UsingTool => self.remind(Message::GraceOver, tokio::time::sleep(stop.tool_grace)),
             Phase::Asking | Phase::Approving | Phase::Assigning | Phase::Held => self.give_up(),
         }
     }
@@ -41,7 +43,7 @@ impl Entity {
             Halt::Loom(_) => Some(Duration::ZERO),
         };
         if let (Some(grace), Phase::Delegating(fan_out)) = (grace, &mut self.phase) {
-            fan_out.stop(Stop { reason: Reason::ParentTerminated, grace });
+            fan_out.stop(Stop::within(Reason::ParentTerminated, grace));
         }
         if self.halt.is_none() || matches!(halt, Halt::Loom(_)) {
             self.halt = Some(halt);

@@ -217,7 +217,7 @@ impl Entity {
             intent: intent.clone(),
         });
         if let (Some(limit), Some(clock)) = (self.setting.launch.own_timeout(), self.setting.clock.clone()) {
-            let stop = Stop { reason: Reason::Timeout, grace: std::time::Duration::ZERO };
+            let stop = Stop::within(Reason::Timeout, std::time::Duration::ZERO);
             self.remind(Message::Stop(stop), async move { clock.run_out(limit).await });
         }
         if let Some(stop) = self.stop {
@@ -240,8 +240,13 @@ impl Entity {
         if let Effect::Finish(outcome) = effect {
             return self.finish(records, outcome);
         }
+        let has_side_effect = records.iter().any(|record| matches!(record, Record::CallBegan { .. }));
         if !records.is_empty() {
             self.effects.after(scope.runtime.loom.append(run.clone(), records));
+        }
+        if has_side_effect {
+            // If a power cut lost the record, the call would run again.
+            self.effects.after(scope.runtime.loom.sync());
         }
         self.phase = match effect {
             Effect::Ask => {

@@ -98,6 +98,7 @@ impl Keeper {
                     shared.health.came_back(&shared.name, Role::Lease);
                     RENEWAL_INTERVAL
                 }
+                Err(Fault::Missing(_)) => return shared.health.fence(Fault::Removed.at(&shared.name)),
                 Err(fault) => {
                     shared.health.went_down(&shared.name, Role::Lease, fault.to_string());
                     RETRY_INTERVAL
@@ -116,8 +117,10 @@ impl Keeper {
         let link = self.link()?;
         let renew = "UPDATE owners SET renewed = clock_timestamp() WHERE id = ?1";
         // A process that is fenced for another cause must let its lease lapse, or its work would never move.
-        if !self.shared.health.is_fenced() && link.execute(renew, params![self.shared.owners.me])? == 0 {
-            self.shared.health.fence();
+        if self.shared.health.fenced_by().is_none()
+            && link.execute(renew, params![self.shared.owners.me])? == 0
+        {
+            self.shared.health.fence(Fault::Fenced.at(&self.shared.name));
         }
         let time = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint";
         link.prepare(time)?;

@@ -28,11 +28,13 @@ use crate::{
 
 /// The queries are written for their indexes, and a plan made while a table was small must not outstay that.
 /// A process that is paused or cut off loses its transaction, and so its locks, before it loses its lease.
+/// Every commit is synced, even where the server's default is not to.
 const SETTINGS: &str = "
     SET search_path = convoke; SET client_min_messages = error;
     SET enable_seqscan = off; SET enable_mergejoin = off; SET jit = off;
     SET idle_in_transaction_session_timeout = '8s'; SET lock_timeout = '120s';
-    SET tcp_user_timeout = '8s'; SET tcp_keepalives_idle = '4s'; SET tcp_keepalives_interval = '1s'";
+    SET tcp_user_timeout = '8s'; SET tcp_keepalives_idle = '4s'; SET tcp_keepalives_interval = '1s';
+    SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off'";
 const MAX_PREPARED: usize = 256;
 const MAX_UNANSWERED: usize = 2048;
 const MAX_UNANSWERED_BYTES: usize = 8 << 20;
@@ -71,7 +73,10 @@ impl Link {
             client.batch_execute(SETTINGS).await?;
             Ok((Arc::new(client), connection))
         };
-        let connect = connect.map_err(|error| Fault::Lost(describe(&error)));
+        let connect = connect.map_err(|error: Error| match error.code() {
+            Some(&SqlState::INVALID_CATALOG_NAME) => Fault::Missing(describe(&error)),
+            _ => Fault::Lost(describe(&error)),
+        });
         let (client, connection) = driver.wait(server.patience(), connect)?;
         driver.connection = Some(connection);
         Ok(Self {
@@ -220,7 +225,7 @@ impl Driver {
             tokio::select! {
                 biased;
                 answer = timeout(patience, answer) => answer.unwrap_or_else(|_| lost("the server does not answer")),
-                () = self.shared.health.given_up(self.role) => lost(&self.shared.health.outage().unwrap_or_default()),
+                () = self.shared.health.given_up(self.role) => lost(&self.shared.health.cause()),
             }
         })
     }
@@ -267,6 +272,7 @@ impl From<Error> for Fault {
             SqlState::T_R_DEADLOCK_DETECTED
             | SqlState::T_R_SERIALIZATION_FAILURE
             | SqlState::OUT_OF_MEMORY => Self::Conflict(why),
+            SqlState::UNDEFINED_TABLE => Self::Missing(why),
             SqlState::DISK_FULL => io::Error::from(io::ErrorKind::StorageFull).into(),
             SqlState::DATA_CORRUPTED | SqlState::INDEX_CORRUPTED => Self::Damaged(why),
             code if code.code() == "CV001" => Self::Fenced,

@@ -30,10 +30,10 @@ pub(crate) fn open(url: DatabaseUrl<'_>, variables: Variables<'_>) -> Result<Loo
         let serve = |role| {
             let (server, own, lease) = (Arc::clone(&server), Arc::clone(&shared), Arc::clone(&lease));
             let open = move || Ok(Engine::Postgres(Box::new(Session::open(server, own, role, lease)?)));
-            Writer::threaded(&shared, open).map(Arc::new)
+            Writer::threaded(&shared, None, open).map(Arc::new)
         };
         let (writer, browser) = (serve(Role::Writer)?, serve(Role::Browser)?);
-        Ok(Loom { writer, browser, shared: Arc::clone(&shared), path: None })
+        Ok(Loom::new(writer, browser, Arc::clone(&shared), None))
     };
     open().map_err(|fault| fault.at(&shared.name))
 }

@@ -92,7 +92,7 @@ impl Session {
                     thread::sleep(CONFLICT_PAUSE * conflicts);
                 }
                 Fault::Fenced => {
-                    self.shared.health.fence();
+                    self.shared.health.fence(Fault::Fenced.at(&self.shared.name));
                     return Err(fault);
                 }
                 _ => return Err(fault),
@@ -116,8 +116,8 @@ impl Session {
         let link = self.link()?;
         self.living.borrow_mut().clear();
         match number {
-            Some(_) if self.shared.health.is_fenced() => return Err(Fault::Fenced),
             Some(number) => {
+                self.shared.health.require_unfenced()?;
                 // Each statement sees all that was committed before it, and so before the locks that it follows.
                 link.command("BEGIN ISOLATION LEVEL READ COMMITTED")?;
                 link.send(
@@ -142,7 +142,7 @@ impl Session {
         let Shared { health, name, .. } = &*self.shared;
         loop {
             if health.has_given_up(self.role) {
-                let why = health.outage().unwrap_or_default();
+                let why = health.cause();
                 health.forget(self.role);
                 return Err(Fault::Lost(why));
             }
@@ -172,7 +172,7 @@ impl Session {
             match number {
                 Some(number) if number >= self.committed.get() => self.committed.set(number),
                 // After a failover that lost writes, what this process remembers is no longer so.
-                _ => self.shared.health.fence(),
+                _ => self.shared.health.fence(Fault::Fenced.at(&self.shared.name)),
             }
         }
         self.link.replace(Some(link));

@@ -32,7 +32,7 @@ pub(crate) fn open_file(path: &Path) -> Result<Connection, Fault> {
         connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
     }
     use_write_ahead_log(&connection)?;
-    // NORMAL survives any death of the process; a power cut may lose the last commits, but corrupts nothing.
+    // NORMAL survives any death of the process, and a power cut corrupts nothing. The `Syncer` syncs commits.
     connection.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432",
     )?;
@@ -70,6 +70,11 @@ fn create_private(path: &Path) -> io::Result<()> {
         Err(error) if !path.exists() => Err(error),
         _ => Ok(()),
     }
+}
+
+/// Writes one page and changes nothing, which shows whether the file can be written.
+pub(crate) fn rewrite_header(connection: &Connection) -> Result<(), Fault> {
+    Ok(connection.pragma_update(None, "application_id", APPLICATION_ID)?)
 }
 
 fn version_of(connection: &Connection) -> Result<u32, Fault> {

@@ -23,9 +23,7 @@ pub(crate) struct Locks {
 
 impl Locks {
     pub(crate) fn beside(loom: &Path) -> Self {
-        let mut folder = loom.as_os_str().to_owned();
-        folder.push(".locks");
-        Self { folder: folder.into(), mine: Mutex::default() }
+        Self { folder: super::beside(loom, ".locks"), mine: Mutex::default() }
     }
 
     /// Locks the file of this process, whose name is `me`, unless it has already.

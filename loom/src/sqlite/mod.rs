@@ -2,6 +2,9 @@
 
 pub(crate) mod format;
 pub(crate) mod locks;
+pub(crate) mod syncer;
+
+use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, params_from_iter};
 
@@ -11,6 +14,13 @@ use crate::{
 };
 
 const PAGES_AT_ONCE: u64 = 2_000;
+
+/// The path of `loom` with `ending` added.
+fn beside(loom: &Path, ending: &str) -> PathBuf {
+    let mut path = loom.as_os_str().to_owned();
+    path.push(ending);
+    path.into()
+}
 
 pub(crate) fn transact(
     connection: &Connection,

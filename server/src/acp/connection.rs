@@ -29,7 +29,8 @@ pub enum ServeError {
     Runtime(#[from] convoke_supervisor::Error),
 }
 
-/// Serves `agent` to the client that writes to `input` and reads `output`, until `input` ends.
+/// Serves `agent` to the client that writes to `input` and reads `output`, until `input` ends or
+/// `convoke` is [fenced](Convoke::fenced).
 ///
 /// It then cancels the prompts that are under way, and waits until they are recorded. A declared agent
 /// works in each session's directory; one that was built in code keeps the tools that it was given.
@@ -56,6 +57,7 @@ async fn serve_until(
     stop: impl Future,
 ) -> Result<(), ServeError> {
     let (lines, backlog) = transport::lines(input, output);
+    let fenced = convoke.fenced();
     let handler = Arc::new(Handler::new(convoke, agent, backlog));
     let (requests, notifications) = (Arc::clone(&handler), Arc::clone(&handler));
     let (winding_down, closed) = (CancellationToken::new(), CancellationToken::new());
@@ -101,6 +103,7 @@ async fn serve_until(
         tokio::select! {
             () = hung_up => {}
             _ = stop => {}
+            () = fenced => {}
         }
         let recorded = handler.close().await;
         closed.cancel();

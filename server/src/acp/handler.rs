@@ -91,7 +91,8 @@ impl Handler {
         let sessions = std::mem::take(&mut *self.sessions.lock());
         sessions.values().for_each(Dialogue::cancel);
         // A client that has stopped reading would hold them up for ever.
-        let _ = timeout(LINGER, self.idle()).await;
+        let grace = self.convoke.shutdown_grace().unwrap_or_default();
+        let _ = timeout(grace + LINGER, self.idle()).await;
         self.abandoned.cancel();
         self.idle().await;
         self.convoke.flush().await

@@ -116,7 +116,7 @@ async fn get_metrics(State(app): State<App>) -> Response {
 
 /// Ask whether the service takes work
 #[utoipa::path(get, path = "/healthz",
-    responses((status = 200, description = "It does", body = String), (status = 503, description = "It is stopping, or its loom can't be reached")))]
+    responses((status = 200, description = "It does", body = String), (status = 503, description = "It is stopping, or its loom can't be written")))]
 async fn get_health(State(app): State<App>) -> Result<&'static str, ApiError> {
     app.service().require_loom()?;
     if app.service().is_draining() { Err(ServiceError::Draining.into()) } else { Ok("ok\n") }

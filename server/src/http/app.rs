@@ -136,7 +136,7 @@ pub(super) fn router(app: App, guard: Guard) -> Router {
         .with_state(app)
         .merge(page::routes())
         .method_not_allowed_fallback(wrong_method)
-        .layer(from_fn_with_state(guard, guard::require_neighbour))
+        .layer(from_fn_with_state(guard, guard::require_own_user))
 }
 
 fn info() -> Info {
@@ -167,7 +167,8 @@ fn describe_guard_and_errors(spec: &mut OpenApi) {
 }
 
 async fn require_loom(State(app): State<App>, request: Request, next: Next) -> Response {
-    match app.service().require_loom() {
+    let (service, only_reads) = (app.service(), request.method().is_safe());
+    match if only_reads { service.require_readable_loom() } else { service.require_loom() } {
         Ok(()) => next.run(request).await,
         Err(outage) => guard::refuse(request, outage.into()),
     }

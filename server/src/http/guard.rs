@@ -1,4 +1,4 @@
-//! Who may ask: whoever has the token, or with no token only this machine's own programs and the service's own page.
+//! Who may ask: whoever has the token, or with no token only the programs of the service's own user, and its own page.
 
 use std::net::IpAddr;
 
@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::{error::ApiError, extract::discard};
+use super::{error::ApiError, extract::discard, peer::OwnUser};
 
 /// Holds the token's hash, which compares in constant time whatever the length of a guess.
 #[derive(Clone, Copy)]
@@ -31,13 +31,16 @@ pub(super) async fn require_token(State(guard): State<Guard>, request: Request, 
     refuse(request, ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message))
 }
 
-/// In front of everything. A browser will send another site's requests to loopback, under that site's name or ours.
-pub(super) async fn require_neighbour(State(guard): State<Guard>, request: Request, next: Next) -> Response {
+/// In front of everything. The user's browser will send another site's requests to loopback, under that site's
+/// name or ours.
+pub(super) async fn require_own_user(State(guard): State<Guard>, request: Request, next: Next) -> Response {
     let headers = request.headers();
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     let is_ours = |origin: &[u8]| origin.strip_prefix(b"http://") == Some(host.as_bytes());
     let problem = if guard.0.is_some() {
         None
+    } else if request.extensions().get::<OwnUser>().is_none() {
+        Some("with no token, the service answers only the user who started it; set CONVOKE_TOKEN to share it")
     } else if !is_loopback(host) {
         Some(
             "with no token, the service answers only as localhost; set CONVOKE_TOKEN to reach it by another name",

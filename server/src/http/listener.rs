@@ -3,7 +3,10 @@
 use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use axum::Router;
-use hyper::server::conn::http1;
+use hyper::{
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -13,6 +16,8 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::peer::{OwnUser, Peers};
 
 const MAX_CONNECTIONS: usize = 20_000;
 const BACKLOG: u32 = 4096;
@@ -29,14 +34,21 @@ pub(super) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-pub(super) async fn serve(listener: TcpListener, router: Router, stop: impl Future<Output = ()>) {
+/// With `peers`, the requests of the service's own user are marked as that.
+pub(super) async fn serve(
+    listener: TcpListener,
+    mut peers: Option<Peers>,
+    router: Router,
+    stop: impl Future<Output = ()>,
+) {
     let (connections, closing) = (TaskTracker::new(), CancellationToken::new());
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let accepting = async {
         while let Ok(place) = Arc::clone(&room).acquire_owned().await {
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    connections.spawn(converse(stream, router.clone(), closing.child_token(), place));
+                    let user = peers.as_mut().and_then(|peers| peers.identify(&stream));
+                    connections.spawn(converse(stream, user, router.clone(), closing.child_token(), place));
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             }
@@ -54,6 +66,7 @@ pub(super) async fn serve(listener: TcpListener, router: Router, stop: impl Futu
 
 async fn converse(
     stream: TcpStream,
+    user: Option<OwnUser>,
     router: Router,
     closing: CancellationToken,
     _place: OwnedSemaphorePermit,
@@ -62,10 +75,17 @@ async fn converse(
     // A peer that takes nothing for this long is dropped.
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(HEAD_PATIENCE));
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request| {
+        if let Some(user) = user {
+            request.extensions_mut().insert(user);
+        }
+        router.call(request)
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_PATIENCE)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+        .serve_connection(TokioIo::new(stream), service);
     let mut connection = pin!(connection);
     if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();

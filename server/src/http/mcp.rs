@@ -26,6 +26,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 async fn speak_mcp(State(app): State<App>, request: Request) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
     let (body, _room) = read(body, BODY_BYTES, &app).await?;
+    app.service().require_loom()?;
     if app.service().is_draining() {
         return Err(ServiceError::Draining.into());
     }

@@ -11,6 +11,7 @@ mod listener;
 mod mcp;
 mod openai;
 mod page;
+mod peer;
 mod runs;
 mod shapes;
 mod values;
@@ -18,19 +19,23 @@ mod values;
 use std::{
     fmt, io,
     net::{Ipv4Addr, SocketAddr},
+    pin::pin,
     time::Duration,
 };
 
+use convoke_loom::LoomError;
 use convoke_supervisor::{
     Convoke,
     service::{Limits, Service},
 };
 use tokio::net::TcpListener;
 
-use self::{app::App, guard::Guard};
+use self::{app::App, guard::Guard, peer::Peers};
 
 /// A batch at work holds far more than a run does.
 const OPEN_BATCHES: u32 = 100;
+/// How long a service whose loom is gone stays to tell its clients so.
+const REMOVAL_NOTICE: Duration = Duration::from_secs(10);
 
 /// How to serve.
 #[derive(Clone)]
@@ -38,7 +43,8 @@ const OPEN_BATCHES: u32 = 100;
 pub struct Settings {
     /// Where to listen. With no token, it must be loopback.
     pub listen: SocketAddr,
-    /// What clients must send as `Authorization: Bearer`.
+    /// What clients must send as `Authorization: Bearer`. With none, only this process's user is answered;
+    /// but see [`Server::generated_token`].
     pub token: Option<String>,
     /// Runs that may be accepted and unfinished at once.
     pub max_queue: u32,
@@ -55,6 +61,9 @@ pub struct Settings {
 pub struct Server {
     listener: TcpListener,
     settings: Settings,
+    /// Present unless there is a token.
+    peers: Option<Peers>,
+    is_token_generated: bool,
 }
 
 /// The service could not start.
@@ -107,7 +116,20 @@ impl Server {
         let refused = |error| ServeError::Listen(wanted, error);
         let listener = listener::bind(wanted).map_err(refused)?;
         settings.listen = listener.local_addr().map_err(refused)?;
-        Ok(Self { listener, settings })
+        let peers = settings.token.is_none().then(|| Peers::of_listener(settings.listen).ok()).flatten();
+        let is_token_generated = settings.token.is_none() && peers.is_none();
+        if is_token_generated {
+            let mut bytes = [0; 32];
+            getrandom::fill(&mut bytes).map_err(|_| ServeError::Unguarded(wanted))?;
+            settings.token = Some(bytes.iter().map(|byte| format!("{byte:02x}")).collect());
+        }
+        Ok(Self { listener, settings, peers, is_token_generated })
+    }
+
+    /// The token that clients must send, if the server made one: it was given none, and the system can't say
+    /// which user connects. Only Linux can.
+    pub fn generated_token(&self) -> Option<&str> {
+        self.settings.token.as_deref().filter(|_| self.is_token_generated)
     }
 
     /// Where it listens, with the port that was chosen if 0 was asked for.
@@ -117,6 +139,7 @@ impl Server {
 
     /// Serves `convoke`'s declared agents, and goes on with any work that an earlier service left in its loom.
     /// Once `stop` resolves, or `convoke` is [fenced](Convoke::fenced), it takes no more work, drains, and returns.
+    /// If the loom was removed, it first refuses every request for ten seconds, saying why.
     pub async fn serve(self, convoke: Convoke, stop: impl Future<Output = ()>) {
         let Settings { token, max_queue, max_batch_rows, drain, trace_url, .. } = self.settings;
         let limits =
@@ -126,12 +149,19 @@ impl Server {
         let router = app::router(app.clone(), Guard::new(token.as_deref()));
         // Requests are answered all through the drain, so that clients can collect results and give approvals.
         let drained = async {
-            tokio::select! {
-                () = stop => {}
-                () = service.convoke().fenced() => {}
+            let (convoke, mut stop) = (service.convoke(), pin!(stop));
+            let fence = tokio::select! {
+                () = &mut stop => None,
+                () = convoke.fenced() => convoke.fenced_by(),
+            };
+            tokio::join!(service.drain(), app.mcp().drain(service.drain_time()));
+            if let Some(LoomError::Removed { path }) = fence {
+                tracing::error!(
+                    "the loom {path} is gone, so all work has stopped, and the service is about to"
+                );
+                let _ = tokio::time::timeout(REMOVAL_NOTICE, stop).await;
             }
-            tokio::join!(service.drain(), app.mcp().drain(drain));
         };
-        listener::serve(self.listener, router, drained).await;
+        listener::serve(self.listener, self.peers, router, drained).await;
     }
 }

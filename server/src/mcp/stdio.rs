@@ -27,7 +27,8 @@ pub enum ServeError {
     Runtime(#[from] convoke_supervisor::Error),
 }
 
-/// Serves `convoke`'s agents and tools to the client on stdin and stdout, until stdin ends or `stop` resolves.
+/// Serves `convoke`'s agents and tools to the client on stdin and stdout, until stdin ends, `stop` resolves
+/// or `convoke` is [fenced](Convoke::fenced).
 ///
 /// It then cancels the calls that are under way, waits until they are recorded, and closes the config's MCP servers.
 /// Nothing else may read stdin or write to stdout meanwhile.
@@ -43,6 +44,7 @@ pub async fn serve_stdio(convoke: Convoke, stop: impl Future) -> Result<(), Serv
         ended = &mut serving => Some(ended),
         () = hung_up => None,
         _ = stop => None,
+        () = convoke.fenced() => None,
     };
     let recorded = session.close().await;
     convoke.close_mcp_servers().await;

@@ -27,9 +27,8 @@ impl Args {
             screen::note("Waiting for an editor on stdin. To talk to the agent here, use `convoke chat`.");
         }
         context.interrupt.defer();
-        convoke::acp::serve_stdio(convoke, agent, context.interrupt.heard())
-            .await
-            .map_err(Failure::midway)?;
+        let stop = context.interrupt.shuts_down(&convoke);
+        convoke::acp::serve_stdio(convoke.clone(), agent, stop).await.map_err(Failure::midway)?;
         Ok(if context.interrupt.was_heard() { Exit::Interrupted } else { Exit::Done })
     }
 }

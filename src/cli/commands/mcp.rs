@@ -29,7 +29,8 @@ impl Args {
             );
         }
         context.interrupt.defer();
-        convoke::mcp::serve_stdio(convoke, context.interrupt.heard()).await.map_err(Failure::midway)?;
+        let stop = context.interrupt.shuts_down(&convoke);
+        convoke::mcp::serve_stdio(convoke.clone(), stop).await.map_err(Failure::midway)?;
         Ok(if context.interrupt.was_heard() { Exit::Interrupted } else { Exit::Done })
     }
 }

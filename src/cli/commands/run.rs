@@ -77,15 +77,14 @@ pub async fn follow(
     let run = cast.stream(screen::is_terminal()).approver(AtTerminal).start().await?;
     context.interrupt.defer();
     let id = run.id().clone();
-    context.interrupt.cancels(run.canceller());
+    context.interrupt.cancels(convoke, run.canceller());
     let recorded = async {
         let result = view::run::watch(convoke, run, events).await?;
         convoke.flush().await?;
         Ok((result, Tree::of(&convoke.tree(&id).await?)))
     };
-    recorded.await.map_err(|error: convoke::Error| {
-        Failure::midway(error).and(format!("To go on: {}", context.command(format!("resume {id}"))))
-    })
+    let go_on = format!("To go on: {}", context.command(format!("resume {id}")));
+    recorded.await.map_err(|error| Failure::of_work(error, go_on))
 }
 
 fn read_intent() -> Result<String, Failure> {

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
-    time::Duration,
 };
 
 use convoke::{
@@ -12,15 +11,10 @@ use convoke::{
 };
 use convoke_config::Config;
 
-use crate::cli::{
-    Context, Exit, Failure, Outcome,
-    cluster::ClusterOptions,
-    options::{drain, variable},
-    view::screen,
-};
+use crate::cli::{Context, Exit, Failure, Outcome, cluster::ClusterOptions, options::variable, view::screen};
 
 const EXAMPLES: &str = "\
-With CONVOKE_TOKEN set, every request needs it as a bearer token. Without it, only this machine is served.
+With CONVOKE_TOKEN set, every request needs it as a bearer token. Without it, only your own user on this machine is served.
 
 Examples:
   convoke serve
@@ -44,9 +38,6 @@ pub struct Args {
     /// How many intents a batch may have; more get a 413
     #[arg(long, value_name = "N", default_value_t = Settings::default().max_batch_rows)]
     max_batch_rows: usize,
-    /// How long work under way is given after SIGTERM [default: 20s]
-    #[arg(long, value_name = "DURATION", value_parser = drain)]
-    drain: Option<Duration>,
     /// Where the page opens traces, such as http://localhost:16686/trace/{trace_id} [default: CONVOKE_TRACE_URL]
     #[arg(long, value_name = "URL")]
     trace_url: Option<String>,
@@ -56,18 +47,32 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(mut self, context: &Context<'_>) -> Outcome {
+        // Kept, so that clients can go on after a fresh start.
+        let mut generated_token = None;
         loop {
             let convoke = context.open().await?;
-            let settings = self.settings(&convoke)?;
-            let reach =
-                if settings.token.is_some() { "to those who have the token" } else { "to this machine only" };
+            let mut settings = self.settings(&convoke)?;
+            settings.token = settings.token.or(generated_token.clone());
+            let has_token = settings.token.is_some();
             let server = Server::bind(settings).await?;
+            generated_token = generated_token.or(server.generated_token().map(str::to_owned));
+            let reach = match has_token || generated_token.is_some() {
+                true => "to those who have the token",
+                false => "to your user on this machine",
+            };
             self.listen = server.address();
             let nats = self.cluster.stay_joined(&convoke, &context.interrupt).await?;
             let workers = nats.map(|nats| format!(", with workers at {nats}"));
             context.interrupt.defer();
             screen::note(format!("Serving http://{} {reach}{}.", self.listen, workers.unwrap_or_default()));
-            server.serve(convoke.clone(), context.interrupt.heard()).await;
+            if let Some(token) = server.generated_token() {
+                screen::reveal(&format!(
+                    "This system can't say which user connects, so the service made a token; set CONVOKE_TOKEN to \
+                     choose your own. The page is at http://{}/#token={token}",
+                    self.listen
+                ));
+            }
+            server.serve(convoke.clone(), context.interrupt.shuts_down(&convoke)).await;
             if !context.starts_over(&convoke).await {
                 convoke.flush().await.map_err(Failure::midway)?;
                 screen::note("Stopped. Any unfinished work goes on at the next start.");
@@ -82,7 +87,6 @@ impl Args {
         settings.token = variable(convoke, "CONVOKE_TOKEN").map(str::to_owned);
         settings.max_queue = self.max_queue;
         settings.max_batch_rows = self.max_batch_rows;
-        settings.drain = self.drain.unwrap_or(settings.drain);
         let trace_url = self.trace_url.as_deref().or(variable(convoke, "CONVOKE_TRACE_URL"));
         settings.trace_url = trace_url.map(trace_template).transpose()?;
         if settings.token.as_ref().is_some_and(|token| token.len() < SOUND_TOKEN_BYTES) {

@@ -1,10 +1,8 @@
 //! `convoke worker`.
 
-use std::time::Duration;
-
 use convoke::cluster::Worker;
 
-use crate::cli::{Context, Exit, Failure, Outcome, cluster::ClusterOptions, options::drain, view::screen};
+use crate::cli::{Context, Exit, Failure, Outcome, cluster::ClusterOptions, view::screen};
 
 const EXAMPLES: &str = "\
 Every worker needs the submitter's config and loom. On one machine that may be a file; across machines it is PostgreSQL.
@@ -21,9 +19,6 @@ pub struct Args {
     /// Rows at work at once, and as many runs beside them
     #[arg(short, long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=20_000))]
     concurrency: u16,
-    /// How long work under way is given after SIGTERM
-    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = drain)]
-    drain: Duration,
     #[command(flatten)]
     cluster: ClusterOptions,
 }
@@ -38,8 +33,8 @@ impl Args {
             })?;
             context.interrupt.defer();
             screen::note(format!("Taking work from {nats}, {} rows at a time.", self.concurrency));
-            let worker = Worker::new(convoke.clone()).concurrency(self.concurrency.into()).drain(self.drain);
-            let worked = worker.run(context.interrupt.heard()).await;
+            let worker = Worker::new(convoke.clone()).concurrency(self.concurrency.into());
+            let worked = worker.run(context.interrupt.shuts_down(&convoke)).await;
             if !context.starts_over(&convoke).await {
                 worked.and(convoke.flush().await).map_err(Failure::midway)?;
                 screen::note("Stopped. Any unfinished work goes on with other workers.");

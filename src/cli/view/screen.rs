@@ -114,6 +114,16 @@ pub fn note(view: impl AsRef<str>) {
     making_way(|| write_err(&format!("{view}\n")));
 }
 
+/// Prints a line to stderr that is meant to hold a secret.
+pub fn reveal(line: &str) {
+    let nothing = Redactor::new([""; 0]).without_shapes();
+    write_err(&if is_json() {
+        LogLine::new(Level::INFO, line).render(&nothing)
+    } else {
+        format!("{line}\n")
+    });
+}
+
 /// Prints a view to stderr, for the person to type after.
 pub fn prompt(view: impl AsRef<str>) {
     write_err(&coloured_if(console::colors_enabled_stderr(), view.as_ref()));

@@ -160,7 +160,7 @@ impl Actor for Driver {
             Message::Page(Ok(page)) => state.on_page(page),
             Message::Page(Err(error)) => state.on_obstacle(Obstacle::Loom(error)),
             Message::Stop(_) if state.supply == Supply::Releasing => {}
-            Message::Stop(stop) => state.stop(BatchStop::Cancelled, stop.grace),
+            Message::Stop(stop) => state.stop_as(BatchStop::Cancelled, stop),
             Message::Reported(slot, end) => {
                 state.handed_out -= 1;
                 state.on_row(&slot, end);
@@ -299,6 +299,10 @@ impl State {
     }
 
     fn stop(&mut self, why: BatchStop, grace: Duration) {
+        self.stop_as(why, Stop::within(Reason::Cancelled, grace));
+    }
+
+    fn stop_as(&mut self, why: BatchStop, stop @ Stop { grace, .. }: Stop) {
         let is_first = matches!(self.stopped, None | Some(BatchStop::Budget(_)));
         if is_first {
             self.stopped = Some(why);
@@ -309,7 +313,7 @@ impl State {
                 Crew::Workers(commission) => commission.recall(grace),
             }
             self.close_supply();
-            self.rows.stop(Stop { reason: Reason::Cancelled, grace }, |_| true);
+            self.rows.stop(stop, |_| true);
         }
     }
 

@@ -109,6 +109,11 @@ struct Standing {
 
 impl Batch {
     fn new(id: BatchId, loom: Loom, standing: watch::Receiver<Standing>, canceller: Canceller) -> Self {
+        let (fenced, stopper) = (loom.fenced(), canceller.clone());
+        tokio::spawn(standing.borrow().ended.clone().run_until_cancelled_owned(async move {
+            fenced.await;
+            stopper.cancel_within(Duration::ZERO);
+        }));
         let reader = Reader {
             id: id.clone(),
             loom,

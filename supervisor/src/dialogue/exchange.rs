@@ -83,12 +83,13 @@ impl Exchange {
 }
 
 async fn see_through(cast: Cast, cancelled: CancellationToken) -> Ending {
+    let convoke = cast.convoke.clone();
     let Some(run) = cancelled.run_until_cancelled(cast.start()).await.transpose()? else { return Ok(None) };
     let (canceller, mut run) = (run.canceller(), pin!(run));
     match cancelled.run_until_cancelled(&mut run).await {
         Some(ended) => ended.map(Some),
         None => {
-            canceller.cancel_within(GRACE);
+            convoke.cancel_for_client(&canceller, GRACE);
             run.await.map(|_| None)
         }
     }

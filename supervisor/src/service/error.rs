@@ -1,7 +1,7 @@
 //! Why a service does not do what it was asked.
 
 use convoke_domain::RunId;
-use convoke_loom::LoomError;
+use convoke_loom::{LoomError, Outage};
 
 use crate::Error;
 
@@ -27,8 +27,8 @@ pub enum ServiceError {
     Full(&'static str),
     #[error("the service is stopping; try again once it is back")]
     Draining,
-    #[error("the loom can't be reached ({0}); work waits, and goes on when it is back")]
-    Outage(String),
+    #[error(transparent)]
+    Outage(Outage),
     #[error(transparent)]
     Runtime(#[from] Error),
 }

@@ -134,7 +134,7 @@ impl Feed {
         // The root first: if it has ended, the page that follows lacks nothing.
         let root = service.run(&self.run).await?;
         let goes_on = service.goes_on(&root).await?;
-        let loom = service.convoke().loom();
+        let loom = &service.0.loom;
         let mut page = loom.happenings(self.run.clone(), self.after).await?;
         if let Some(last) = page.last() {
             self.after = last.at;

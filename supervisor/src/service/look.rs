@@ -4,7 +4,9 @@
 use std::time::SystemTime;
 
 use convoke_domain::{BatchId, Journal, Outcome, Reason, RunId, RunResult, Status, Turn};
-use convoke_loom::{BatchStanding, BatchSummary, Question, RunStanding, RunSummary, Setback, Submission};
+use convoke_loom::{
+    BatchStanding, BatchSummary, Outage, Question, RunStanding, RunSummary, Setback, Submission,
+};
 use futures::{Stream, TryStreamExt, stream};
 use serde_json::Value;
 
@@ -55,8 +57,7 @@ pub enum BatchPhase {
 impl Service {
     /// Where a run stands.
     pub async fn run(&self, run: &RunId) -> Result<RunView, ServiceError> {
-        RunView::of(self.convoke().loom().run_standing(run.clone()).await?)
-            .ok_or_else(|| ServiceError::no("run", run))
+        RunView::of(self.0.loom.run_standing(run.clone()).await?).ok_or_else(|| ServiceError::no("run", run))
     }
 
     /// The same once it has ended, or this service has stopped.
@@ -67,7 +68,9 @@ impl Service {
                 self.0.drained.run_until_cancelled(self.news_of(run)).await;
             }
             let view = self.run(run).await?;
-            if !view.is_promised || self.0.drained.is_cancelled() {
+            if self.0.loom.outage() == Some(Outage::Removed) {
+                return Err(ServiceError::Outage(Outage::Removed));
+            } else if !view.is_promised || self.0.drained.is_cancelled() {
                 return Ok(view);
             }
             is_known_open = true;
@@ -76,14 +79,7 @@ impl Service {
 
     /// The latest `limit` runs with ids below `before` that are neither children nor rows, newest first.
     pub async fn runs(&self, before: Option<RunId>, limit: u32) -> Result<Vec<RunView>, ServiceError> {
-        Ok(self
-            .convoke()
-            .loom()
-            .run_standings(before, limit)
-            .await?
-            .into_iter()
-            .filter_map(RunView::of)
-            .collect())
+        Ok(self.0.loom.run_standings(before, limit).await?.into_iter().filter_map(RunView::of).collect())
     }
 
     /// `run`, and those below it that had not ended by `since`; and the time to ask from next.
@@ -94,7 +90,7 @@ impl Service {
     ) -> Result<(Vec<RunView>, SystemTime), ServiceError> {
         // First, so that a root which is shown as ended comes with all of its tree.
         let root = self.run(run).await?;
-        let tree = self.convoke().loom().tree_since(run.clone(), Some(since)).await?;
+        let tree = self.0.loom.tree_since(run.clone(), Some(since)).await?;
         let next = tree.iter().filter_map(|one| one.ended_at).fold(since, SystemTime::max);
         let below = tree.into_iter().filter(|one| one.result.run_id != *run).map(RunView::from);
         Ok(([root].into_iter().chain(below).collect(), next))
@@ -102,7 +98,7 @@ impl Service {
 
     /// The turns of `run` itself.
     pub async fn turns(&self, run: &RunId) -> Result<Vec<Turn>, ServiceError> {
-        match self.convoke().loom().journal(run.clone()).await? {
+        match self.0.loom.journal(run.clone()).await? {
             Some(journal) => Ok(Journal::turns_of(&[journal])),
             None => self.run(run).await.map(|_| Vec::new()),
         }
@@ -110,25 +106,18 @@ impl Service {
 
     /// The oldest calls that wait for approval: in any run, or in the tree of `within`.
     pub async fn questions(&self, within: Option<RunId>) -> Result<Vec<Question>, ServiceError> {
-        Ok(self.convoke().loom().questions(within, MAX_QUESTIONS).await?)
+        Ok(self.0.loom.questions(within, MAX_QUESTIONS).await?)
     }
 
     /// Where a batch stands.
     pub async fn batch(&self, batch: &RunId) -> Result<BatchView, ServiceError> {
-        let standing = self.convoke().loom().batch_standing(batch.clone()).await?;
+        let standing = self.0.loom.batch_standing(batch.clone()).await?;
         standing.map(BatchView::from).ok_or_else(|| ServiceError::no("batch", batch))
     }
 
     /// The latest `limit` batches with ids below `before`, newest first.
     pub async fn batches(&self, before: Option<RunId>, limit: u32) -> Result<Vec<BatchView>, ServiceError> {
-        Ok(self
-            .convoke()
-            .loom()
-            .batch_standings(before, limit)
-            .await?
-            .into_iter()
-            .map(BatchView::from)
-            .collect())
+        Ok(self.0.loom.batch_standings(before, limit).await?.into_iter().map(BatchView::from).collect())
     }
 
     /// What failed or truncated a batch's rows, commonest first.
@@ -136,7 +125,7 @@ impl Service {
         let BatchSummary { id, tally, .. } = &batch.summary;
         match tally.failed + tally.truncated {
             0 => Ok(Vec::new()),
-            _ => Ok(self.convoke().loom().setbacks(id.clone()).await?),
+            _ => Ok(self.0.loom.setbacks(id.clone()).await?),
         }
     }
 
@@ -148,7 +137,7 @@ impl Service {
         limit: u32,
         status: Option<Status>,
     ) -> Result<Vec<(u64, RunView)>, ServiceError> {
-        let rows = self.convoke().loom().row_summaries(batch.as_str().into(), from, limit, status).await?;
+        let rows = self.0.loom.row_summaries(batch.as_str().into(), from, limit, status).await?;
         if rows.is_empty() {
             self.batch(batch).await?;
         }
@@ -164,7 +153,7 @@ impl Service {
         let pages = stream::try_unfold((self.clone(), 0), move |(service, from)| {
             let batch = batch.clone();
             async move {
-                let page = service.convoke().loom().row_summaries(batch, from, PAGE, None).await?;
+                let page = service.0.loom.row_summaries(batch, from, PAGE, None).await?;
                 let next = page.last().map(|(index, _)| index + 1);
                 let rows = page.into_iter().map(|(index, row)| Ok((index, row.into())));
                 Ok::<_, ServiceError>(next.map(|next| (stream::iter(rows), (service, next))))

@@ -18,6 +18,7 @@ mod typing;
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use convoke_domain::RunId;
+use convoke_loom::{Loom, Outage};
 use dashmap::DashMap;
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -54,6 +55,8 @@ pub struct Service(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     convoke: Convoke,
+    /// For clients' requests, which do not wait for room on a full disk as the work does.
+    loom: Loom,
     limits: Limits,
     performer: Performer,
     run_room: Arc<Semaphore>,
@@ -69,8 +72,10 @@ impl Service {
     /// Starts a service, which goes on with whatever an earlier one left open in the loom.
     pub fn start(convoke: Convoke, limits: Limits) -> Self {
         let draining = CancellationToken::new();
+        convoke.loom().set_waits_for_room(true);
         let service = Self(Arc::new(Shared {
             performer: Performer::new(convoke.clone(), draining.clone(), limits.drain),
+            loom: convoke.loom().impatient(),
             convoke,
             limits,
             run_room: Arc::new(Semaphore::new(limits.open_runs as usize)),
@@ -102,9 +107,22 @@ impl Service {
         [outage, self.0.notices.all(), self.convoke().cluster_notices()].concat()
     }
 
-    /// Refuses while the loom's server is away, since whatever needs it would wait until it is back.
+    /// Refuses while the loom can't be written.
     pub fn require_loom(&self) -> Result<(), ServiceError> {
-        self.convoke().loom().outage().map_or(Ok(()), |why| Err(ServiceError::Outage(why)))
+        self.0.loom.outage().map_or(Ok(()), |why| Err(ServiceError::Outage(why)))
+    }
+
+    /// The same, except on a full disk, which can still be read.
+    pub fn require_readable_loom(&self) -> Result<(), ServiceError> {
+        match self.require_loom() {
+            Err(ServiceError::Outage(Outage::Unwritable(_))) => Ok(()),
+            other => other,
+        }
+    }
+
+    /// How long it may take to stop.
+    pub fn drain_time(&self) -> Duration {
+        self.0.performer.drain()
     }
 
     /// Whether it has stopped taking work.
@@ -116,13 +134,14 @@ impl Service {
     pub async fn drain(&self) {
         self.0.draining.cancel();
         self.0.attendants.close();
-        let patience = self.0.limits.drain + Duration::from_secs(2);
+        let patience = self.drain_time() + Duration::from_secs(2);
         let (ended, fenced) = (pin!(self.0.attendants.wait()), pin!(self.convoke().fenced()));
         if tokio::time::timeout(patience, futures::future::select(ended, fenced)).await.is_err() {
             tracing::warn!(
                 "some work did not stop in time; it goes on from its last record at the next start"
             );
         }
+        self.0.loom.set_waits_for_room(false);
         self.0.drained.cancel();
     }
 }

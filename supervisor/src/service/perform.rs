@@ -40,6 +40,14 @@ pub(crate) enum Verdict {
     Unfinished,
 }
 
+/// For how much of a drain work may still start new calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Leeway {
+    None,
+    /// Someone may be waiting for a run, so it gets the chance to finish.
+    Half,
+}
+
 #[derive(Debug)]
 pub(crate) struct Performer {
     convoke: Convoke,
@@ -51,9 +59,9 @@ pub(crate) struct Performer {
 impl Verdict {
     pub(crate) fn of_error(id: &RunId, error: Error) -> Self {
         match error {
-            Error::Loom(LoomError::Owned { .. }) | Error::ConversationBusy(_) | Error::ShutDown => {
-                Self::Unfinished
-            }
+            Error::Loom(LoomError::Owned { .. } | LoomError::Removed { .. })
+            | Error::ConversationBusy(_)
+            | Error::ShutDown => Self::Unfinished,
             Error::Loom(error) if !matches!(error, LoomError::Damaged { .. }) => {
                 tracing::warn!(run_id = id.as_str(), "work waits, and will be tried again: {error}");
                 Self::Unfinished
@@ -98,7 +106,7 @@ impl Performer {
         }
         let cast = self.cast(job, begun.is_some()).await?.budget(order.budget).approver(self.signals.clone());
         let run = cast.promised(id.clone(), order.traceparent.clone(), job.events.clone()).start().await?;
-        let result = self.oversee(run.canceller(), run, cancelled, self.leeway()).await?;
+        let result = self.oversee(run.canceller(), run, cancelled, Leeway::Half).await?;
         Ok(job.verdict(result.reason == Some(Reason::Cancelled), None))
     }
 
@@ -135,14 +143,14 @@ impl Performer {
         let builder = concurrency.into_iter().fold(builder, crate::BatchBuilder::concurrency);
         let asking = Asking::Service(Arc::new(self.signals.clone()));
         let batch = builder.take_up(standing.batch, asking, job.order.traceparent.clone()).await?;
-        let report = self.oversee(batch.canceller(), batch.finish(), &job.cancelled, Duration::ZERO).await?;
+        let report = self.oversee(batch.canceller(), batch.finish(), &job.cancelled, Leeway::None).await?;
         Ok(job
             .verdict(report.stopped == Some(BatchStop::Cancelled), report.stopped.map(|why| why.to_string())))
     }
 
-    /// Someone may be waiting for a run, so it has half of a drain to finish in.
-    pub(crate) fn leeway(&self) -> Duration {
-        self.drain / 2
+    /// How long a drain may take.
+    pub(crate) fn drain(&self) -> Duration {
+        self.convoke.shutdown_grace().unwrap_or(self.drain)
     }
 
     /// Waits for `work`. It is stopped if it is cancelled, or once a drain has gone on for `leeway`.
@@ -151,12 +159,14 @@ impl Performer {
         canceller: Canceller,
         work: impl Future<Output = T>,
         cancelled: &CancellationToken,
-        leeway: Duration,
+        leeway: Leeway,
     ) -> T {
         let drained = async {
             self.draining.cancelled().await;
+            let drain = self.drain();
+            let leeway = if leeway == Leeway::Half { drain / 2 } else { Duration::ZERO };
             tokio::time::sleep(leeway).await;
-            canceller.cancel_within(self.drain.saturating_sub(leeway));
+            canceller.cancel_within(drain - leeway);
         };
         let stopped = async {
             cancelled.cancelled().await;

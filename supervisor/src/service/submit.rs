@@ -110,7 +110,7 @@ impl Service {
     pub async fn resume_batch(&self, batch: RunId, terms: Terms) -> Result<(), ServiceError> {
         self.outlast_cancellation(&batch).await?;
         let view = self.batch(&batch).await?;
-        let Some(earlier) = self.convoke().loom().submission(batch.clone()).await? else {
+        let Some(earlier) = self.0.loom.submission(batch.clone()).await? else {
             let why = format!(
                 "a command or a program made batch {batch}, and has its output to write; run that again"
             );
@@ -131,7 +131,10 @@ impl Service {
         }
         require_top(&run, "cancel")?;
         match view.result.status {
-            Status::Running if view.is_interrupted => Ok(self.0.performer.mark_cancelled(run).await?),
+            Status::Running if view.is_interrupted => {
+                self.0.performer.mark_cancelled(run).await?;
+                Ok(self.0.loom.sync().await?)
+            }
             Status::Running => Err(elsewhere("run", &run)),
             _ => Ok(()),
         }
@@ -148,8 +151,9 @@ impl Service {
 
     /// Answers the question `call` of `run`.
     pub async fn decide(&self, run: RunId, call: String, is_approved: bool) -> Result<(), ServiceError> {
-        let stands = self.convoke().loom().answer_question(run.clone(), call.clone(), is_approved).await?;
+        let stands = self.0.loom.answer_question(run.clone(), call.clone(), is_approved).await?;
         self.0.performer.signals.look_now();
+        self.0.loom.sync().await?;
         match stands {
             Some(decision) if decision == is_approved => Ok(()),
             Some(_) => {
@@ -165,7 +169,7 @@ impl Service {
     /// Work that is still stopping would seem to be under way, and then stop.
     async fn outlast_cancellation(&self, id: &RunId) -> Result<(), ServiceError> {
         let stopping = async {
-            let loom = self.convoke().loom();
+            let loom = &self.0.loom;
             while loom.submission(id.clone()).await?.is_some_and(|work| work.is_open && work.is_cancelled) {
                 self.news_of(id).await;
             }
@@ -176,9 +180,10 @@ impl Service {
     }
 
     async fn cancel_promised(&self, id: &RunId) -> Result<bool, ServiceError> {
-        let was_open = self.convoke().loom().cancel_submission(id.clone()).await?;
+        let was_open = self.0.loom.cancel_submission(id.clone()).await?;
         if was_open {
             self.0.performer.signals.cancel(id);
+            self.0.loom.sync().await?;
         }
         Ok(was_open)
     }
@@ -225,12 +230,12 @@ impl Service {
         replay: Option<Replay>,
     ) -> Result<RunId, ServiceError> {
         let (is_new, id) = (id.is_none(), id.unwrap_or_else(RunId::generate));
-        let submission = Submission { at: self.convoke().loom().now(), ..order.submission(id, replay) };
+        let submission = Submission { at: self.0.loom.now(), ..order.submission(id, replay) };
         let room = match self.room(submission.is_batch, submission.body.len(), replay).await? {
             Ok(room) => room,
             Err(repeated) => return Ok(repeated),
         };
-        let loom = self.convoke().loom().clone();
+        let loom = self.0.loom.clone();
         self.keep(submission.clone(), is_new, room, async move { Ok(loom.submit(submission).await?) }).await
     }
 
@@ -248,9 +253,7 @@ impl Service {
             None => ServiceError::Full(if is_batch { "batches" } else { "runs" }),
         };
         match replay {
-            Some(replay)
-                if let Some(Submitted::Repeated(id)) = self.convoke().loom().repeated(replay).await? =>
-            {
+            Some(replay) if let Some(Submitted::Repeated(id)) = self.0.loom.repeated(replay).await? => {
                 Ok(Err(id))
             }
             _ => Err(refusal),
@@ -285,7 +288,10 @@ impl Service {
                 Submitted::KeyTaken => Err(ServiceError::KeyTaken),
             }
         });
-        kept.await.map_err(|_| Error::ShutDown)?
+        let id = kept.await.map_err(|_| Error::ShutDown)??;
+        // The work has begun meanwhile, so a client that waits for its end hardly waits for this.
+        self.0.loom.sync().await?;
+        Ok(id)
     }
 }
 

@@ -115,6 +115,7 @@ impl Errand {
 
     /// Runs `cast` to its end, which it awaits even when cancelled, so that the loom has it.
     pub async fn see_through(&self, cast: Cast) -> Result<RunResult, String> {
+        let convoke = cast.convoke.clone();
         let started =
             self.unless_cancelled(cast.stream(false).continuing(self.traceparent.clone()).start()).await?;
         let run = started.map_err(|error| error.to_string())?;
@@ -122,7 +123,7 @@ impl Errand {
         let ended = match self.unless_cancelled(&mut run).await {
             Ok(ended) => ended,
             Err(_) => {
-                canceller.cancel_within(GRACE);
+                convoke.cancel_for_client(&canceller, GRACE);
                 run.await
             }
         };

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use convoke_actors::{Account, Agent, Halt, Launch, Scope};
+use convoke_actors::{Account, Agent, Halt, Launch, Scope, Stop};
 use convoke_domain::{Reason, RunId, Status};
 use convoke_loom::{DueRow, Loom, LoomError, Slice};
 use tokio::{
@@ -22,6 +22,7 @@ use crate::{
     batch::RowEnd,
     cluster::{Errand, POLL},
     root::{Message, Ticket},
+    service::perform::Leeway,
     telemetry,
 };
 
@@ -77,8 +78,10 @@ impl Gang {
         let (canceller, mut recall) = (run.canceller(), self.recall.subscribe());
         let recalled = async {
             loop {
-                if let Some(grace) = *recall.borrow_and_update() {
-                    canceller.cancel_within(grace);
+                match *recall.borrow_and_update() {
+                    Some(Stop::PATIENT) => canceller.cancel_within(Stop::PATIENT),
+                    Some(grace) => canceller.interrupt(grace),
+                    None => {}
                 }
                 // The sender is the gang's, and outlives this.
                 let _ = recall.changed().await;
@@ -86,7 +89,7 @@ impl Gang {
         };
         let (performer, uncancelled) = (&shift.performer, CancellationToken::new());
         let report = tokio::select! {
-            report = performer.oversee(run.canceller(), run.report(), &uncancelled, performer.leeway()) => report?,
+            report = performer.oversee(run.canceller(), run.report(), &uncancelled, Leeway::Half) => report?,
             never = recalled => never,
         };
         let was_stopped =

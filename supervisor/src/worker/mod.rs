@@ -65,6 +65,7 @@ impl Worker {
     }
 
     /// Works until `stop` resolves. What it can't finish within the drain goes on elsewhere.
+    /// While the loom's disk is full it calls no model, and keeps the replies that it has until there is room.
     /// It ends with an error if its runtime is [fenced](Convoke::fenced).
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let Self { convoke, concurrency, drain } = self;
@@ -81,6 +82,7 @@ impl Worker {
             draining,
             over,
         });
+        shift.cluster.loom.set_waits_for_room(true);
         shift.cluster.roll.offer(concurrency);
         for lane in [Lane::Runs, Lane::Rows] {
             shift.spawn(Arc::clone(&shift).pull(lane, concurrency));
@@ -89,13 +91,15 @@ impl Worker {
             stop.await;
             shift.draining.cancel();
             shift.tasks.close();
-            let _ = tokio::time::timeout(drain + Duration::from_secs(2), shift.tasks.wait()).await;
+            let patience = shift.performer.drain() + Duration::from_secs(2);
+            let _ = tokio::time::timeout(patience, shift.tasks.wait()).await;
         };
         tokio::select! {
             () = drained => {}
             () = shift.convoke.fenced() => {}
         }
         shift.over.cancel();
+        shift.cluster.loom.set_waits_for_room(false);
         shift.cluster.roll.offer(0);
         Ok(shift.cluster.loom.put_presence(None).await?)
     }

@@ -34,7 +34,7 @@ fn tools_are_noted_on_stderr_and_a_pipe_approves_nothing() {
 fn ctrl_c_cancels_the_turn_each_time_and_sigterm_ends_the_chat() {
     let (mock, project) =
         scene(0, |request| if request.said("user").ends_with(&["hang"]) { hang() } else { say("awake") });
-    let mut child = command(&project, "chat").stdin(Stdio::piped()).spawn().unwrap();
+    let mut child = command(&project, "chat --grace 100ms").stdin(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(b"hang\nhang\nhello\nhang\nhello\n").unwrap();
     for (calls, sent) in [(1, Signal::INT), (2, Signal::INT), (4, Signal::TERM)] {
         until("the call", || mock.count() == calls);

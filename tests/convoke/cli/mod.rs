@@ -18,6 +18,7 @@ mod run;
 mod saved_files;
 mod service;
 mod setup;
+mod stopping;
 mod threads;
 
 use std::{

@@ -33,7 +33,7 @@ fn stalled_batch(flags: &str) -> (MockProvider, Project, Child, Arc<AtomicBool>)
 
 #[test]
 fn an_interrupt_writes_every_row_and_says_how_to_go_on() {
-    let (mock, project, child, free) = stalled_batch("--fresh --loom other.db");
+    let (mock, project, child, free) = stalled_batch("--fresh --loom other.db --grace 100ms");
     signal(&child, Signal::INT);
     let printed = finish(child, 130);
     assert_eq!((count_with_status(&project, "terminated"), count_with_status(&project, "pending")), (10, 10));

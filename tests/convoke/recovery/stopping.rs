@@ -86,6 +86,19 @@ async fn cancelling_starts_no_request_and_keeps_the_replies_that_come_within_the
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_interrupt_gives_its_grace_to_model_calls_and_not_to_tools() {
+    let convoke = in_memory().await;
+    let model = fan_out(vec![json!("a")], |_| Ok(Reply::call("stuck", json!({}))));
+    let agent = model.agent().delegation().tool(tool("stuck", |_| pending())).build().unwrap();
+    let run = convoke.cast(&agent, "go").start().await.unwrap();
+    sleep(5 * SECOND).await;
+    let began = Instant::now();
+    run.canceller().interrupt(60 * SECOND);
+    run.await.unwrap();
+    assert_eq!(began.elapsed().as_secs(), 3);
+}
+
+#[tokio::test(start_paused = true)]
 async fn childrens_tools_are_dropped_when_the_grace_is_over_and_a_second_cancel_shortens_it() {
     for (second_cancel, seconds) in [(false, 3), (true, 0)] {
         let (alive, convoke) = (Arc::new(()), in_memory().await);

@@ -25,6 +25,15 @@ fn a_url_that_cannot_be_used_is_refused_without_its_password() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn commits_are_synced_even_where_the_default_is_not_to() {
+    let database = Database::new();
+    let loom = at(&format!("{}?options=-c%20synchronous_commit%3Doff", database.url)).unwrap();
+    database.execute("ALTER TABLE runs ADD CHECK (current_setting('synchronous_commit') != 'off')");
+    claimed(&loom).await;
+}
+
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn many_can_create_one_loom_at_once() {

@@ -26,7 +26,7 @@ impl Job<'_> {
         let budget = plan.budget();
         self.context.interrupt.defer();
         let mut batch = plan.start().await?;
-        self.context.interrupt.cancels(batch.canceller());
+        self.context.interrupt.cancels(self.convoke, batch.canceller());
         let id = batch.id().clone();
         let mut progress = Progress::new(self.args.output_file().is_none());
         let mut causes = Causes::default();
@@ -49,7 +49,7 @@ impl Job<'_> {
             false => advice::same_command(self.args.fresh, flags),
         };
         let go_on = || format!("Nothing recorded is lost. To go on: {}", again(""));
-        let report = report.map_err(|error| Failure::midway(error).and(go_on()))?;
+        let report = report.map_err(|error| Failure::of_work(error, go_on()))?;
         match written {
             Ok(()) => {}
             Err(OutputError::Closed) => {

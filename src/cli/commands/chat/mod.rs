@@ -70,7 +70,8 @@ impl Args {
 impl Chat<'_> {
     async fn hold(mut self) -> Result<Exit, Unprinted> {
         let (is_terminal, mut is_all_done) = (self.keyboard.is_terminal, true);
-        while self.interrupt.forget() {
+        let convoke = self.dialogue.convoke().clone();
+        while self.interrupt.forget() && convoke.fenced_by().is_none() {
             self.prompt(format!("\n{} ", text::strong(">")));
             let intent = tokio::select! {
                 intent = self.keyboard.intent() => intent,
@@ -78,6 +79,7 @@ impl Chat<'_> {
                     true => Some(Ok(String::new())),
                     false => break,
                 },
+                () = convoke.fenced() => break,
             };
             match intent {
                 Some(Ok(intent)) if intent.trim().is_empty() => {}
@@ -103,6 +105,10 @@ impl Chat<'_> {
         let is_terminal = self.keyboard.is_terminal;
         let cancelling = async {
             interrupt.heard().await;
+            // Ctrl-C only ends a reply that the person does not want.
+            if interrupt.is_termination() {
+                interrupt.shuts_down(dialogue.convoke()).await;
+            }
             dialogue.cancel();
             if is_terminal {
                 // Ends the line that the terminal has put `^C` on.

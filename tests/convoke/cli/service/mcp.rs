@@ -133,7 +133,7 @@ fn the_longest_idle_session_makes_way_and_a_busy_one_stays() {
 #[test]
 fn a_drain_lets_a_call_finish_and_ends_open_streams() {
     let (mock, project, gate) = gated(&worker(), |_| true);
-    let service = Service::start(&project, "--drain 10m");
+    let service = Service::start(&project, "--grace 10m");
     let session = Session::open(&service);
     let listening =
         service.getting("/mcp").header("accept", "text/event-stream").header("mcp-session-id", &session.1);
@@ -151,7 +151,7 @@ fn a_drain_lets_a_call_finish_and_ends_open_streams() {
 #[test]
 fn a_call_that_outlasts_a_drain_is_recorded_as_cancelled() {
     let (mock, project, _gate) = gated(&worker(), |_| true);
-    let service = Service::start(&project, "--drain 0s");
+    let service = Service::start(&project, "--grace 0s");
     let _call = expect(Session::open(&service).calling("slow"), 200);
     until("the call", || mock.count() == 1);
     signal(&service.process, Signal::TERM);

@@ -1,6 +1,7 @@
 //! `convoke serve`, driven as its clients drive it.
 
 mod batches;
+mod disk;
 mod events;
 mod guards;
 mod mcp;

@@ -48,7 +48,7 @@ fn a_question_outlives_a_kill_and_a_drain() {
 #[test]
 fn sigterm_refuses_new_work_and_answers_those_who_wait() {
     let (mock, project, gate) = gated(&worker(), |_| true);
-    let service = Service::start(&project, "--drain 10m");
+    let service = Service::start(&project, "--grace 10m");
     let waiting = service.posting("/v1/runs").json(&json!({ "intent": "x", "wait": true }));
     let waiter = std::thread::spawn(|| answer(waiting, 200));
     until("the call", || mock.in_flight() == 1);
@@ -63,7 +63,7 @@ fn sigterm_refuses_new_work_and_answers_those_who_wait() {
 #[test]
 fn work_that_outlasts_a_drain_goes_on_at_the_next_start() {
     let (mock, project, gate) = gated(&worker(), |_| true);
-    let service = Service::start(&project, "--drain 100ms");
+    let service = Service::start(&project, "--grace 100ms");
     let (run, batch) = (service.submit(json!({ "intent": "x" })), service.submit_batch(2, json!({})));
     until("the calls", || mock.in_flight() == 3);
     signal(&service.process, Signal::TERM);
@@ -119,7 +119,7 @@ fn a_cancellation_just_after_a_crash_ends_the_whole_tree() {
 #[test]
 fn a_cancellation_cuts_a_drain_short() {
     let (mock, project, _gate) = gated(&worker(), |_| true);
-    let service = Service::start(&project, "--drain 2h");
+    let service = Service::start(&project, "--grace 2h");
     let batch = service.submit_batch(1, json!({}));
     until("the call", || mock.in_flight() == 1);
     signal(&service.process, Signal::TERM);

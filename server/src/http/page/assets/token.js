@@ -7,6 +7,18 @@ import { stored } from "./storage.js";
 const kept = stored("sessionStorage", "convoke.token");
 let asking = null;
 
+// A service that made its own token prints the page's address with it. A fragment is sent to no server.
+function takeFromAddress() {
+  const [, given] = location.hash.match(/^#token=(\w+)$/) ?? [];
+  if (!given) return false;
+  kept.set(given);
+  history.replaceState(null, "", location.pathname + location.search);
+  return true;
+}
+
+takeFromAddress();
+addEventListener("hashchange", () => takeFromAddress() && location.reload());
+
 export const token = kept.get;
 
 export function forgetToken() {
@@ -26,7 +38,7 @@ export function askForToken() {
         field(
           "Token",
           h("input", { name: "token", type: "password", required: true, pattern: "[ -~]+", autocomplete: "off" }),
-          "The value of CONVOKE_TOKEN. It is kept until this tab closes.",
+          "The value of CONVOKE_TOKEN, or the token that the service printed. It is kept until this tab closes.",
         ),
       submit(values) {
         kept.set(values.token.trim());
