@@ -14,6 +14,7 @@ use crate::{
     meter::{Deadline, Meter, Stop},
     raw::MeteredAllocator,
     rewrite,
+    watchdog::Watch,
 };
 
 /// The room that a run has even in a full heap, so that it can free variables or report an error.
@@ -39,10 +40,10 @@ impl Engine {
         let runtime = runtime.map_err(|error| error.to_string())?;
         let context = Context::full(&runtime).map_err(|error| error.to_string())?;
         runtime.set_max_stack_size(limits.stack());
-        let polled = Arc::clone(&meter);
-        runtime.set_interrupt_handler(Some(Box::new(move || polled.tick())));
-        runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, _, is_handled| {
-            if track_rejection(&ctx, promise, is_handled).is_err() {
+        let [polled, tracked] = [(); 2].map(|()| Arc::clone(&meter));
+        runtime.set_interrupt_handler(Some(Box::new(move || polled.in_callback(|| polled.tick()))));
+        runtime.set_host_promise_rejection_tracker(Some(Box::new(move |ctx, promise, _, is_handled| {
+            if tracked.in_callback(|| track_rejection(&ctx, promise, is_handled)).is_err() {
                 ctx.catch();
             }
         })));
@@ -85,21 +86,27 @@ impl Engine {
         self.meter.used() <= self.limits.memory_bytes.saturating_add(OVERDRAFT)
     }
 
-    pub fn run(&mut self, run: &Run, link: Link) -> Evaluation {
+    /// `None` if the watchdog stopped the code, after which this engine is not to be used.
+    pub fn run(&mut self, run: &Run, link: Link) -> Option<Evaluation> {
         self.runs += 1;
+        let (script, events) = (rewrite::redeclarable(&run.code), link.events.clone());
         *self.host.lock() = Host::new(run.moment, Some(link));
         self.meter.allow(self.limits.memory_bytes.max(self.meter.used() + WORKING_ROOM));
         let deadline =
             run.stop_at_tick.map_or_else(|| Deadline::after(self.limits.computing_time), Deadline::Tick);
         self.meter.start(deadline, run.cancel.clone());
+        let time = (deadline, self.limits.computing_time);
+        let watch = Watch::new(Arc::clone(&self.meter), time, run.cancel.clone(), events);
         let outcome = self.context.with(|ctx| {
             self.meter.brake.armed(&ctx, self.limits.stack(), || {
-                let outcome = self.observe(&ctx, &run.code);
-                // Nothing is left over for the next run. Under the brake, each job fails at once.
-                drain_jobs(&ctx);
-                outcome
+                watch.over(|| {
+                    let outcome = self.observe(&ctx, &run.code, &script);
+                    // Nothing is left over for the next run. Under the brake, each job fails at once.
+                    drain_jobs(&ctx);
+                    outcome
+                })
             })
-        });
+        })?;
         let stop = self.meter.finish();
         let console = std::mem::take(&mut *self.host.lock()).into_console();
         let (last, is_error, stopped_at_tick) = match (stop, outcome) {
@@ -118,15 +125,19 @@ impl Engine {
             (None, Ok(preview)) => (preview, false, None),
             (None, Err(error)) => (error, true, None),
         };
-        Evaluation { text: (console + &last).trim_end_matches('\n').to_owned(), is_error, stopped_at_tick }
+        Some(Evaluation {
+            text: (console + &last).trim_end_matches('\n').to_owned(),
+            is_error,
+            stopped_at_tick,
+        })
     }
 
-    /// The preview of the code's value, or the description of its error.
-    fn observe<'js>(&self, ctx: &Ctx<'js>, code: &str) -> Result<String, String> {
+    /// The preview of the code's value, or the description of its error. `script` is the code as rewritten.
+    fn observe<'js>(&self, ctx: &Ctx<'js>, code: &str, script: &str) -> Result<String, String> {
         let file = format!("run-{}", self.runs);
         let shown = helper::<Function>(ctx, "forgetRejections")
             .and_then(|forget| forget.call::<_, ()>(()))
-            .and_then(|()| evaluate(ctx, code, &file))
+            .and_then(|()| evaluate(ctx, &self.meter, script, &file))
             .and_then(|value| {
                 self.meter.allow_more(WORKING_ROOM);
                 helper::<Function>(ctx, "preview")?.call((value,))
@@ -140,9 +151,14 @@ impl Engine {
     }
 
     fn describe<'js>(&self, ctx: &Ctx<'js>, error: &Error, code: &str, file: &str) -> String {
-        if matches!(error, Error::WouldBlock) {
-            return "The code waits for a promise that nothing will settle. There are no timers or events."
-                .into();
+        match error {
+            // With no room for a promise's job, the interpreter drops it.
+            Error::WouldBlock if self.meter.has_refused() => return self.out_of_memory(),
+            Error::WouldBlock => {
+                return "The code waits for a promise that nothing will settle. There are no timers or events."
+                    .into();
+            }
+            _ => {}
         }
         let thrown = ctx.catch();
         if self.meter.is_stopped() {
@@ -162,32 +178,34 @@ impl Engine {
             }
         };
         if self.meter.has_refused() && (is_null || text.contains("out of memory")) {
-            text = format!(
-                "Out of memory: the limit is {} bytes. Variables are kept, so set large ones to null.",
-                self.limits.memory_bytes
-            );
+            text = self.out_of_memory();
         }
         match quote_line(stack, file, code) {
             Some(line) => format!("{text}\n{line}"),
             None => text,
         }
     }
+
+    fn out_of_memory(&self) -> String {
+        let limit = self.limits.memory_bytes;
+        format!("Out of memory: the limit is {limit} bytes. Variables are kept, so set large ones to null.")
+    }
 }
 
-/// Runs the code and all its promise jobs, and gives its value.
-fn evaluate<'js>(ctx: &Ctx<'js>, code: &str, file: &str) -> rquickjs::Result<Value<'js>> {
+/// Runs the script and all its promise jobs, and gives its value.
+fn evaluate<'js>(ctx: &Ctx<'js>, meter: &Meter, script: &str, file: &str) -> rquickjs::Result<Value<'js>> {
     let start = |source: &str| ctx.eval_with_options::<Promise, _>(source, options(file, true));
-    let script = rewrite::redeclarable(code);
-    let started = match start(&script) {
+    let started = match start(script) {
         Err(Error::Exception) => {
             let thrown = ctx.catch();
             let message = thrown.as_exception().and_then(|error| error.message());
             if message.as_deref() != Some("return not in a function") {
                 return Err(ctx.throw(thrown));
             }
-            start(&rewrite::declarations_only(&script))?;
+            let (declarations, body) = meter.in_callback(|| rewrite::with_return(script));
+            start(&declarations)?;
             helper::<Function>(ctx, "forgetRejections")?.call::<_, ()>(())?;
-            start(&rewrite::as_function(&script))?
+            start(&body)?
         }
         started => started?,
     };

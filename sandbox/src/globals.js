@@ -1,9 +1,10 @@
 // Sets up the globals that code sees, and returns the helpers that only the engine calls.
-(({ call, now, random, print }, inspect, names) => {
+(({ call, tick, now, random, print }, inspect, names) => {
   const PREVIEW_CHARACTERS = 500;
   const ERROR_CHARACTERS = 2000;
   const LOGGED_CHARACTERS = 16384;
   const ARGUMENT_VALUES = 1000000;
+  const ITEMS_PER_TICK = 1 << 18;
 
   // Code may reuse any of these names for its own variables.
   const { Array, Error, Map, Promise, Reflect, Set, String, TypeError, Date: RealDate } = globalThis;
@@ -20,6 +21,29 @@
   global.Date = Object.assign(Date, { now, parse: RealDate.parse, UTC: RealDate.UTC });
   const timeOrigin = now();
   global.performance = { timeOrigin, now: () => now() - timeOrigin };
+
+  // These go through a whole array or string as one step of the interpreter. Ticks let a loop of them stop on time
+  // with its variables, where the watchdog would have to restart the sandbox.
+  const { apply } = Reflect;
+  const searches = ["includes", "indexOf", "lastIndexOf"];
+  const moves = ["copyWithin", "fill", "join", "reverse", "sort"];
+  let items = 0;
+  for (const [prototype, scans] of [
+    [String.prototype, searches],
+    [Array.prototype, [...searches, ...moves, "shift", "splice", "unshift"]],
+    [Object.getPrototypeOf(Uint8Array.prototype), [...searches, ...moves]],
+  ]) {
+    for (const name of scans) {
+      const scan = prototype[name];
+      prototype[name] = function () {
+        if ((items += this?.length >>> 0) >= ITEMS_PER_TICK) {
+          items = 0;
+          tick();
+        }
+        return apply(scan, this, arguments);
+      };
+    }
+  }
 
   const log = (...values) => {
     const shown = values.map((value) => (typeof value === "string" ? value : inspect(value, LOGGED_CHARACTERS)));

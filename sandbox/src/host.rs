@@ -25,8 +25,16 @@ pub(crate) struct Run {
 }
 
 pub(crate) enum Event {
-    Call { name: String, arguments: Vec<Value> },
-    Finished { evaluation: Evaluation, engine: Option<Box<Engine>> },
+    Call {
+        name: String,
+        arguments: Vec<Value>,
+    },
+    Finished {
+        evaluation: Evaluation,
+        engine: Option<Box<Engine>>,
+    },
+    /// The watchdog stopped the code, and the interpreter is gone.
+    Overran,
 }
 
 pub(crate) enum Reply {
@@ -101,29 +109,48 @@ pub(crate) fn natives<'js>(
 ) -> rquickjs::Result<Object<'js>> {
     let natives = Object::new(ctx.clone())?;
     let [clock, chance, console, host] = [(); 4].map(|()| Arc::clone(host));
-    let meter = Arc::clone(meter);
+    let [ticker, meter] = [(); 2].map(|()| Arc::clone(meter));
     let call = move |ctx: Ctx<'js>, name: String, json: String| {
-        if meter.tick() {
-            return Err(throw_uncatchable(&ctx));
-        }
-        let arguments = parse_arguments(&json)
-            .map_err(|reason| throw(&ctx, &format!("the arguments of {name} can't be passed: {reason}")))?;
-        drop(json);
-        let answer = host.lock().call(name, arguments);
-        match answer {
-            Some(Ok(value)) => Ok(value.to_string()),
-            Some(Err(message)) => Err(throw(&ctx, &message)),
-            None => {
-                meter.halt();
-                Err(throw_uncatchable(&ctx))
-            }
-        }
+        meter.in_callback(|| call_host(&ctx, &host, &meter, name, json))
     };
     natives.set("call", Function::new(ctx.clone(), call)?)?;
+    natives.set(
+        "tick",
+        Function::new(ctx.clone(), move |ctx: Ctx<'js>| ticker.in_callback(|| tick(&ctx, &ticker)))?,
+    )?;
     natives.set("now", Function::new(ctx.clone(), move || clock.lock().moment.now_ms as f64)?)?;
     natives.set("random", Function::new(ctx.clone(), move || chance.lock().random())?)?;
     natives.set("print", Function::new(ctx.clone(), move |text: String| console.lock().print(&text))?)?;
     Ok(natives)
+}
+
+fn tick(ctx: &Ctx<'_>, meter: &Meter) -> rquickjs::Result<()> {
+    if meter.tick() { Err(throw_uncatchable(ctx)) } else { Ok(()) }
+}
+
+/// Takes the arguments as JSON, and gives the result so.
+fn call_host(
+    ctx: &Ctx<'_>,
+    host: &Mutex<Host>,
+    meter: &Meter,
+    name: String,
+    json: String,
+) -> rquickjs::Result<String> {
+    tick(ctx, meter)?;
+    let arguments = parse_arguments(&json)
+        .map_err(|reason| throw(ctx, &format!("the arguments of {name} can't be passed: {reason}")))?;
+    drop(json);
+    meter.share.rest(meter.used());
+    let answer = host.lock().call(name, arguments);
+    meter.share.wake();
+    match answer {
+        Some(Ok(value)) => Ok(value.to_string()),
+        Some(Err(message)) => Err(throw(ctx, &message)),
+        None => {
+            meter.halt();
+            Err(throw_uncatchable(ctx))
+        }
+    }
 }
 
 /// `Exception::throw_message` without its limit on the message's length.

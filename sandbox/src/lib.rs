@@ -5,11 +5,12 @@ mod engine;
 mod eval;
 mod host;
 mod meter;
+mod pool;
 mod raw;
 mod rewrite;
 mod sandbox;
-mod tokens;
 mod values;
+mod watchdog;
 
 pub use code::CodeMedium;
 pub use eval::Eval;

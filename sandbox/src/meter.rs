@@ -1,12 +1,15 @@
 //! Counts what code uses, and decides when it stops.
 //!
-//! Progress is counted in ticks: the interpreter's periodic poll, a call to the host, or a mebibyte
-//! allocated. The same code always makes the same ticks, and it is only stopped at one.
+//! Progress is counted in ticks: the interpreter's periodic poll, a call to the host, a mebibyte allocated, or
+//! a stretch of a built-in's scanning. The same code always makes the same ticks, so a replay can stop at the same one.
 
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+        atomic::{
+            AtomicBool, AtomicUsize,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
     time::Duration,
 };
@@ -14,9 +17,13 @@ use std::{
 use cpu_time::ThreadTime;
 use parking_lot::Mutex;
 
-use crate::raw::Brake;
+use crate::{
+    pool::Share,
+    raw::{Blocks, Brake},
+};
 
 const BYTES_PER_TICK: usize = 1 << 20;
+const UNWINDING_BYTES: usize = 4 << 10;
 
 /// Set when no one waits for a run any more.
 #[derive(Clone, Default)]
@@ -25,6 +32,10 @@ pub(crate) struct Cancel(Arc<AtomicBool>);
 impl Cancel {
     pub fn set(&self) {
         self.0.store(true, Relaxed);
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.load(Relaxed)
     }
 }
 
@@ -58,6 +69,10 @@ struct Progress {
 #[derive(Default)]
 pub(crate) struct Meter {
     pub brake: Brake,
+    pub blocks: Blocks,
+    pub share: Share,
+    /// Whether the thread is in the interpreter, as against a callback, which may hold locks.
+    is_interpreting: AtomicBool,
     progress: Mutex<Option<Progress>>,
     used: AtomicUsize,
     allowed: AtomicUsize,
@@ -68,12 +83,35 @@ pub(crate) struct Meter {
 impl Meter {
     pub fn start(&self, deadline: Deadline, cancel: Cancel) {
         *self.progress.lock() = Some(Progress { ticks: 0, deadline, cancel, stop: None });
+        self.share.wake();
         self.since_tick.store(0, Relaxed);
         self.has_refused.store(false, Relaxed);
     }
 
     pub fn finish(&self) -> Option<Stop> {
+        self.share.rest(self.used());
         self.progress.lock().take()?.stop
+    }
+
+    /// Does `work`, during which the watchdog may stop the thread.
+    pub fn interpreting<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.with_interpreting(true, work)
+    }
+
+    /// Does `work`, during which it may not.
+    pub fn in_callback<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.with_interpreting(false, work)
+    }
+
+    fn with_interpreting<T>(&self, is_interpreting: bool, work: impl FnOnce() -> T) -> T {
+        let before = self.is_interpreting.swap(is_interpreting, SeqCst);
+        let outcome = work();
+        self.is_interpreting.store(before, SeqCst);
+        outcome
+    }
+
+    pub fn is_interpreting(&self) -> bool {
+        self.is_interpreting.load(SeqCst)
     }
 
     /// Counts a tick, and says whether the code is stopped.
@@ -88,7 +126,7 @@ impl Meter {
             };
             if is_late {
                 self.stop(progress, Stop::OutOfTime { tick: progress.ticks });
-            } else if progress.cancel.0.load(Relaxed) {
+            } else if progress.cancel.is_set() {
                 self.stop(progress, Stop::Halted);
             }
         }
@@ -128,11 +166,20 @@ impl Meter {
         self.has_refused.load(Relaxed)
     }
 
-    /// Whether the heap may grow by `bytes`.
+    fn is_cancelled(&self) -> bool {
+        self.progress.lock().as_ref().is_some_and(|progress| progress.cancel.is_set())
+    }
+
+    /// Whether the heap may grow by `bytes`. It blocks while other sandboxes have the memory that they share.
     pub fn admits(&self, bytes: usize) -> bool {
         if self.used().saturating_add(bytes) > self.allowed.load(Relaxed) {
             self.has_refused.store(true, Relaxed);
             return false;
+        }
+        if !self.share.grow_to(self.used().saturating_add(bytes), || self.is_cancelled()) {
+            self.tick();
+            // Unwinding needs a little.
+            return bytes <= UNWINDING_BYTES;
         }
         // A loop of large native operations would otherwise go minutes between polls.
         if self.since_tick.fetch_add(bytes, Relaxed).saturating_add(bytes) >= BYTES_PER_TICK {
@@ -151,6 +198,6 @@ impl Meter {
     }
 }
 
-fn thread_time() -> Duration {
+pub(crate) fn thread_time() -> Duration {
     ThreadTime::now().as_duration()
 }

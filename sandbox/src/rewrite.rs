@@ -1,92 +1,136 @@
 //! Makes scripts out of what models write. No rewrite moves code to another line.
+//!
+//! What does not parse is left as it is, for the interpreter to report.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
-use crate::tokens::{Token, tokens};
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+
+// Sound code takes the parser a few steps and readings a byte, but recovering from errors can take quadratic time.
+// Its work is counted and not timed, so that a replay rewrites the same.
+const MAX_STEPS_PER_BYTE: usize = 25;
+const STEPS_PER_REPORT: usize = 100;
+const MAX_READINGS_PER_BYTE: usize = 32;
+const CHUNK_BYTES: usize = 256;
 
 type Edit = (Range<usize>, String);
 
 /// Turns top-level `const`, `let` and `class` into `var`, which a later run may declare again.
 pub(crate) fn redeclarable(code: &str) -> String {
-    let top: Vec<Token> = tokens(code).into_iter().filter(|token| token.depth == 0).collect();
+    let Some(tree) = parse(code) else { return code.to_owned() };
     let mut edits = Vec::new();
-    let mut resets = String::new();
-    let (mut is_in_let, mut is_in_class) = (false, false);
-    for (previous, token, next) in with_neighbours(&top) {
-        let is_statement = starts_statement(previous, token);
-        is_in_let &= !(token.text == ";" || (is_statement && token.is_word() && previous.text != "let"));
-        let binds =
-            (next.is_word() && !matches!(next.text, "in" | "instanceof")) || matches!(next.text, "[" | "{");
-        match token.text {
-            "const" | "let" if is_statement && binds => {
-                is_in_let = token.text == "let";
-                edits.push((token.start..token.end(), "var".to_owned()));
-            }
-            "class" if is_statement && next.is_word() => {
-                is_in_class = true;
-                edits.push((token.start..token.start, format!("var {} = ", next.text)));
-            }
-            "}" if is_in_class => {
-                is_in_class = false;
-                edits.push((token.end()..token.end(), ";".to_owned()));
-            }
-            // `var x` would keep the earlier value where `let x` starts afresh.
-            name if is_in_let
-                && token.is_word()
-                && matches!(previous.text, "let" | ",")
-                && next.text != "=" =>
-            {
-                resets += &format!("var {name} = void 0; ");
-            }
+    for statement in parts(tree.root_node()) {
+        match statement.kind() {
+            "lexical_declaration" => edits.extend(as_var(statement, code).unwrap_or_default()),
+            "class_declaration" => edits.extend(as_assignment(statement, code).unwrap_or_default()),
             _ => {}
         }
     }
-    resets + &apply(code, edits)
+    apply(code, edits)
 }
 
-/// For a script with a top-level `return`: one that declares its variables and runs none of it.
-pub(crate) fn declarations_only(script: &str) -> String {
-    let all = tokens(script);
-    let returns = with_neighbours(&all).filter(|(_, token, _)| token.text == "return");
-    let edits = returns.map(|(_, token, next)| {
-        let is_bare = next.starts_line || matches!(next.text, "" | ";" | "}");
-        (token.start..token.end(), if is_bare { "debugger" } else { "throw" }.to_owned())
-    });
-    format!("throw 0; {}", apply(script, edits))
-}
-
-/// Runs such a script as a function's body. `with` sends its assignments to the variables just declared.
-pub(crate) fn as_function(script: &str) -> String {
-    let top: Vec<Token> =
-        tokens(script).into_iter().filter(|token| token.depth == 0 && token.text != "*").collect();
-    let mut exports = String::new();
-    let mut is_declaration = false;
-    for (previous, token, next) in with_neighbours(&top) {
-        if previous.text != "async" {
-            is_declaration = starts_statement(previous, token);
-        }
-        if is_declaration && token.text == "function" && next.is_word() {
-            exports += &format!("globalThis.{0} = {0}; ", next.text);
+fn as_var(declaration: Node<'_>, code: &str) -> Option<Vec<Edit>> {
+    let keyword = declaration.child_by_field_name("kind")?;
+    let mut edits = vec![(keyword.byte_range(), "var".to_owned())];
+    let declarators = parts(declaration);
+    for (place, declarator) in declarators.iter().enumerate() {
+        // `var x` would keep the earlier value where `let x` starts afresh.
+        if keyword.kind() == "let" && declarator.child_by_field_name("value").is_none() {
+            // A value could run on into the next line, as a name alone can't.
+            let is_open = place + 1 == declarators.len() && !text(declaration, code).ends_with(';');
+            edits.push(insertion(declarator.end_byte(), if is_open { " = void 0;" } else { " = void 0" }));
         }
     }
-    format!("(async () => {{ with (globalThis) {{ {exports}{script}\n}} }})()")
+    Some(edits)
 }
 
-fn starts_statement(previous: Token, token: Token) -> bool {
-    matches!(previous.text, "" | ";" | "}") || (token.starts_line && previous.ends_operand)
+fn as_assignment(class: Node<'_>, code: &str) -> Option<Vec<Edit>> {
+    let (name, body) = (class.child_by_field_name("name")?, class.child_by_field_name("body")?);
+    Some(vec![
+        insertion(class.start_byte(), format!("var {} = ", text(name, code))),
+        insertion(body.end_byte(), ";"),
+    ])
 }
 
-/// Each token between the one before and the one after, which are empty at the ends.
-fn with_neighbours<'a>(tokens: &[Token<'a>]) -> impl Iterator<Item = (Token<'a>, Token<'a>, Token<'a>)> {
-    let at = |index: Option<usize>| index.and_then(|index| tokens.get(index)).copied().unwrap_or_default();
-    tokens
-        .iter()
-        .enumerate()
-        .map(move |(index, token)| (at(index.checked_sub(1)), *token, at(Some(index + 1))))
+/// For a script with a top-level `return`, two to run in turn. The first declares its variables and runs none of it.
+/// The second runs it as a function's body, where `with` sends its assignments to those variables.
+pub(crate) fn with_return(script: &str) -> (String, String) {
+    let (mut edits, mut exports) = (Vec::new(), String::new());
+    if let Some(tree) = parse(script) {
+        edits.extend(returns(&tree).into_iter().filter_map(|statement| {
+            let replacement = if parts(statement).is_empty() { "debugger" } else { "throw" };
+            Some((statement.child(0)?.byte_range(), replacement.to_owned()))
+        }));
+        let functions = parts(tree.root_node()).into_iter().filter(|statement| {
+            matches!(statement.kind(), "function_declaration" | "generator_function_declaration")
+        });
+        for name in functions.filter_map(|function| function.child_by_field_name("name")) {
+            exports += &format!("globalThis.{0} = {0}; ", text(name, script));
+        }
+    }
+    (
+        format!("throw 0; {}", apply(script, edits)),
+        format!("(async () => {{ with (globalThis) {{ {exports}{script}\n}} }})()"),
+    )
+}
+
+/// The `return` statements outside any function, in order. It does not recurse, since code can nest to any depth.
+fn returns(tree: &Tree) -> Vec<Node<'_>> {
+    let (mut found, mut cursor) = (Vec::new(), tree.walk());
+    loop {
+        let node = cursor.node();
+        if node.kind() == "return_statement" {
+            found.push(node);
+        }
+        let is_function =
+            node.kind().contains("function") || matches!(node.kind(), "method_definition" | "class_body");
+        if !is_function && cursor.goto_first_child() {
+            continue;
+        }
+        while !cursor.goto_next_sibling() {
+            if !cursor.goto_parent() {
+                return found;
+            }
+        }
+    }
+}
+
+fn parse(code: &str) -> Option<Tree> {
+    let mut parser = Parser::new();
+    parser.set_language(&tree_sitter_javascript::LANGUAGE.into()).ok()?;
+    let size = code.len().max(16 * CHUNK_BYTES);
+    let mut reports = 0..size * MAX_STEPS_PER_BYTE / STEPS_PER_REPORT;
+    let mut chunks = 0..size * MAX_READINGS_PER_BYTE / CHUNK_BYTES;
+    let mut go_on =
+        |_: &ParseState| reports.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
+    let mut chunk_at = |offset, _| {
+        let rest = chunks.next().and(code.as_bytes().get(offset..)).unwrap_or_default();
+        &rest[..rest.len().min(CHUNK_BYTES)]
+    };
+    let tree = parser.parse_with_options(
+        &mut chunk_at,
+        None,
+        Some(ParseOptions::new().progress_callback(&mut go_on)),
+    );
+    // Once the chunks ran out, the parser saw an early end.
+    tree.filter(|_| !chunks.is_empty())
+}
+
+/// The named children of `node`, without comments.
+fn parts(node: Node<'_>) -> Vec<Node<'_>> {
+    node.named_children(&mut node.walk()).filter(|part| !part.is_extra()).collect()
+}
+
+fn text<'a>(node: Node<'_>, code: &'a str) -> &'a str {
+    code.get(node.byte_range()).unwrap_or_default()
+}
+
+fn insertion(at: usize, text: impl Into<String>) -> Edit {
+    (at..at, text.into())
 }
 
 /// The edits are in order, and don't overlap.
-fn apply(code: &str, edits: impl IntoIterator<Item = Edit>) -> String {
+fn apply(code: &str, edits: Vec<Edit>) -> String {
     let mut result = String::with_capacity(code.len());
     let mut copied = 0;
     for (range, replacement) in edits {

@@ -18,6 +18,9 @@ use crate::{
 
 /// For native frames, which the engine's own stack limit doesn't cover.
 const STACK_MARGIN: usize = 512 << 10;
+/// Set in the `stopped_at_tick` of a run that the watchdog stopped. The other bits count its calls to the host,
+/// which is all of it that a replay has to repeat.
+const OVERRAN: u64 = 1 << 62;
 const RESTARTED: &str = "[The sandbox was restarted, so the variables of earlier code are gone.]";
 
 /// A JavaScript interpreter whose variables last from run to run, driven as a coroutine.
@@ -40,6 +43,10 @@ struct Running {
     events: mpsc::Receiver<Event>,
     replies: mpsc::Sender<Reply>,
     cancel: Cancel,
+    /// How many times it has called the host.
+    calls: u64,
+    /// For the replay of a run that overran, how many times that had.
+    overruns_after: Option<u64>,
 }
 
 impl Drop for Running {
@@ -69,6 +76,11 @@ impl Sandbox {
                 code.len()
             )));
         }
+        let overruns_after =
+            stop_at_tick.filter(|tick| (OVERRAN..u64::MAX).contains(tick)).map(|tick| tick - OVERRAN);
+        if overruns_after == Some(0) {
+            return self.overran(0);
+        }
 
         let (to_host, events) = mpsc::channel(1);
         let (replies, from_host) = mpsc::channel(1);
@@ -81,13 +93,13 @@ impl Sandbox {
         let spawned = thread::Builder::new()
             .name("sandbox".to_owned())
             .stack_size(setup.limits.stack() + STACK_MARGIN)
-            .spawn(move || handed.recv().map(|state| work(&setup, state, &run, link)).is_ok());
+            .spawn(move || handed.recv().map(|state| work(setup, state, &run, link)).is_ok());
         if let Err(error) = spawned {
             let text = format!("The code was not run, as no thread could be started: {error}. Try again.");
             return Step::Finished(Evaluation::failure(text));
         }
         let _ = hand_over.send(std::mem::replace(&mut self.state, State::Lost));
-        self.follow(Running { events, replies, cancel }).await
+        self.follow(Running { events, replies, cancel, calls: 0, overruns_after }).await
     }
 
     /// Answers a [`Step::Call`]. An `Err` is thrown as an `Error` with that message.
@@ -106,6 +118,9 @@ impl Sandbox {
 
     async fn reply(&mut self, reply: Reply) -> Step {
         match std::mem::replace(&mut self.state, State::Lost) {
+            State::Waiting(running) if running.overruns_after == Some(running.calls) => {
+                self.overran(running.calls)
+            }
             State::Waiting(running) => {
                 // If the thread has gone, `follow` says so.
                 let _ = running.replies.send(reply).await;
@@ -121,6 +136,7 @@ impl Sandbox {
     async fn follow(&mut self, mut running: Running) -> Step {
         match running.events.recv().await {
             Some(Event::Call { name, arguments }) => {
+                running.calls += 1;
                 self.state = State::Waiting(running);
                 Step::Call { name, arguments }
             }
@@ -128,13 +144,24 @@ impl Sandbox {
                 self.state = engine.map_or(State::New, State::Idle);
                 Step::Finished(evaluation)
             }
+            Some(Event::Overran) => self.overran(running.calls),
             None => Step::Finished(Evaluation::failure("The sandbox failed while running the code.")),
         }
+    }
+
+    fn overran(&mut self, calls: u64) -> Step {
+        self.state = State::Lost;
+        let text = format!(
+            "Stopped at the limit of {} ms of computing time, inside a slow operation, so all variables are lost. \
+             Work on less data at once.",
+            self.setup.limits.computing_time.as_millis()
+        );
+        Step::Finished(Evaluation { text, is_error: true, stopped_at_tick: Some(OVERRAN + calls) })
     }
 }
 
 /// The life of a run's thread.
-fn work(setup: &Setup, state: State, run: &Run, link: Link) {
+fn work(setup: Arc<Setup>, state: State, run: &Run, link: Link) {
     let events = link.events.clone();
     let is_first = matches!(state, State::New);
     let kept = match state {
@@ -142,14 +169,16 @@ fn work(setup: &Setup, state: State, run: &Run, link: Link) {
         _ => None,
     };
     let is_restarted = !is_first && kept.is_none();
-    let finished = match kept.map_or_else(|| Engine::new(setup, run).map(Box::new), Ok) {
-        Ok(mut engine) => {
-            let mut evaluation = engine.run(run, link);
+    let engine = kept.map_or_else(|| Engine::new(&setup, run).map(Box::new), Ok);
+    // A thread that the watchdog freezes keeps what it holds.
+    drop(setup);
+    let finished = match engine {
+        Ok(mut engine) => engine.run(run, link).map_or(Event::Overran, |mut evaluation| {
             if is_restarted {
                 evaluation.text = format!("{RESTARTED}\n{}", evaluation.text);
             }
             Event::Finished { evaluation, engine: Some(engine) }
-        }
+        }),
         Err(reason) => Event::Finished {
             evaluation: Evaluation::failure(format!("The sandbox could not be set up: {reason}")),
             engine: None,

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use convoke_sandbox::Sandbox;
+use convoke_sandbox::{Sandbox, Step};
 use futures::FutureExt;
 
 use crate::{MOMENT, error, finished, sandbox, value};
@@ -21,7 +21,10 @@ async fn endless_code_is_stopped_and_replays_to_the_same_point() {
         "for (;;) (async function* () { for (;;) n++ })().next()",
         "({get a() { for (;;) n++ }})",
         "throw {get a() { for (;;) n++ }}",
-        "for (;;) try { n += 'x'.repeat(1e7).toUpperCase().length } catch {}",
+        "for (;;) try { n += 'x'.repeat(1e6).toUpperCase().length } catch {}",
+        "const a = Array(1e5).fill(0); for (;;) a.includes(++n)",
+        "const a = Array(1e5).fill(0); for (;;) a.push(a.shift() + n++)",
+        "const s = 'x'.repeat(1e5); for (;;) s.indexOf(`y${n++}`)",
         "function f() { n++; try { f() } finally { f() } } f()",
     ] {
         let code = format!("let n = 0; {endless}");
@@ -32,6 +35,42 @@ async fn endless_code_is_stopped_and_replays_to_the_same_point() {
         assert_eq!(finished(second.run(&code, MOMENT, stopped.stopped_at_tick).await), stopped);
         assert_eq!(value(&mut first, "await 0; n").await, value(&mut second, "n").await, "{code}");
     }
+}
+
+#[tokio::test]
+async fn code_that_reaches_no_tick_is_stopped_and_replays_to_a_restart() {
+    for endless in [
+        "Array.prototype.reverse.call({length: 2 ** 53 - 1})",
+        "new Array(4e9).join('')",
+        "'a'.repeat(2e6).indexOf('a'.repeat(1e6) + 'b')",
+        "let a = []; for (let i = 0; i < 60; i++) a = [a, a]; a.flat(99)",
+        "const s = ' '.repeat(3e7); for (;;) s.trim()",
+        "const s = ' '.repeat(3e7); for (;;) +s",
+    ] {
+        let code = format!("const kept = ask(); ask(); {endless}");
+        let mut cut_at = None;
+        let mut endings = Vec::new();
+        for sandbox in &mut [hurried(), hurried()] {
+            let (mut step, mut calls) = (sandbox.run(&code, MOMENT, cut_at).await, 0);
+            while matches!(step, Step::Call { .. }) {
+                (step, calls) = (sandbox.resume(Ok(1.into()), 0).await, calls + 1);
+            }
+            let stopped = finished(step);
+            assert!(calls == 2 && stopped.is_error && stopped.text.contains("50 ms"), "{code}: {stopped:?}");
+            cut_at = stopped.stopped_at_tick;
+            endings.push((stopped, value(sandbox, "typeof kept").await));
+        }
+        assert_eq!(endings[0], endings[1], "{code}");
+    }
+}
+
+#[tokio::test]
+async fn large_heaps_take_turns_and_none_fails_for_it() {
+    let hold = async || {
+        let sandbox = &mut sandbox(|_| {});
+        value(sandbox, "const a = []; while (a.length < 10) a.push(new ArrayBuffer(1e7)); a.length").await
+    };
+    assert_eq!(futures::future::join_all((0..8).map(|_| hold())).await, ["10"; 8]);
 }
 
 #[tokio::test]

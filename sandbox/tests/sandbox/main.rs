@@ -5,6 +5,7 @@ mod eval;
 mod host;
 mod language;
 mod limits;
+mod rewriting;
 
 use convoke_sandbox::{Evaluation, Moment, Sandbox, Setup, Step};
 
