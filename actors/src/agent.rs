@@ -140,6 +140,11 @@ impl Agent {
         self.definition().habits.context.as_ref()
     }
 
+    /// The JSON Schema that its answers must match.
+    pub fn output_schema(&self) -> Option<&Value> {
+        self.definition().output_schema.as_ref().map(Schema::as_json)
+    }
+
     /// What opens a request of an entity that began with `context`, which may since have been read again.
     pub(crate) fn opening(&self, context: Option<&Arc<str>>) -> Option<Arc<str>> {
         if context == self.context() {

@@ -1,6 +1,7 @@
 //! Agents, with every name in them checked.
 
 use std::{
+    cell::RefCell,
     collections::HashMap,
     path::{Path, PathBuf},
 };
@@ -113,6 +114,8 @@ pub(crate) struct Scope<'a> {
     pub models: &'a Models,
     pub tools: &'a [&'a str],
     pub directory: &'a Path,
+    /// Those that have been read so far.
+    pub schema_files: &'a RefCell<Vec<PathBuf>>,
 }
 
 impl Scope<'_> {
@@ -194,7 +197,11 @@ impl Scope<'_> {
 
     pub fn schema(&self, written: &Spanned<Value>, key: &str) -> Result<Value> {
         let schema = match written.get_ref() {
-            Value::String(path) => schema::read_schema(&self.directory.join(path), self.directory),
+            Value::String(path) => {
+                let path = self.directory.join(path);
+                self.schema_files.borrow_mut().push(path.clone());
+                schema::read_schema(&path, self.directory)
+            }
             inline => schema::checked(inline.clone(), key),
         };
         schema.map_err(|error| self.source.locate(written.span(), error))

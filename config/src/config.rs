@@ -1,6 +1,7 @@
 //! Finds a config, and answers questions about it.
 
 use std::{
+    cell::RefCell,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -46,6 +47,7 @@ struct Loaded {
     built_in_agent: AgentConfig,
     specialists: Vec<AgentConfig>,
     commands: Vec<CommandSettings>,
+    schema_files: Vec<PathBuf>,
 }
 
 impl Config {
@@ -73,6 +75,21 @@ impl Config {
     /// The file that was read.
     pub fn path(&self) -> Option<&Path> {
         self.0.path.as_deref()
+    }
+
+    /// The files that work with `agent` reads, each with what it is: the config's own, and the context and
+    /// the tools' files of that agent and of those below it. A context may be a folder.
+    pub fn files_read_by(&self, agent: &str) -> Vec<(PathBuf, &'static str)> {
+        let Loaded { path, env, schema_files, servers, .. } = &*self.0;
+        let servers: Vec<_> = servers
+            .iter()
+            .map(|(name, server)| (name.get_ref().as_str(), server.words().collect()))
+            .collect();
+        (path.iter().map(|path| (path.clone(), "the config")))
+            .chain(env.files().map(|path| (path.to_owned(), "a file of variables")))
+            .chain(schema_files.iter().map(|path| (path.clone(), "a schema")))
+            .chain(crate::files::of_agent(self, agent, &servers))
+            .collect()
     }
 
     /// Where relative paths start: the file's folder, or else the working directory.
@@ -226,6 +243,7 @@ impl Loaded {
             built_in_agent: AgentConfig::built_in(),
             specialists: specialists::defaults(tools),
             commands: Vec::new(),
+            schema_files: Vec::new(),
         }
     }
 
@@ -248,7 +266,9 @@ impl Loaded {
         file.mcp_servers.iter().try_for_each(|(name, server)| server.check(name, tools, source))?;
         self.servers = file.mcp_servers;
         self.key_variables.extend(self.servers.iter().flat_map(|(_, server)| server.key_variables()));
+        let schema_files = RefCell::default();
         let scope = Scope {
+            schema_files: &schema_files,
             source,
             env: &self.env,
             servers: &self.servers,
@@ -263,6 +283,7 @@ impl Loaded {
         let scope = Scope { tools: &tools, ..scope };
         self.agents = scope.agents(&file.agents)?;
         self.mcp = McpConfig::configured(&scope, &file.mcp)?;
+        self.schema_files = schema_files.take();
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! The syntax of `.env`.
 //!
-//! dotenvy is not used because it always expands `${NAME}` from the process's environment. That would let
+//! Written by hand because dotenvy always expands `${NAME}` from the process's environment. That would let
 //! a stranger's `.env` copy a real key into a URL, or pass it off as its own.
 
 use crate::{

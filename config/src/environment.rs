@@ -58,6 +58,11 @@ impl Environment {
         Ok(())
     }
 
+    /// Each `.env` that was read.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.layers.iter().filter_map(|layer| layer.file.as_deref())
+    }
+
     /// Every name that is set anywhere. One may come more than once.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.layers.iter().flat_map(|layer| layer.values.keys()).map(String::as_str)

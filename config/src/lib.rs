@@ -7,6 +7,7 @@ mod dotenv;
 mod environment;
 mod error;
 mod file;
+mod files;
 mod import;
 mod inherited;
 mod models;

@@ -34,6 +34,11 @@ pub(crate) struct ServerTable {
 }
 
 impl ServerTable {
+    /// Its program and that program's arguments.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.command.iter().map(Text::get_ref).chain(&self.args).map(String::as_str)
+    }
+
     /// Checks all but its variables, which are needed only once it is used. `tools` are the names that are taken.
     pub fn check(&self, name: &Text, tools: &[&str], source: &Source) -> Result<()> {
         let id = name.get_ref();

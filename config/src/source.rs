@@ -2,7 +2,7 @@
 
 use std::{fmt, fs::File, io::Read, ops::Range, path::Path};
 
-use convoke_domain::saved;
+use convoke_domain::saved::{self, NotText};
 
 use crate::{
     error::{ConfigError, Excerpt, Result},
@@ -42,8 +42,9 @@ impl Source {
             let problem = format!("{name} is larger than {} MiB", MAX_BYTES >> 20);
             return Err(ConfigError::new(problem, "check that it is the right file"));
         }
-        let text = saved::text(&bytes)
-            .ok_or_else(|| ConfigError::new(format!("{name} is not UTF-8 text"), "save it as UTF-8"))?;
+        let text = saved::text(&bytes).map_err(|NotText { line }| {
+            ConfigError::new(format!("{name} is not UTF-8 text on line {line}"), "save it as UTF-8")
+        })?;
         Ok(Self { name, text })
     }
 

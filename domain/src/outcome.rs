@@ -22,6 +22,8 @@ pub enum Status {
     Truncated,
     /// An error ended it.
     Failed,
+    /// A row of a batch that has nothing to ask, and so gets no run.
+    Skipped,
 }
 
 impl Status {
@@ -33,6 +35,7 @@ impl Status {
             Self::Terminated => "terminated",
             Self::Truncated => "truncated",
             Self::Failed => "failed",
+            Self::Skipped => "skipped",
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc, time::SystemTime};
 
-use convoke_domain::{BatchId, Budget, RunId, RunResult, Status, Usage};
+use convoke_domain::{BatchId, Budget, Outcome, RunId, RunResult, Status, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -44,6 +44,9 @@ pub struct Tally {
     pub truncated: u64,
     /// Ended by an error.
     pub failed: u64,
+    /// Had nothing to ask.
+    #[serde(default)]
+    pub skipped: u64,
     /// Of every row that the batch has ever had.
     pub usage: Usage,
 }
@@ -51,7 +54,12 @@ pub struct Tally {
 impl Tally {
     /// Rows that have not ended.
     pub fn pending(&self) -> u64 {
-        self.rows.saturating_sub(self.terminated + self.truncated + self.failed)
+        self.rows.saturating_sub(self.terminated + self.truncated + self.failed + self.skipped)
+    }
+
+    /// Whether every row that has something to ask has an answer, and not all rows were skipped.
+    pub fn is_done(&self) -> bool {
+        self.terminated + self.skipped == self.rows && (self.terminated > 0 || self.rows == 0)
     }
 }
 
@@ -102,20 +110,29 @@ impl Loom {
     }
 
     /// The results of the first page of `positions`, in order. A row that is not being worked on and
-    /// has not ended is pending.
+    /// has not ended is pending. A skipped row is a gap in `batch_order`, and its id names no run.
     pub fn row_results(&self, batch: BatchId, positions: Range<u64>) -> Pending<Vec<RunResult>> {
         self.read(move |connection| {
             let results =
-                "SELECT o.run, status, trace_id, result FROM batch_order o LEFT JOIN states ON states.run = o.run
+                "SELECT o.run, status, trace_id, result, position FROM batch_order o LEFT JOIN states ON states.run = o.run
                  WHERE o.batch = ?1 AND o.position >= ?2 AND o.position < ?3 ORDER BY o.position";
-            let (start, end) = (sql::signed(positions.start), sql::signed(positions.end));
-            page(connection, results, params![batch.as_str(), start, end], 3, |row| {
+            let end = positions.end.min(positions.start.saturating_add(PAGE_ROWS as u64));
+            let (from, to) = (sql::signed(positions.start), sql::signed(end));
+            let asked = page(connection, results, params![batch.as_str(), from, to], 3, |row| {
                 let mut result = sql::result(sql::run_id(row, 0)?, row, 1)?;
                 if result.status == Status::Running {
                     result.status = Status::Pending;
                 }
-                Ok(result)
-            })
+                Ok((sql::unsigned(row, 4)?, result))
+            })?;
+            // Gaps after the last row that was read come with the next page.
+            let end = asked.last().map_or_else(|| Ok::<_, Fault>(end.min(size(connection, &batch)?)), |(last, _)| Ok(last + 1))?;
+            let mut asked = asked.into_iter().peekable();
+            let result = |position| match asked.next_if(|(at, _)| *at == position) {
+                Some((_, result)) => result,
+                None => RunResult::new(batch.row(position), Outcome::open(Status::Skipped)),
+            };
+            Ok((positions.start..end).map(result).collect())
         })
     }
 
@@ -175,14 +192,24 @@ fn page<T>(
     Ok(page)
 }
 
+/// How many rows its latest input had, the skipped included.
+fn size(connection: &Connection, batch: &BatchId) -> Result<u64, Fault> {
+    let size = connection.one("SELECT size FROM batches WHERE id = ?1", params![batch.as_str()], |row| {
+        sql::unsigned(row, 0)
+    })?;
+    Ok(size.unwrap_or_default())
+}
+
 fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, Fault> {
     let usage = spending::of_batch(connection, batch)?.usage;
+    let rows = size(connection, batch)?;
     let counts = "SELECT count(*), count(*) FILTER (WHERE status = 'terminated'),
                          count(*) FILTER (WHERE status = 'truncated'), count(*) FILTER (WHERE status = 'failed')
                   FROM batch_order o LEFT JOIN states ON states.run = o.run WHERE o.batch = ?1";
     let tally = connection.one(counts, params![batch.as_str()], |row| {
         let count = |column| sql::unsigned(row, column);
-        Ok(Tally { rows: count(0)?, terminated: count(1)?, truncated: count(2)?, failed: count(3)?, usage })
+        let skipped = rows.saturating_sub(count(0)?);
+        Ok(Tally { rows, terminated: count(1)?, truncated: count(2)?, failed: count(3)?, skipped, usage })
     })?;
     Ok(tally.unwrap_or_default())
 }

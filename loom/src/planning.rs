@@ -121,7 +121,7 @@ impl Draft {
         self.budget
     }
 
-    /// Stages the next intents.
+    /// Stages the next intents. An empty one is a skipped row, which keeps its place and gets no run.
     pub async fn push(&mut self, intents: Vec<String>) -> Result<(), LoomError> {
         let (id, serial, first_position, first_number) =
             (self.id.clone(), self.serial, self.size, self.first_number);
@@ -130,7 +130,9 @@ impl Draft {
             .read(self.on_staged(move |connection| {
                 let insert = format!("INSERT INTO staged_{serial} VALUES (?1, ?2, ?3, ?4)");
                 let mut insert = connection.prepare(&insert)?;
-                for (position, intent) in (first_position..).zip(&intents) {
+                for (position, intent) in
+                    (first_position..).zip(&intents).filter(|(_, intent)| !intent.is_empty())
+                {
                     let (hash, run) = (Fingerprint::of_text(intent), id.row(first_number + position));
                     insert.send(params![sql::signed(position), hash.as_bytes(), run.as_str(), intent])?;
                 }

@@ -4,10 +4,10 @@ use std::{collections::HashSet, env, sync::Arc};
 
 use crate::{
     InputError, MAX_COLUMNS, ReadOptions,
-    error::{Place, Problem},
+    error::{Place, Problem, listed},
+    intent::Intents,
     row::Row,
     spool::{Spool, SpoolWriter},
-    template::Intents,
 };
 
 pub(crate) struct Collector<'a> {
@@ -16,6 +16,7 @@ pub(crate) struct Collector<'a> {
     inputs: SpoolWriter,
     intents: SpoolWriter,
     columns: Columns,
+    skipped: usize,
     json: Vec<u8>,
     guesses: Vec<Guess>,
     notes: Vec<String>,
@@ -37,8 +38,11 @@ impl Guess {
 
 #[derive(Debug)]
 pub(crate) struct Collected {
+    /// Each row's line, if it has one, and then its JSON.
     pub(crate) inputs: Spool,
+    /// Empty for a row with nothing to ask.
     pub(crate) intents: Spool,
+    pub(crate) skipped: usize,
     /// In the order that they first appear, up to one more than a table may have.
     pub(crate) columns: Vec<Arc<str>>,
     pub(crate) notes: Vec<String>,
@@ -53,6 +57,7 @@ impl<'a> Collector<'a> {
             inputs: spool()?,
             intents: spool()?,
             columns: Columns::default(),
+            skipped: 0,
             json: Vec::new(),
             guesses: Vec::new(),
             notes: Vec::new(),
@@ -62,6 +67,11 @@ impl<'a> Collector<'a> {
     /// The columns that intents are made from, which help to find a header.
     pub(crate) fn wanted(&self) -> &[String] {
         self.maker.columns()
+    }
+
+    /// Whether any column of a table this wide may reach an intent, though it is not among the wanted.
+    pub(crate) fn uses_all_of(&self, columns: usize) -> bool {
+        self.maker.uses_all_of(columns)
     }
 
     pub(crate) fn wants_more(&self) -> bool {
@@ -78,8 +88,12 @@ impl<'a> Collector<'a> {
     fn keep(&mut self, place: Place, row: Row) -> Result<(), Problem> {
         self.columns.add(&row);
         self.json.clear();
+        if let Place::Line(number) | Place::Row(number) = place {
+            self.json.extend(number.to_string().bytes());
+        }
         serde_json::to_writer(&mut self.json, &row).map_err(|error| Problem::Spool(error.into()))?;
-        let intent = self.maker.make(place, row)?;
+        let intent = self.maker.make(place, row)?.unwrap_or_default();
+        self.skipped += usize::from(intent.is_empty());
         self.inputs
             .push(&self.json)
             .and_then(|()| self.intents.push(intent.as_bytes()))
@@ -100,12 +114,22 @@ impl<'a> Collector<'a> {
     }
 
     pub(crate) fn finish(self) -> Result<Collected, Problem> {
+        if self.skipped > 0 && self.skipped == self.inputs.len() {
+            let used = match self.wanted() {
+                [_, ..] if !self.maker.uses_all_of(self.columns.order.len()) => {
+                    listed(self.wanted().iter().map(String::as_str))
+                }
+                _ => "all that is used".to_owned(),
+            };
+            return Err(Problem::AllSkipped(used));
+        }
         let guesses: Vec<String> =
             self.guesses.iter().map(|Guess { how, flag }| format!("{how} ({flag} overrides)")).collect();
         let guesses = (!guesses.is_empty()).then(|| format!("read {}", guesses.join(", ")));
         Ok(Collected {
             inputs: self.inputs.finish().map_err(Problem::Spool)?,
             intents: self.intents.finish().map_err(Problem::Spool)?,
+            skipped: self.skipped,
             columns: self.columns.order,
             notes: guesses.into_iter().chain(self.notes).chain(self.maker.note()).collect(),
         })

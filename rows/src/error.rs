@@ -41,6 +41,10 @@ impl InputError {
         self.line
     }
 
+    pub(crate) fn problem(&self) -> &Problem {
+        &self.problem
+    }
+
     /// The first origin stays, so that a file is named and not its folder.
     pub(crate) fn within(self, origin: String) -> Self {
         Self { origin: self.origin.or(Some(origin)), ..self }
@@ -89,8 +93,12 @@ pub(crate) enum Problem {
     WorkbookTooLarge(u64),
     #[error("there is no sheet `{}`; --sheet takes the name or the number of {sheets}", shown(.name))]
     UnknownSheet { name: String, sheets: String },
-    #[error("--sheet is for an xlsx workbook, which this is not")]
-    NoSheets,
+    #[error(
+        "the sheets {0} could each be meant; choose one with --sheet, and run a batch for each that you need"
+    )]
+    SeveralSheets(String),
+    #[error("{0} is for {1}, which this is not")]
+    NotFor(&'static str, &'static str),
     #[error(
         "the formula in {0} has no saved value; open the workbook in a spreadsheet and save it, which \
          calculates it"
@@ -100,16 +108,19 @@ pub(crate) enum Problem {
     BadGlob(String),
     #[error("no text file has this name, lies in it or matches it{0}")]
     NoFiles(String),
-    #[error("this is not valid {0}; save the file as UTF-8, or name its encoding with --encoding")]
+    #[error(
+        "this is not valid {0}; save the file as UTF-8, or name its encoding, as in --encoding windows-1252 \
+         for a file from Excel in Western Europe or the Americas"
+    )]
     Malformed(&'static str),
     #[error(
-        "this looks like neither UTF-8 nor Windows-1252; save the file as UTF-8, or name its encoding \
-         with --encoding, such as windows-1250, windows-1251, shift_jis, gbk or macintosh"
+        "this is binary data; give a workbook, or a CSV, TSV, JSON or text file. For UTF-16 with no \
+         byte-order mark, pass --encoding utf-16le or utf-16be"
     )]
-    UnknownEncoding,
+    Binary,
     #[error("there are no rows in it")]
     NoRows,
-    #[error("there are no rows below the header; if that line is itself an intent, pass --format text")]
+    #[error("there are no rows below the header; if that line is itself a row, pass --no-header")]
     OnlyHeader,
     #[error("the row is longer than the limit of {} MiB", MAX_ROW_BYTES >> 20)]
     RowTooLong,
@@ -118,11 +129,23 @@ pub(crate) enum Problem {
     #[error("the row has more than the limit of {MAX_COLUMNS} columns")]
     TooManyColumns,
     #[error(
-        "a quote opens here and is not closed at the end of its cell; write a quote inside a cell as \"\""
+        "a quote opens here and is not closed at the end of its cell; if this file's quotes are just text, \
+         pass --quote none, or else write a quote inside a cell as \"\""
     )]
     UnclosedQuote,
-    #[error("a quote opens here and is still open at a row's limit of {} MiB", MAX_ROW_BYTES >> 20)]
+    #[error("a quote opens here and is still open at a row's limit of {} MiB; if it is just text, pass --quote none", MAX_ROW_BYTES >> 20)]
     QuoteTooLong,
+    #[error(
+        "a quote opens here and takes in lines that look like rows; pass --quote none if this file's quotes \
+         are just text, or --quote double if those lines are one cell"
+    )]
+    SwallowedRows,
+    #[error(
+        "nothing shows that `{}` is a header and not the first row; pass --no-header if it is a row (the \
+         columns are then column_1, column_2, …), or --header-line {line} if it is the header",
+        shown(.cells)
+    )]
+    NoHeader { cells: String, line: u64 },
     #[error("two columns are named `{}`; rename one", shown(.0))]
     RepeatedColumn(String),
     #[error("the header is repeated here; delete this row")]
@@ -136,6 +159,12 @@ pub(crate) enum Problem {
     Json(String),
     #[error("a row must be a JSON object or a string, and this is `{}`", shown(.0))]
     NotARow(String),
+    #[error("there are several lists of objects, {0}; name the one with the rows, as in --rows KEY")]
+    SeveralLists(String),
+    #[error("there is no list under `{key}`; the other keys are {keys}")]
+    UnknownKey { key: String, keys: String },
+    #[error("--rows names a key of a JSON object, and this is not one")]
+    NoKeys,
     #[error("the template is not valid: {0}")]
     TemplateSyntax(String),
     #[error("the template fails on this row: {0}")]
@@ -148,15 +177,20 @@ pub(crate) enum Problem {
     NoIntent { columns: String, example: String },
     #[error(
         "`{}` holds a list or an object, not an intent; give a --template or, if it holds the rows, \
-         make it the top of the file",
+         name their key with --rows",
         shown(.0)
     )]
     NestedIntent(String),
-    #[error("the row's intent is empty; fill it in or delete the row")]
-    EmptyIntent,
+    #[error("no row has anything to ask: in each, {0} is empty")]
+    AllSkipped(String),
 }
 
 impl Problem {
+    pub(crate) fn no_header(first: &[String], line: u64) -> InputError {
+        let cells: Vec<&str> = first.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty()).collect();
+        Self::NoHeader { cells: cells.join(", "), line }.at(line)
+    }
+
     pub(crate) fn at(self, line: u64) -> InputError {
         InputError { line: Some(line), ..self.into() }
     }
@@ -191,9 +225,29 @@ pub enum OutputError {
     /// Writing there would destroy the input.
     #[error("{0} is the batch's input, or part of it; write the results to another file")]
     IsInput(String),
-    /// The name promises a workbook, which no spreadsheet would then open.
-    #[error("{0} would be a workbook, which convoke does not write; end the name in .csv for a spreadsheet")]
-    Workbook(String),
+    /// The next run would read it as one of the rows.
+    #[error(
+        "{0} would be one of the files that the batch reads; with --columns, write the results elsewhere"
+    )]
+    AmongInputs(String),
+    /// The name promises a format that convoke does not write, so nothing would then open it.
+    #[error(
+        "convoke can't write a .{extension} file such as {target}; end the name in .csv, .tsv, .json or .jsonl, with .gz to compress it"
+    )]
+    OtherFormat {
+        /// The path as it was given.
+        target: String,
+        /// Its ending.
+        extension: String,
+    },
+    /// `--columns` names one that the results can't have.
+    #[error("--columns names `{name}`, which is no column of the input or the results; {advice}")]
+    UnknownColumn {
+        /// As it was given.
+        name: String,
+        /// The nearest name, or all of them.
+        advice: String,
+    },
     /// The rows have too many different fields to make a table.
     #[error("the input has more than {MAX_COLUMNS} different columns; write JSON Lines instead of CSV")]
     TooManyColumns,

@@ -35,12 +35,25 @@ struct Origin {
 
 /// A row as the file gave it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RowInput(String);
+pub struct RowInput {
+    line: Option<u64>,
+    json: String,
+}
 
 impl RowInput {
     /// The row as a JSON object on one line, with its columns in the file's order.
     pub fn as_json(&self) -> &str {
-        &self.0
+        &self.json
+    }
+
+    /// The line, or the row of a sheet, where it began, from 1. A file of a folder has none.
+    pub fn line(&self) -> Option<u64> {
+        self.line
+    }
+
+    fn from_spool(mut kept: String) -> Self {
+        let json = kept.split_off(kept.find('{').unwrap_or(0));
+        Self { line: kept.parse().ok(), json }
     }
 }
 
@@ -48,9 +61,9 @@ impl Input {
     /// Reads and checks every row, up to the limit. Memory does not grow with the number of rows.
     pub fn read(source: Source, options: &ReadOptions) -> Result<Self, InputError> {
         let mut rows = Collector::new(options)?;
-        let origin =
-            collect(&source, options, &mut rows).map_err(|error| error.within(source.to_string()))?;
-        Ok(Self { rows: rows.finish()?, origin })
+        let read =
+            collect(&source, options, &mut rows).and_then(|origin| Ok(Self { rows: rows.finish()?, origin }));
+        read.map_err(|error| error.within(source.to_string()))
     }
 
     /// How many rows were read.
@@ -63,14 +76,22 @@ impl Input {
         self.len() == 0
     }
 
-    /// Each row's intent, in order. Every call starts again from the first.
-    pub fn intents(&self) -> impl ExactSizeIterator<Item = io::Result<String>> + Send + use<> {
-        self.rows.intents.iter()
+    /// How many rows have nothing to ask.
+    pub fn skipped(&self) -> usize {
+        self.rows.skipped
+    }
+
+    /// Each row's intent, or `None` if it has nothing to ask, in order. Every call starts again from the first.
+    pub fn intents(&self) -> impl ExactSizeIterator<Item = io::Result<Option<String>>> + Send + use<> {
+        self.rows
+            .intents
+            .iter()
+            .map(|intent| intent.map(|intent| Some(intent).filter(|intent| !intent.is_empty())))
     }
 
     /// Each row as the file gave it, in order. Every call starts again from the first.
     pub fn inputs(&self) -> impl ExactSizeIterator<Item = io::Result<RowInput>> + Send + use<> {
-        self.rows.inputs.iter().map(|json| json.map(RowInput))
+        self.rows.inputs.iter().map(|json| json.map(RowInput::from_spool))
     }
 
     /// Lines for the user to see: one with all that had to be guessed, and one for each thing that looks amiss.
@@ -96,6 +117,16 @@ impl Input {
         };
         self.origin.file.as_ref() == Some(file)
             || self.origin.selection.as_ref().zip(path).is_some_and(is_selected)
+    }
+
+    /// Whether a file at `path`, which need not exist, would be one of the rows next time.
+    pub(crate) fn would_include(&self, path: &Path) -> bool {
+        let real =
+            || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        self.origin
+            .selection
+            .as_ref()
+            .is_some_and(|selection| real().is_some_and(|path| selection.covers(&path)))
     }
 }
 

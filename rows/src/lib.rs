@@ -6,21 +6,27 @@
 
 mod collect;
 mod error;
+mod guard;
 mod input;
+mod intent;
+mod jinja;
 mod options;
 mod read;
 mod row;
 mod spool;
-mod template;
 mod write;
 
 pub use error::{InputError, InvalidOption, OutputError};
 pub use input::{Input, RowInput};
-pub use options::{Delimiter, Encoding, Format, ReadOptions, Source};
-pub use write::Output;
+pub use options::{Delimiter, Encoding, Format, Quote, ReadOptions, Source};
+pub use write::{Output, OutputFormat, OutputOptions, Written, are_results};
+
+use self::options::FileName;
 
 /// The most that a row, or the intent made from it, may hold.
 const MAX_ROW_BYTES: usize = 16 << 20;
+/// The longest that a template may be.
+pub const MAX_TEMPLATE_BYTES: usize = 1 << 20;
 /// How deep a JSON row may nest.
 const MAX_DEPTH: usize = 64;
 /// The most columns in a table. With the results' columns added, it still fits a spreadsheet.

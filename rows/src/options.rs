@@ -41,6 +41,8 @@ impl fmt::Display for Source {
 pub struct ReadOptions {
     /// Makes a row's intent, in Jinja syntax. Without it, the `intent` column or the only column does.
     pub template: Option<String>,
+    /// The file that the template came from, which is no row of a folder that holds it.
+    pub template_file: Option<PathBuf>,
     /// Stops after this many rows.
     pub limit: Option<usize>,
     /// `--format`.
@@ -51,6 +53,12 @@ pub struct ReadOptions {
     pub encoding: Option<Encoding>,
     /// `--header-line`: the line of a table that names its columns, from 1. Lines above it are skipped.
     pub header_line: Option<u64>,
+    /// `--no-header`: a table's first line is a row, and its columns are `column_1`, `column_2`, and so on.
+    pub no_header: bool,
+    /// `--quote`. Without it, a quoted cell whose lines look like rows is refused.
+    pub quote: Option<Quote>,
+    /// `--rows`: the key under which a JSON object has the rows. Dots lead into the objects within it.
+    pub rows: Option<String>,
     /// `--sheet`: the name of a workbook's sheet, or its number among the visible ones, from 1.
     pub sheet: Option<String>,
     /// The loom, whose files are no rows of a folder that holds them.
@@ -83,6 +91,9 @@ impl FromStr for Format {
             "json" | "jsonl" | "ndjson" => Ok(Self::Json),
             "text" => Ok(Self::Text),
             "xlsx" => Ok(Self::Xlsx),
+            "parquet" => {
+                Err(InvalidOption("csv, tsv, json, jsonl, xlsx or text; convoke can't read Parquet yet"))
+            }
             _ => Err(InvalidOption("csv, tsv, json, jsonl, xlsx or text")),
         }
     }
@@ -101,6 +112,44 @@ impl FromStr for Delimiter {
             _ if text == "\\t" || text.eq_ignore_ascii_case("tab") => Ok(Self('\t')),
             _ => Err(InvalidOption("one character, such as ';', or `tab`")),
         }
+    }
+}
+
+/// What a quote at the start of a table's cell means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quote {
+    /// The cell goes on to the closing quote, across delimiters and lines.
+    Double,
+    /// It is text.
+    None,
+}
+
+impl FromStr for Quote {
+    type Err = InvalidOption;
+
+    fn from_str(name: &str) -> Result<Self, InvalidOption> {
+        match name.to_ascii_lowercase().as_str() {
+            "double" | "\"" => Ok(Self::Double),
+            "none" => Ok(Self::None),
+            _ => Err(InvalidOption("none or double")),
+        }
+    }
+}
+
+/// What a file's name says of its format.
+#[derive(Debug, Default)]
+pub(crate) struct FileName {
+    /// In lower case, and from before any `.gz`.
+    pub(crate) extension: String,
+    pub(crate) is_compressed: bool,
+}
+
+impl FileName {
+    pub(crate) fn of(path: &Path) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        let inner = name.strip_suffix(".gz");
+        let extension = inner.unwrap_or(&name).rsplit_once('.').map_or("", |(_, extension)| extension);
+        Self { extension: extension.to_owned(), is_compressed: inner.is_some() }
     }
 }
 

@@ -2,13 +2,17 @@
 
 use std::{fmt, sync::Arc};
 
+use convoke_domain::text::of_value;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 /// The column that is a row's intent when there is no template.
 pub(crate) const INTENT: &str = "intent";
 /// What a template may call the value of a row that has no column names.
 pub(crate) const BARE_NAMES: [&str; 3] = [INTENT, "text", "line"];
+/// What a spreadsheet shows, and saves as CSV, for a formula that has failed.
+const ERRORS: [&str; 9] =
+    ["#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"];
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
@@ -19,6 +23,10 @@ pub(crate) enum Cell {
 }
 
 impl Cell {
+    pub(crate) fn null() -> Self {
+        Self::Json(RawValue::NULL.to_owned())
+    }
+
     pub(crate) fn from_json(raw: &RawValue) -> serde_json::Result<Self> {
         if raw.get().starts_with('"') {
             serde_json::from_str(raw.get()).map(Self::Text)
@@ -36,6 +44,21 @@ impl Cell {
         }
     }
 
+    /// Whether it holds nothing to ask about, at any depth.
+    pub(crate) fn is_empty(&self) -> bool {
+        fn is_empty(value: &Value) -> bool {
+            match value {
+                Value::Array(items) => items.iter().all(is_empty),
+                Value::Object(fields) => fields.values().all(is_empty),
+                scalar => is_empty_cell(&of_value(scalar)),
+            }
+        }
+        match self.is_nested() {
+            true => serde_json::from_str(self.text()).is_ok_and(|value| is_empty(&value)),
+            false => is_empty_cell(self.text()),
+        }
+    }
+
     pub(crate) fn is_nested(&self) -> bool {
         matches!(self, Self::Json(raw) if raw.get().starts_with(['{', '[']))
     }
@@ -46,6 +69,19 @@ impl Cell {
 pub(crate) struct Row {
     pub(crate) cells: Vec<(Arc<str>, Cell)>,
     pub(crate) kind: Kind,
+    pub(crate) notation: Notation,
+}
+
+/// What marks the fraction in a file's numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Notation {
+    /// A point, as in a workbook's cells.
+    Point,
+    /// A point, though `1,200` may have come from where it is a comma.
+    #[default]
+    LikelyPoint,
+    /// A point or a comma, as in a table with semicolons between its cells.
+    Either,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,15 +96,15 @@ pub(crate) enum Kind {
 
 impl Row {
     pub(crate) fn new(cells: Vec<(Arc<str>, Cell)>) -> Self {
-        Self { cells, kind: Kind::Fields }
+        Self { cells, ..Self::default() }
     }
 
-    pub(crate) fn of_table(cells: Vec<(Arc<str>, Cell)>) -> Self {
-        Self { cells, kind: Kind::Table }
+    pub(crate) fn of_table(cells: Vec<(Arc<str>, Cell)>, notation: Notation) -> Self {
+        Self { cells, kind: Kind::Table, notation }
     }
 
     pub(crate) fn bare(text: String) -> Self {
-        Self { cells: vec![(INTENT.into(), Cell::Text(text))], kind: Kind::Bare }
+        Self { cells: vec![(INTENT.into(), Cell::Text(text))], kind: Kind::Bare, ..Self::default() }
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> + Clone {
@@ -94,13 +130,23 @@ pub(crate) fn alike(a: &str, b: &str) -> bool {
     letters(a).eq(letters(b))
 }
 
-/// White space, and the invisible marks that stick to text when it is pasted or concatenated.
+/// The marks that stick to text when it is pasted, or when files are joined.
+pub(crate) fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}')
+}
+
 pub(crate) fn is_padding(c: char) -> bool {
-    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}')
+    c.is_whitespace() || is_invisible(c)
 }
 
 pub(crate) fn is_blank(text: &str) -> bool {
     text.chars().all(is_padding)
+}
+
+/// Whether a cell is blank, or holds a spreadsheet's error.
+pub(crate) fn is_empty_cell(text: &str) -> bool {
+    let text = text.trim_matches(is_padding);
+    text.is_empty() || ERRORS.contains(&text)
 }
 
 /// A name that occurs twice.

@@ -73,10 +73,14 @@ impl Export {
         if let Some(child) = self.children.pop_front() {
             return Ok(Some((child, false)));
         }
-        if let Some((batch, position)) = self.batch.as_mut().filter(|_| self.tops.is_empty()) {
+        while let Some((batch, position)) = self.batch.as_mut().filter(|_| self.tops.is_empty()) {
             let page = self.convoke.loom().row_results(batch.clone(), *position..u64::MAX).await?;
+            if page.is_empty() {
+                break;
+            }
             *position += page.len() as u64;
-            self.tops.extend(page.into_iter().map(|row| row.run_id));
+            self.tops
+                .extend(page.into_iter().filter(|row| row.status != Status::Skipped).map(|row| row.run_id));
         }
         let Some(top) = self.tops.pop_front() else { return Ok(None) };
         self.children

@@ -19,7 +19,6 @@ use crate::{
 const MAX_BYTES: usize = 2 << 20;
 const MAX_LISTED: usize = 400;
 const OWN_FOLDER: &str = ".convoke";
-const SUMMARIES: [&str; 2] = ["PROJECT_SUMMARY.md", ".convoke/code_index.txt"];
 
 /// Reads contexts. It never shows what file tools would not, but is not held to `allowed_directories`,
 /// since it is the config and not a model that names the files.
@@ -54,7 +53,7 @@ impl Briefing {
 
     /// The project's summary and code index, where it has them, and a list of its files.
     pub async fn of_project(&self, agent: &str) -> Result<String, BriefingError> {
-        let summaries = SUMMARIES.map(|name| self.base.join(name));
+        let summaries = saved::PROJECT_SUMMARIES.map(|name| self.base.join(name));
         self.read(agent, Vec::new(), move |reader| {
             summaries.iter().filter(|path| path.is_file()).try_for_each(|path| reader.add(path))?;
             reader.add_structure()
@@ -125,7 +124,7 @@ impl Reader<'_> {
         if self.text.len() + bytes.len() > MAX_BYTES {
             return Err(format!("with `{name}` it is over {} MiB; name fewer files", MAX_BYTES >> 20).into());
         }
-        let content = saved::text(&bytes).unwrap_or_else(|| String::from_utf8_lossy(&bytes).into());
+        let content = saved::text(&bytes).map_err(|error| format!("in `{name}`, {error}"))?;
         Ok(writeln!(self.text, "<file path={name:?}>\n{}\n</file>", content.trim_end())?)
     }
 

@@ -5,6 +5,7 @@ mod agents;
 mod commands;
 mod discovery;
 mod errors;
+mod fuzz;
 mod models;
 mod schema;
 mod secrets;

@@ -6,16 +6,17 @@ use super::record::Record;
 use crate::{
     InputError,
     error::Problem,
-    row::{Cell, Row, alike, is_blank, is_padding, repeated},
+    row::{Cell, Notation, Row, alike, is_blank, is_padding, repeated},
 };
 
 pub(super) struct Header {
     record: Record,
     names: Vec<Arc<str>>,
+    notation: Notation,
 }
 
 impl Header {
-    pub(super) fn new(record: Record) -> Result<Self, InputError> {
+    pub(super) fn new(record: Record, notation: Notation) -> Result<Self, InputError> {
         let name = |(column, cell): (usize, &String)| match cell.trim_matches(is_padding) {
             "" => stand_in(column),
             name => name.into(),
@@ -23,7 +24,17 @@ impl Header {
         let names: Vec<Arc<str>> = record.cells.iter().enumerate().map(name).collect();
         match repeated(names.iter().map(|name| &**name)) {
             Some(name) => Err(Problem::RepeatedColumn(name.to_owned()).at(record.line)),
-            None => Ok(Self { record, names }),
+            None => Ok(Self { record, names, notation }),
+        }
+    }
+
+    /// For a table that has none, and whose first row is on `line`.
+    pub(super) fn numbered(line: u64, columns: usize, notation: Notation) -> Self {
+        let names: Vec<Arc<str>> = (0..columns).map(stand_in).collect();
+        Self {
+            record: Record { line, cells: names.iter().map(ToString::to_string).collect() },
+            names,
+            notation,
         }
     }
 
@@ -60,7 +71,7 @@ impl Header {
             .map(|(column, cell)| {
                 (self.names.get(column).cloned().unwrap_or_else(|| stand_in(column)), Cell::Text(cell))
             });
-        let row = Row::of_table(cells.collect());
+        let row = Row::of_table(cells.collect(), self.notation);
         match (width > self.len()).then(|| repeated(row.names())).flatten() {
             Some(name) => Err(Problem::RepeatedColumn(name.to_owned()).at(line)),
             None => Ok(row),

@@ -1,6 +1,7 @@
 //! Turns bytes into rows: the one place that knows how people save files.
 
 mod decode;
+mod evidence;
 mod files;
 mod header;
 mod json;
@@ -10,7 +11,6 @@ mod sample;
 mod shape;
 mod table;
 mod text;
-mod western;
 mod workbook;
 
 use std::{
@@ -18,16 +18,19 @@ use std::{
     io::{self, Read},
 };
 
+use flate2::read::MultiGzDecoder;
+
 pub(crate) use self::files::{Selection, read as files};
-use self::{json::JsonRows, layout::Layout, table::TableRows, text::Text};
+use self::{decode::peek, json::JsonReader, layout::Layout, table::TableRows, text::Text};
 use crate::{
-    Format, InputError, MAX_WORKBOOK_BYTES, ReadOptions, Source,
+    FileName, Format, InputError, MAX_WORKBOOK_BYTES, ReadOptions, Source,
     collect::{Collector, Guess},
     error::{Place, Problem},
-    row::{Row, is_blank, is_padding},
+    row::{Row, is_blank, is_invisible, is_padding},
 };
 
 const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
+const GZIP_SIGNATURE: &[u8] = b"\x1f\x8b";
 
 /// Reads a file or a pipe. `seekable` is the same bytes as a regular file, when they are one.
 pub(crate) fn stream(
@@ -37,26 +40,34 @@ pub(crate) fn stream(
     options: &ReadOptions,
     rows: &mut Collector<'_>,
 ) -> Result<(), InputError> {
-    let mut start = Vec::new();
-    bytes.take(ZIP_SIGNATURE.len() as u64).read_to_end(&mut start).map_err(Problem::Unreadable)?;
-    let mut bytes = start.as_slice().chain(bytes);
-    if start == ZIP_SIGNATURE || options.format == Some(Format::Xlsx) {
-        let file = match seekable {
+    let (bytes, is_compressed) = uncompressed(bytes)?;
+    let (start, mut bytes) = peek(bytes)?;
+    if start.starts_with(ZIP_SIGNATURE) || options.format == Some(Format::Xlsx) {
+        let file = match seekable.filter(|_| !is_compressed) {
             Some(file) => file.try_clone().map_err(Problem::Unreadable)?,
             None => saved(bytes)?,
         };
         return workbook::read(file, options, rows);
     }
-    let mut text = Text::decoding(&mut bytes, options.encoding)?;
-    let mut reader = open(&mut text, source, options, rows)?;
-    while rows.wants_more()
-        && let Some((line, row)) = reader.next(&mut text)?
-    {
-        rows.add(Place::Line(line), row)?;
+    let text = &mut Text::decoding(&mut bytes, options.encoding)?;
+    let extension = match source {
+        Source::Path(path) => FileName::of(path).extension,
+        Source::Stdin => String::new(),
+    };
+    match choose(text, &extension, options, rows)? {
+        Shape::Table(layout) => TableRows::open(text, layout, options)?.read(text, rows)?,
+        Shape::Json => JsonReader { text, rows }
+            .read(options.rows.as_deref(), matches!(&*extension, "jsonl" | "ndjson"))?,
+        Shape::Lines => lines(text, rows)?,
     }
-    rows.guessed(text.guessed_encoding().map(|name| Guess::new(format!("in {name}"), "--encoding")));
-    rows.note(reader.notes());
-    rows.expect_rows(|| reader.why_empty())
+    rows.expect_rows(|| Problem::NoRows.into())
+}
+
+/// What is inside `bytes` if they are gzip, and whether they are.
+pub(crate) fn uncompressed<'a>(bytes: impl Read + 'a) -> Result<(Box<dyn Read + 'a>, bool), Problem> {
+    let (start, bytes) = peek(bytes)?;
+    let is_compressed = start.starts_with(GZIP_SIGNATURE);
+    Ok((if is_compressed { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) }, is_compressed))
 }
 
 /// An archive is read from its end, which a pipe does not allow.
@@ -68,99 +79,71 @@ fn saved(bytes: impl Read) -> Result<File, Problem> {
     }
 }
 
-/// A reader for one format of text.
-enum Rows {
-    Table(TableRows),
-    Json(JsonRows),
+/// A format of text.
+enum Shape {
+    Table(Layout),
+    Json,
     Lines,
 }
 
-/// Picks the reader.
-fn open(
+fn choose(
     text: &mut Text<'_>,
-    source: &Source,
+    extension: &str,
     options: &ReadOptions,
     rows: &mut Collector<'_>,
-) -> Result<Rows, InputError> {
+) -> Result<Shape, InputError> {
+    // A fault at the very start is a better thing to report than a guess made from no text.
+    text.chunk()?;
     let head = text.head();
     // Many an "export to Excel" is a web page under a workbook's name.
-    if matches!(extension(source).as_deref(), Some("xls" | "xlsx")) && head.text.trim_start().starts_with('<')
-    {
+    if matches!(extension, "xls" | "xlsx") && head.text.trim_start().starts_with('<') {
         return Err(Problem::OtherSpreadsheet("HTML or XML, despite its name").into());
     }
     if options.sheet.is_some() {
-        return Err(Problem::NoSheets.into());
+        return Err(Problem::NotFor("--sheet", "an xlsx workbook").into());
     }
-    let is_table = options.delimiter.is_some() || options.header_line.is_some();
-    let format = options.format.or(is_table.then_some(Format::Csv)).or_else(|| by_extension(source));
+    // `.txt` says nothing: spreadsheets save tables under it.
+    let by_name = extension.parse().ok().filter(|&format| format != Format::Xlsx);
+    let is_table = options.delimiter.is_some() || options.header_line.is_some() || options.no_header;
+    let given = options.format.or(options.rows.is_some().then_some(Format::Json));
+    let format = given
+        .or(by_name.filter(|&format| !is_table || format == Format::Tsv))
+        .or(is_table.then_some(Format::Csv));
     match format {
-        Some(Format::Text) => return Ok(Rows::Lines),
-        Some(Format::Json) => return Ok(Rows::Json(JsonRows::default())),
-        _ if options.format.is_none() && !is_table && looks_like_json(head.text) => {
+        Some(Format::Json) => return Ok(Shape::Json),
+        _ if options.rows.is_some() => return Err(Problem::NotFor("--rows", "JSON").into()),
+        Some(Format::Text) => return Ok(Shape::Lines),
+        _ if given.is_none() && !is_table && looks_like_json(head.text) => {
             rows.guessed(format.map(|_| Guess::new("as JSON despite its name", "--format")));
-            return Ok(Rows::Json(JsonRows::default()));
+            return Ok(Shape::Json);
         }
         _ => {}
     }
-    let layout = Layout::of(&head, format, options, rows.wanted());
+    let mut layout = Layout::of(&head, format, options, rows.wanted());
     if format.is_none() {
         if !layout.is_convincing {
             rows.guessed(layout.may_be_table.then(|| Guess::new("as one intent a line", "--format csv")));
-            return Ok(Rows::Lines);
+            return Ok(Shape::Lines);
         }
         rows.guessed([Guess::new("as a table", "--format text")]);
     }
-    rows.guessed(layout.guesses);
-    TableRows::open(text, layout.splitter, layout.header_line).map(Rows::Table)
+    rows.guessed(layout.guesses.drain(..));
+    Ok(Shape::Table(layout))
 }
 
-impl Rows {
-    /// The next row, and the line that it begins on.
-    fn next(&mut self, text: &mut Text<'_>) -> Result<Option<(u64, Row)>, InputError> {
-        match self {
-            Self::Table(rows) => rows.next(text),
-            Self::Json(rows) => rows.next(text),
-            Self::Lines => next_line(text),
-        }
-    }
-
-    /// What looked amiss in the rows that were read.
-    fn notes(&self) -> Vec<String> {
-        match self {
-            Self::Table(rows) => rows.notes().collect(),
-            Self::Json(rows) => rows.note().into_iter().collect(),
-            Self::Lines => Vec::new(),
-        }
-    }
-
-    /// The error for an input that gave no row.
-    fn why_empty(&self) -> InputError {
-        match self {
-            Self::Table(rows) => Problem::OnlyHeader.at(rows.header_line()),
-            Self::Json(_) | Self::Lines => Problem::NoRows.into(),
-        }
-    }
-}
-
-fn next_line(text: &mut Text<'_>) -> Result<Option<(u64, Row)>, InputError> {
+fn lines(text: &mut Text<'_>, rows: &mut Collector<'_>) -> Result<(), InputError> {
     let mut line = String::new();
-    while let Some(number) = text.read_line(&mut line)? {
+    while rows.wants_more()
+        && let Some(number) = text.read_line(&mut line)?
+    {
         if !is_blank(&line) && !is_fence(&line) {
-            let intent = line.trim_start_matches('\u{feff}').trim_end();
-            return Ok(Some((number, Row::bare(intent.to_owned()))));
+            rows.add(
+                Place::Line(number),
+                Row::bare(line.trim_start_matches(is_invisible).trim_end().to_owned()),
+            )?;
         }
     }
-    Ok(None)
-}
-
-/// `.txt` says nothing: spreadsheets save tables under it.
-fn by_extension(source: &Source) -> Option<Format> {
-    extension(source)?.parse().ok().filter(|&format| format != Format::Xlsx)
-}
-
-fn extension(source: &Source) -> Option<String> {
-    let Source::Path(path) = source else { return None };
-    Some(path.extension()?.to_str()?.to_ascii_lowercase())
+    Ok(())
 }
 
 /// A Markdown code fence, as comes along with what is copied from a chat.

@@ -1,10 +1,14 @@
 //! Splits delimited text into cells.
 //!
-//! The `csv` crate accepts any input, so one stray quote would silently join rows into a cell. This
-//! splitter refuses that, and names the line where the quote opened.
+//! Written by hand because the `csv` crate accepts any input, so one stray quote would silently join rows
+//! into a cell. This splitter refuses that, and names the line where the quote opened.
 
 use super::{Text, is_fence};
-use crate::{InputError, MAX_COLUMNS, MAX_ROW_BYTES, error::Problem, row::is_blank};
+use crate::{
+    InputError, MAX_COLUMNS, MAX_ROW_BYTES, Quote,
+    error::Problem,
+    row::{is_blank, is_invisible},
+};
 
 pub(super) struct Record {
     pub(super) line: u64,
@@ -38,6 +42,11 @@ pub(super) struct Splitter {
     pub(super) is_spaced: Option<bool>,
     /// Whether the rule of a Markdown table has been passed. There, a quote is text and `\|` is a bar.
     pub(super) is_markdown: bool,
+    /// Whether the table may be inside a Markdown code fence, whose lines are then no rows.
+    pub(super) is_fenced: bool,
+    /// Whether the last record began with a quoted cell.
+    pub(super) was_quoted: bool,
+    has_quotes: bool,
     line: String,
     /// How much of `line` has been split.
     at: usize,
@@ -46,30 +55,34 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
-    pub(super) fn new(delimiter: Option<char>) -> Self {
+    pub(super) fn new(delimiter: Option<char>, quote: Option<Quote>) -> Self {
         Self {
             delimiter,
             skips_space: false,
             is_spaced: None,
             is_markdown: false,
+            is_fenced: true,
+            was_quoted: false,
+            has_quotes: quote != Some(Quote::None),
             line: String::new(),
             at: 0,
             size: 0,
         }
     }
 
-    /// The next record that is not empty.
+    /// The next record. A line with nothing but delimiters is none, but `""` is one.
     pub(super) fn next(&mut self, text: &mut Text<'_>) -> Result<Option<Record>, InputError> {
         while let Some(line) = text.read_line(&mut self.line)? {
-            if is_fence(&self.line) {
+            if self.is_fenced && is_fence(&self.line) {
                 continue;
             }
-            if self.delimiter == Some('|') && is_rule(&self.line) {
-                self.is_markdown |= self.line.contains('|');
+            if self.delimiter == Some('|') && !self.is_markdown && is_rule(&self.line) {
+                self.is_markdown = true;
                 continue;
             }
             self.size = self.line.len();
-            self.at = self.line.len() - self.line.trim_start_matches('\u{feff}').len();
+            self.at = self.line.len() - self.line.trim_start_matches(is_invisible).len();
+            self.was_quoted = self.has_quotes && self.line[self.at..].starts_with('"');
             let mut record = Record { line, cells: Vec::new() };
             let mut current = line;
             loop {
@@ -85,11 +98,16 @@ impl Splitter {
                     None => break,
                 }
             }
-            if record.width() > 0 {
+            if record.width() > 0 || self.was_quoted {
                 return Ok(Some(record));
             }
         }
         Ok(None)
+    }
+
+    /// Whether the last record ended in CR LF.
+    pub(super) fn ended_in_cr_lf(&self) -> bool {
+        self.line.ends_with("\r\n")
     }
 
     fn cell(&mut self, text: &mut Text<'_>, current: &mut u64) -> Result<String, InputError> {
@@ -134,7 +152,9 @@ impl Splitter {
     fn quoted(&mut self, text: &mut Text<'_>, current: &mut u64) -> Result<Option<String>, InputError> {
         let (start, opened) = (self.at, *current);
         let padding = |c| c == ' ' && self.delimiter != Some(' ');
-        let Some(inside) = self.line[start..].trim_start_matches(padding).strip_prefix('"') else {
+        let Some(inside) =
+            self.line[start..].trim_start_matches(padding).strip_prefix('"').filter(|_| self.has_quotes)
+        else {
             return Ok(None);
         };
         self.at = self.line.len() - inside.len();
@@ -173,5 +193,7 @@ impl Splitter {
 
 /// The line below the header of a Markdown table.
 fn is_rule(line: &str) -> bool {
-    line.contains("---") && line.trim_end().chars().all(|c| matches!(c, '|' | '-' | ':' | ' '))
+    line.contains("---")
+        && line.contains('|')
+        && line.trim_end().chars().all(|c| matches!(c, '|' | '-' | ':' | ' '))
 }

@@ -5,13 +5,13 @@ use std::cmp::Reverse;
 use super::{
     record::Record,
     shape::{
-        agreement, has_names, heads_numbers, is_above_gap, is_caption, is_name, is_punctuated, is_set_apart,
-        is_word, may_be_title, most_rows, percentage,
+        agreement, has_names, heads_numbers, is_above_gap, is_caption, is_name, is_number, is_punctuated,
+        is_set_apart, is_word, may_be_title, most_rows, percentage,
     },
 };
 use crate::{
     collect::Guess,
-    error::{Place, shown},
+    error::Place,
     row::{alike, is_blank},
 };
 
@@ -96,16 +96,8 @@ impl Sample {
         let is_unconfirmed = self.title == 0 && self.matches == 0;
         let rows = &self.table()[1..];
         let is_outgrown = rows.iter().any(|row| row.width() > header.width());
-        if let Some(only) = header.only().filter(|_| is_unconfirmed) {
-            // One word above sentences is a name. Anything else may be a title, or the first row of a list.
-            let short = rows.iter().filter(|row| row.only().is_some_and(is_name)).count();
-            let is_plain = is_word(only.trim()) && 2 * short < rows.len() && !is_outgrown;
-            let flag = if is_outgrown { "--header-line or --format text" } else { "--format text" };
-            return (!is_plain).then(|| Guess::new(format!("with `{}` as the header", shown(only)), flag));
-        }
         let has_rival = || (0..rows.len().min(MAX_TITLE_RECORDS)).any(|at| heads_numbers(&rows[at..]));
-        let is_doubtful =
-            self.title > 0 || (is_unconfirmed && (!has_names(header) || is_outgrown || has_rival()));
+        let is_doubtful = self.title > 0 || (is_unconfirmed && (is_outgrown || has_rival()));
         is_doubtful.then(|| Guess::new(format!("with the header on {}", place(header.line)), "--header-line"))
     }
 
@@ -124,6 +116,12 @@ impl Sample {
     fn is_regular(&self) -> bool {
         let fits = |row: &Record| row.cells.len() > 1 && row.width() <= self.width();
         self.width() > 1 && most_rows(self.table(), fits)
+    }
+
+    /// Whether, with no header, its delimiters are only the punctuation of one column of sentences.
+    pub(super) fn is_prose(&self) -> bool {
+        let has_words = |record: &Record| record.cells.iter().all(|cell| !is_number(cell));
+        self.header().is_some_and(|first| is_punctuated(first) && has_words(first))
     }
 
     /// Whether anything suggests a table, so that reading it as lines is worth a word.

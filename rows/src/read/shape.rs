@@ -81,6 +81,6 @@ fn has_letters(cell: &str) -> bool {
 }
 
 /// A date or an amount counts.
-fn is_number(cell: &str) -> bool {
+pub(super) fn is_number(cell: &str) -> bool {
     !has_letters(cell) && cell.contains(|c: char| c.is_ascii_digit())
 }

@@ -1,101 +1,120 @@
 //! The rows of delimited text.
 
-use std::collections::BTreeMap;
-
 use super::{
     Text,
     header::Header,
+    is_fence,
+    layout::Layout,
     record::{Record, Splitter},
+    shape::is_number,
 };
 use crate::{
-    InputError,
-    error::Problem,
-    row::{Row, is_blank},
+    InputError, ReadOptions,
+    collect::Collector,
+    error::{Place, Problem},
+    guard,
+    row::{Notation, is_blank},
+    write::is_own_header,
 };
 
 pub(super) struct TableRows {
     splitter: Splitter,
     header: Header,
-    /// The first line of each, and how many rows have it.
-    doubts: BTreeMap<Doubt, (u64, usize)>,
-}
-
-/// What is valid, but is also how a mistake would look.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Doubt {
-    Overflow,
-    JoinedRows,
+    /// Whether the header is the file's, so that no row may be wider.
+    has_header: bool,
+    /// Whether a quote can only be meant: `--quote` says so, or the header is quoted, as only a program does.
+    trusts_quotes: bool,
+    /// Whether convoke wrote it, and so guarded its formulas.
+    is_own: bool,
+    has_short_row: bool,
+    /// The first row with a value under no name, and how many have one.
+    unnamed: Option<(u64, usize)>,
 }
 
 impl TableRows {
-    /// Skips to `header_line` and reads the header.
+    /// Skips to the header and reads it.
     pub(super) fn open(
         text: &mut Text<'_>,
-        mut splitter: Splitter,
-        header_line: u64,
+        layout: Layout,
+        options: &ReadOptions,
     ) -> Result<Self, InputError> {
+        let Layout { mut splitter, header_line, width, .. } = layout;
         let mut skipped = String::new();
-        while text.line() < header_line && text.read_line(&mut skipped)?.is_some() {}
-        let header = Header::new(splitter.next(text)?.ok_or(Problem::NoRows)?)?;
-        Ok(Self { splitter, header, doubts: BTreeMap::new() })
-    }
-
-    pub(super) fn header_line(&self) -> u64 {
-        self.header.line()
-    }
-
-    pub(super) fn next(&mut self, text: &mut Text<'_>) -> Result<Option<(u64, Row)>, InputError> {
-        let Some(record) = self.splitter.next(text)? else { return Ok(None) };
-        if let Some(delimiter) = self.splitter.delimiter {
-            self.check(&record, delimiter).map_err(|problem| problem.at(record.line))?;
+        splitter.is_fenced = false;
+        while text.line() < header_line && text.read_line(&mut skipped)?.is_some() {
+            splitter.is_fenced |= is_fence(&skipped);
         }
-        Ok(Some((record.line, self.header.row(record)?)))
+        let notation = if splitter.delimiter == Some(';') { Notation::Either } else { Notation::LikelyPoint };
+        let mut is_own = false;
+        let header = if options.no_header {
+            Header::numbered(header_line, width.max(1), notation)
+        } else {
+            let mut record = splitter.next(text)?.ok_or(Problem::NoRows)?;
+            if !layout.has_header && options.header_line.is_none() {
+                return Err(Problem::no_header(&record.cells, record.line));
+            }
+            is_own = is_own_header(&record.cells, splitter.was_quoted && splitter.ended_in_cr_lf());
+            record.cells.iter_mut().filter(|_| is_own).for_each(guard::remove);
+            Header::new(record, notation)?
+        };
+        let trusts_quotes = options.quote.is_some() || splitter.was_quoted;
+        let has_header = !options.no_header;
+        Ok(Self { splitter, header, has_header, trusts_quotes, is_own, has_short_row: false, unnamed: None })
     }
 
-    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
-        self.doubts.iter().map(|(doubt, (line, count))| {
-            let what = match doubt {
-                Doubt::Overflow => {
-                    "text after the last named column is read as a column of its own (quotes would keep it \
-                     in the cell before)"
-                }
-                Doubt::JoinedRows => {
-                    "lines that look like rows are read as one quoted cell (to keep a quote as text, put the \
-                     cell in quotes and write it as \"\")"
-                }
-            };
-            match count - 1 {
-                0 => format!("{what}: line {line}"),
-                more => format!("{what}: line {line} and {more} more"),
+    pub(super) fn read(mut self, text: &mut Text<'_>, rows: &mut Collector<'_>) -> Result<(), InputError> {
+        while rows.wants_more()
+            && let Some(mut record) = self.splitter.next(text)?
+        {
+            if let Some(delimiter) = self.splitter.delimiter {
+                self.check(&record, delimiter).map_err(|problem| problem.at(record.line))?;
             }
+            record.cells.iter_mut().filter(|_| self.is_own).for_each(guard::remove);
+            rows.add(Place::Line(record.line), self.header.row(record)?)?;
+        }
+        rows.note(self.unnamed.map(|(line, count)| {
+            let more = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+            format!("text after the last named column is read as a column of its own: line {line}{more}")
+        }));
+        rows.expect_rows(|| {
+            if self.has_header { Problem::OnlyHeader.at(self.header.line()) } else { Problem::NoRows.into() }
         })
     }
 
     fn check(&mut self, record: &Record, delimiter: char) -> Result<(), Problem> {
         let (found, named) = (record.width(), self.header.width());
         if found > named {
+            // A spreadsheet gives every row as many cells as the header. Otherwise, a cell has been split.
+            let is_margin = record.cells.len() == self.header.len() && !self.has_short_row;
             let goes_on = delimiter != '\t' && record.cells[named].starts_with(' ');
-            if found > self.header.len() || goes_on || self.splitter.is_markdown {
+            if (self.has_header && !is_margin) || goes_on || self.splitter.is_markdown {
                 return Err(Problem::TooManyCells { found, expected: named, delimiter });
             }
-            self.doubts.entry(Doubt::Overflow).or_insert((record.line, 0)).1 += 1;
+            self.unnamed.get_or_insert((record.line, 0)).1 += 1;
         }
-        if record.cells.iter().enumerate().any(|(column, cell)| self.holds_rows(column, cell, delimiter)) {
-            self.doubts.entry(Doubt::JoinedRows).or_insert((record.line, 0)).1 += 1;
+        self.has_short_row |= record.cells.len() < self.header.len();
+        if !self.trusts_quotes && self.swallows_rows(record, delimiter) {
+            return Err(Problem::SwallowedRows);
         }
         Ok(())
     }
 
-    /// Whether `cell` is what two stray quotes in its column would make of the rows between them.
-    fn holds_rows(&self, column: usize, cell: &str, delimiter: char) -> bool {
-        let is_row = |line: &str| {
-            let is_cell =
-                |cell: &str| !cell.is_empty() && (self.splitter.skips_space || !cell.starts_with(' '));
-            line.split(delimiter).skip(1).any(is_cell)
+    /// Whether `record` is what two stray quotes would make of several rows.
+    fn swallows_rows(&self, record: &Record, delimiter: char) -> bool {
+        if self.header.width() < 2 || !record.cells.iter().any(|cell| cell.contains(['\r', '\n'])) {
+            return false;
+        }
+        let is_punctuation =
+            |cell: &&str| delimiter != '\t' && !self.splitter.skips_space && cell.starts_with(' ');
+        let begins_with_number = |line: &str| line.split(delimiter).next().is_some_and(is_number);
+        let unquoted = record.cells.join(&delimiter.to_string());
+        let is_row = |line: &&str| {
+            let cells = 1 + line.split(delimiter).skip(1).filter(|cell| !is_punctuation(cell)).count();
+            (self.header.width()..=self.header.len()).contains(&cells)
+                && (begins_with_number(line) || !begins_with_number(&unquoted))
         };
-        let mut lines = cell.split(['\r', '\n']).filter(|line| !is_blank(line));
-        // The line at one end may have only this cell's share of its row.
-        let _ = if column == 0 { lines.next_back() } else { lines.next() };
-        lines.next().is_some_and(is_row) && lines.all(is_row)
+        let lines = || unquoted.split(['\r', '\n']).filter(|line| !is_blank(line));
+        let rows = lines().filter(is_row).count();
+        rows > 1 && 2 * rows > lines().count()
     }
 }

@@ -35,20 +35,26 @@ impl<'a> Text<'a> {
         Self { decoder: None, buffer, consumed: 0, line: 1, after_cr: false, ended: true, fault: None }
     }
 
-    /// The name of the encoding, if nothing stated it and it is not UTF-8.
-    pub(super) fn guessed_encoding(&self) -> Option<&'static str> {
-        Some(self.decoder.as_ref()?.guessed?.name())
-    }
-
     /// All of it, as one row.
-    pub(super) fn whole(&mut self) -> Result<String, Problem> {
-        while !self.ended {
-            self.decode_more();
-            if self.buffer.len() > MAX_ROW_BYTES {
-                return Err(Problem::RowTooLong);
+    pub(super) fn whole(&mut self) -> Result<String, InputError> {
+        let mut whole = String::new();
+        loop {
+            let chunk = self.chunk()?;
+            let length = chunk.len();
+            whole.push_str(chunk);
+            self.consume(length);
+            if whole.len() > MAX_ROW_BYTES {
+                return Err(Problem::RowTooLong.into());
+            } else if length == 0 {
+                return Ok(whole);
             }
         }
-        self.fault.take().map_or_else(|| Ok(std::mem::take(&mut self.buffer)), Err)
+    }
+
+    /// Makes `text`, which began on `line`, the next to be read.
+    pub(super) fn put_back(&mut self, text: &str, line: u64) {
+        self.buffer.replace_range(..self.consumed, text);
+        (self.consumed, self.line, self.after_cr) = (0, line, false);
     }
 
     /// The line that the next character is on.
@@ -58,7 +64,8 @@ impl<'a> Text<'a> {
 
     /// Looks ahead, consuming nothing.
     pub(super) fn head(&mut self) -> Head<'_> {
-        while self.buffer.len() < HEAD_BYTES && !self.ended {
+        while self.buffer.len() - self.consumed < HEAD_BYTES && !self.ended {
+            self.buffer.drain(..std::mem::take(&mut self.consumed));
             self.decode_more();
         }
         Head { text: &self.buffer[self.consumed..], is_whole: self.ended && self.fault.is_none() }

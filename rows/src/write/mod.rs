@@ -1,149 +1,195 @@
 //! Writes each row beside its result.
 
-mod sheet;
+mod columns;
+mod line;
+mod options;
+mod table;
 mod target;
 
 use std::{
     fs::File,
     io::{self, BufWriter, Read, Write},
     path::Path,
+    sync::Arc,
 };
 
-use convoke_domain::{Reason, RunId, RunResult, Status, Usage, text};
-use serde::Serialize;
-use serde_json::{Value, value::RawValue};
+use convoke_domain::{RunResult, saved, text};
+use flate2::{Compression, write::GzEncoder};
 
+pub(crate) use self::columns::is_own_header;
+pub use self::options::{OutputFormat, OutputOptions};
 use self::{
-    sheet::Sheet,
-    target::{Replacement, Stream, Target},
+    columns::Columns,
+    target::{Stream, Target},
 };
-use crate::{Input, OutputError, RowInput, spool::SpoolWriter};
+use crate::{Input, OutputError, RowInput, read::uncompressed, spool::SpoolWriter};
 
 /// Where a batch's results go. Dropped before [`finish`](Self::finish), it leaves a file as it was.
 #[derive(Debug)]
 pub struct Output {
     name: String,
     sink: Sink,
+    layout: Layout,
+    has_answer: bool,
+}
+
+/// What became of an output's file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Written {
+    /// It has every row.
+    Whole,
+    /// It was left as it was, since no row has an answer.
+    NotAtAll,
 }
 
 #[derive(Debug)]
 enum Sink {
     /// JSON Lines that go out as they come.
     Live(Stream),
-    /// JSON Lines held until they can replace a file.
-    Held(SpoolWriter, Replacement),
-    Csv(Sheet, Target),
+    /// Each row's JSON, held until the end: a file is replaced in one step, and a header depends on every result.
+    Held(SpoolWriter, Target),
+}
+
+#[derive(Debug)]
+struct Layout {
+    format: OutputFormat,
+    is_compressed: bool,
+    chosen: Option<Columns>,
+    input_columns: Vec<Arc<str>>,
+    answer_fields: Vec<Arc<str>>,
 }
 
 impl Output {
-    /// Prepares to write to `path`, or to stdout when there is none or it is `-`. A path that ends in
-    /// `.csv` or `.tsv` gets a table, and any other JSON Lines. Opening a named pipe waits for its reader.
-    pub fn create(path: Option<&Path>, input: &Input) -> Result<Self, OutputError> {
+    /// Prepares to write to `path`, or to stdout when there is none or it is `-`. Opening a named pipe waits
+    /// for its reader.
+    pub fn create(path: Option<&Path>, input: &Input, options: &OutputOptions) -> Result<Self, OutputError> {
         let path = path.filter(|&path| path != Path::new("-"));
         let name = path.map_or_else(|| "stdout".to_owned(), |path| path.display().to_string());
         let failed = |error| OutputError::writing(&name, error);
-        let extension = path.and_then(Path::extension).map(|end| end.to_string_lossy().to_ascii_lowercase());
+        let layout = Layout::new(path, input, options)?;
         let (target, existing) = Target::open(path).map_err(failed)?;
         if existing.is_some_and(|file| input.includes(&file, path)) {
             return Err(OutputError::IsInput(name));
         }
-        let sink = match (extension.as_deref(), target) {
-            (Some("xlsx" | "xlsm" | "xls" | "ods"), _) => return Err(OutputError::Workbook(name)),
-            (Some(kind @ ("csv" | "tsv")), target) => {
-                let columns = input.columns().ok_or(OutputError::TooManyColumns)?;
-                let delimiter = if kind == "csv" { b',' } else { b'\t' };
-                Sink::Csv(Sheet::new(columns, delimiter, target.spool().map_err(failed)?), target)
+        // With only some columns, the next run could not tell it from the folder's other files.
+        if layout.chosen.is_some() && path.is_some_and(|path| input.would_include(path)) {
+            return Err(OutputError::AmongInputs(name));
+        }
+        let sink = match target {
+            Target::Stream(stream) if layout.format == OutputFormat::JsonLines && !layout.is_compressed => {
+                Sink::Live(stream)
             }
-            (_, Target::Stream(stream)) => Sink::Live(stream),
-            (_, Target::File(file)) => Sink::Held(file.spool().map_err(failed)?, file),
+            target => Sink::Held(target.spool().map_err(failed)?, target),
         };
-        Ok(Self { name, sink })
+        Ok(Self { name, sink, layout, has_answer: false })
     }
 
     /// Writes the row at `index`, counted from 0. Call it for each row, in order.
     pub fn write(&mut self, index: usize, input: &RowInput, result: &RunResult) -> Result<(), OutputError> {
-        match &mut self.sink {
-            Sink::Live(stream) => json_line(index, input, result).and_then(|line| {
-                stream.write_all(text::inert_json(&String::from_utf8_lossy(&line)).as_bytes())?;
+        self.has_answer |= result.is_terminated();
+        columns::add_fields(&mut self.layout.answer_fields, &result.result);
+        let json = line::json(index, input, result).map_err(io::Error::from);
+        json.and_then(|json| match &mut self.sink {
+            Sink::Live(stream) => {
+                let line = self.layout.object(json)? + "\n";
+                stream.write_all(text::inert_json(&line).as_bytes())?;
                 stream.flush()
-            }),
-            Sink::Held(spool, _) => json_line(index, input, result).and_then(|line| spool.push(&line)),
-            Sink::Csv(sheet, _) => sheet.add(input, result),
-        }
+            }
+            Sink::Held(spool, _) => spool.push(json.as_bytes()),
+        })
         .map_err(|error| OutputError::writing(&self.name, error))
     }
 
-    /// What the rows so far have lost by being written this way, for the user to see.
-    pub fn note(&self) -> Option<String> {
-        match &self.sink {
-            Sink::Csv(sheet, _) => sheet.note(),
-            Sink::Live(_) | Sink::Held(..) => None,
-        }
-    }
-
-    /// Puts a file in place, whole.
-    pub fn finish(self) -> Result<(), OutputError> {
+    /// Puts a file in place, whole, unless that would replace something by rows that all lack an answer.
+    pub fn finish(self) -> Result<Written, OutputError> {
         match self.sink {
             Sink::Live(_) => Ok(()),
-            Sink::Held(spool, file) => file.replace(|out| {
-                let mut out = BufWriter::new(out);
-                spool.finish()?.iter().try_for_each(|line| out.write_all(line?.as_bytes()))?;
-                out.flush()
-            }),
-            Sink::Csv(sheet, Target::File(file)) => file.replace(|out| sheet.write_to(out)),
-            Sink::Csv(sheet, Target::Stream(mut stream)) => sheet.write_to(&mut stream),
+            Sink::Held(_, Target::File(file)) if !self.has_answer && file.has_content() => {
+                return Ok(Written::NotAtAll);
+            }
+            Sink::Held(rows, Target::File(file)) => file.replace(|out| self.layout.write(out, rows, false)),
+            Sink::Held(rows, Target::Stream(mut stream)) => self.layout.write(&mut stream, rows, true),
         }
+        .map(|()| Written::Whole)
         .map_err(|error| OutputError::writing(&self.name, error))
+    }
+}
+
+impl Layout {
+    fn new(path: Option<&Path>, input: &Input, options: &OutputOptions) -> Result<Self, OutputError> {
+        let (format, is_compressed) = options.format_of(path)?;
+        let is_flat = matches!(format, OutputFormat::Csv | OutputFormat::Tsv) || options.columns.is_some();
+        let inputs = if is_flat { input.columns().ok_or(OutputError::TooManyColumns)? } else { &[] };
+        let chosen = options
+            .columns
+            .as_ref()
+            .map(|names| Columns::chosen(names, inputs, options.answer_fields.as_deref()));
+        Ok(Self {
+            format,
+            is_compressed,
+            chosen: chosen.transpose()?,
+            input_columns: inputs.to_vec(),
+            answer_fields: Vec::new(),
+        })
+    }
+
+    /// A row's JSON, cut down to the chosen columns if there are any.
+    fn object(&self, json: String) -> io::Result<String> {
+        match &self.chosen {
+            Some(columns) => Ok(serde_json::to_string(&columns.of(&json)?)?),
+            None => Ok(json),
+        }
+    }
+
+    fn write(&self, out: &mut dyn Write, rows: SpoolWriter, may_be_terminal: bool) -> io::Result<()> {
+        let (mut out, rows) = (BufWriter::new(out), rows.finish()?.iter());
+        if self.is_compressed {
+            let mut compressed = GzEncoder::new(&mut out, Compression::default());
+            self.write_plain(&mut compressed, rows)?;
+            compressed.finish()?;
+        } else if may_be_terminal {
+            self.write_plain(&mut out, rows.map(|json| Ok(text::inert_json(&json?).into_owned())))?;
+        } else {
+            self.write_plain(&mut out, rows)?;
+        }
+        out.flush()
+    }
+
+    fn write_plain(
+        &self,
+        out: &mut dyn Write,
+        mut rows: impl Iterator<Item = io::Result<String>>,
+    ) -> io::Result<()> {
+        let delimiter = match self.format {
+            OutputFormat::JsonLines => {
+                return rows.try_for_each(|json| writeln!(out, "{}", self.object(json?)?));
+            }
+            OutputFormat::Json => {
+                out.write_all(b"[")?;
+                for (index, json) in rows.enumerate() {
+                    write!(out, "{}\n{}", if index > 0 { "," } else { "" }, self.object(json?)?)?;
+                }
+                return out.write_all(b"\n]\n");
+            }
+            OutputFormat::Csv => b',',
+            OutputFormat::Tsv => b'\t',
+        };
+        let all = Columns::all(&self.input_columns, &self.answer_fields);
+        table::write(out, delimiter, self.chosen.as_ref().unwrap_or(&all), rows)
     }
 }
 
 /// Whether the file at `path` begins as a batch's output does.
-pub(crate) fn are_results(path: &Path) -> bool {
+pub fn are_results(path: &Path) -> bool {
     let mut start = Vec::new();
-    let is_read = File::open(path).and_then(|file| file.take(64 << 10).read_to_end(&mut start)).is_ok();
-    is_read && (start.starts_with(br#"{"index":0,"input":{"#) || sheet::is_header(&start))
-}
-
-/// A row that was not reached has no run to show.
-fn run_id(result: &RunResult) -> Option<&RunId> {
-    (result.status != Status::Pending).then_some(&result.run_id)
-}
-
-fn json_line(index: usize, input: &RowInput, result: &RunResult) -> io::Result<Vec<u8>> {
-    #[derive(Serialize)]
-    struct Line<'a> {
-        index: usize,
-        input: &'a RawValue,
-        status: Status,
-        result: &'a Value,
-        reason: Option<Reason>,
-        error: Option<&'a str>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        detail: Option<&'a str>,
-        turns: u32,
-        usage: &'a Usage,
-        run_id: Option<&'a RunId>,
-        trace_id: Option<&'a str>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        diff: Option<&'a str>,
-    }
-
-    let mut line = Vec::with_capacity(input.as_json().len() + 512);
-    let fields = Line {
-        index,
-        input: serde_json::from_str(input.as_json())?,
-        status: result.status,
-        result: &result.result,
-        reason: result.reason,
-        error: result.error.as_deref(),
-        detail: result.detail.as_deref(),
-        turns: result.turns,
-        usage: &result.usage,
-        run_id: run_id(result),
-        trace_id: result.trace_id.as_deref(),
-        diff: result.diff.as_deref(),
+    let Some((bytes, _)) = File::open(path).ok().and_then(|file| uncompressed(file).ok()) else {
+        return false;
     };
-    serde_json::to_writer(&mut line, &fields)?;
-    line.push(b'\n');
-    Ok(line)
+    let is_read = saved::reader(bytes, None).take(64 << 10).read_to_end(&mut start).is_ok();
+    let start = String::from_utf8_lossy(&start);
+    let header = start.split(['\r', '\n']).next().unwrap_or_default();
+    let names: Vec<String> = header.split([',', ';', '\t']).map(|name| name.replace('"', "")).collect();
+    is_read
+        && (start.trim_start_matches(['[', '\n']).starts_with(line::OPENING) || is_own_header(&names, false))
 }

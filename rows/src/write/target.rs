@@ -102,8 +102,12 @@ impl Replacement {
     }
 
     /// A spool on the target's own disk, which also proves that its folder can be written.
-    pub(super) fn spool(&self) -> io::Result<SpoolWriter> {
+    fn spool(&self) -> io::Result<SpoolWriter> {
         SpoolWriter::new_in(&self.folder)
+    }
+
+    pub(super) fn has_content(&self) -> bool {
+        fs::metadata(&self.path).is_ok_and(|old| old.len() > 0)
     }
 
     pub(super) fn replace(self, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {

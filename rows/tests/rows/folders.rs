@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use convoke_domain::Outcome;
-use convoke_rows::{Input, InputError, Output, OutputError, Source};
+use convoke_rows::{Input, InputError, Output, OutputError, Source, Written};
 use tempfile::TempDir;
 
 use crate::{intents, options, write_all};
@@ -34,7 +34,7 @@ fn each_text_file_is_a_row_in_the_order_of_their_names() {
     let folder = folder(&[
         ("b.md", b"\xef\xbb\xbfone\r\ntwo"),
         ("a/z.rs", b"\xff\xfez\0"),
-        ("c.rs", b"caf\xe9"),
+        ("c.rs", "café".as_bytes()),
         ("[1].md", b"line"),
     ]);
     assert_eq!(rows(&folder, ""), ["[1].md=line", "a/z.rs=z", "b.md=one\ntwo", "c.rs=café"]);
@@ -93,14 +93,17 @@ fn what_git_ignores_is_left_out_unless_nothing_else_was_asked_for() {
 #[test]
 fn results_in_the_folder_replace_no_input_and_become_none() {
     let folder = folder(&[("a.csv", b"a")]);
-    for name in ["out.csv", "out.jsonl", "out.tsv", "out.csv", "out.jsonl"] {
+    for name in
+        ["out.csv", "out.jsonl", "out.tsv", "out.json", "out.csv.gz", "out.csv", "out.json", "out.csv.gz"]
+    {
         let input = read(folder.path(), "").unwrap();
         assert_eq!(input.len(), 1);
-        let refused = Output::create(Some(&folder.path().join("a.csv")), &input);
+        let refused = Output::create(Some(&folder.path().join("a.csv")), &input, &Default::default());
         assert!(matches!(refused, Err(OutputError::IsInput(_))));
-        let mut output = Output::create(Some(&folder.path().join(name)), &input).unwrap();
+        let mut output =
+            Output::create(Some(&folder.path().join(name)), &input, &Default::default()).unwrap();
         write_all(&mut output, &input, [Outcome::terminated("fine".into())]);
-        output.finish().unwrap();
+        assert_eq!(output.finish().unwrap(), Written::Whole);
     }
 }
 
@@ -109,4 +112,17 @@ fn a_folder_with_brackets_in_its_name_is_no_wildcard() {
     let folder = folder(&[("d/[id]/page.tsx", b"a"), ("d/i/page.tsx", b"b")]);
     assert_eq!(rows(&folder, "d/[id]/*.tsx"), ["d/[id]/page.tsx=a"]);
     assert_eq!(rows(&folder, "d/[ij]/*.tsx"), ["d/i/page.tsx=b"]);
+}
+
+#[test]
+fn a_file_in_another_encoding_is_refused_and_its_flag_spares_the_others() {
+    let folder = folder(&[("a.txt", "café".as_bytes()), ("b.txt", b"ok\ncaf\xe9")]);
+    let error = read(folder.path(), "").unwrap_err().to_string();
+    assert!(error.contains("b.txt, line 2") && error.contains("--encoding"), "{error}");
+    let mut options = options(Some("{{ content }}"));
+    options.encoding = Some("windows-1252".parse().unwrap());
+    assert_eq!(
+        intents(&Input::read(Source::Path(folder.path().into()), &options).unwrap()),
+        ["café", "ok\ncafé"]
+    );
 }

@@ -56,11 +56,53 @@ fn a_gap_among_the_rows_does_not_move_the_header() {
 }
 
 #[test]
-fn a_header_that_may_be_a_title_is_noted() {
-    for csv in ["Survey\n1,2\n3,4", "Report,Tickets,\nname,text,who\na,b,c", "Project,Alpha\nid,text\n1,a"] {
-        for input in as_csv_and_sheet(csv, ROW) {
-            assert!(input.notes()[0].contains("--header-line"), "{csv}: {:?}", input.notes());
+fn a_first_row_that_may_be_data_is_refused_until_a_flag_says_which() {
+    for csv in [
+        "Where is my card?\nHow do I top up?",
+        "Refund\nWhere is my card?\nHow do I top up?",
+        "Paris\nRome",
+        "1001,Where is my card?\n1002,How do I top up?",
+        "1001,Lost card\n1002,Top up",
+        "Ann,Paris\nBob,Rome",
+        "card_arrival,Where is my card?\ntop_up,How do I top up?",
+        "question,Lost card\nreview,Fine\nquestion,Top up",
+    ] {
+        let rows = csv.lines().count();
+        for (name, bytes) in
+            [("in.csv", csv.into()), ("in.xlsx", Book::of(table(&csv.replace(',', "|"))).bytes())]
+        {
+            let mut options = options(ROW);
+            let error = read_with(name, &bytes, &options).expect_err(csv).to_string();
+            assert!(error.contains("--no-header") && error.contains("--header-line 1"), "{error}");
+            options.header_line = Some(1);
+            assert_eq!(read_with(name, &bytes, &options).unwrap().len(), rows - 1);
+            (options.header_line, options.no_header) = (None, true);
+            let all = inputs(&read_with(name, &bytes, &options).unwrap());
+            assert!(all.len() == rows && all[0].starts_with(r#"{"column_1":"#), "{all:?}");
         }
+    }
+}
+
+#[test]
+fn a_header_shows_by_its_names_or_by_what_is_below_them() {
+    for csv in [
+        "Question\nWhere is my card?",
+        "support_msg\nWhere is my card?",
+        "Customer Name,Town\nAnn,Paris",
+        "Kunde,Anliegen\nAnn,Wo ist meine Karte?",
+        "Größe,Farbe\n1,rot",
+        ",Satz\n0,a",
+    ] {
+        assert!(as_csv_and_sheet(csv, ROW).iter().all(|input| input.len() == 1), "{csv}");
+    }
+}
+
+#[test]
+fn one_column_with_no_header_keeps_its_commas() {
+    let mut options = options(None);
+    options.no_header = true;
+    for csv in ["Hello, world\nBye, now", "Hello\nBye, now", "Hello, world\nBye"] {
+        assert_eq!(intents(&read_with("in.csv", csv, &options).unwrap()), csv.lines().collect::<Vec<_>>());
     }
 }
 

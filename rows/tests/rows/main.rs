@@ -1,9 +1,12 @@
 //! A batch's files, read and written through the crate's public interface.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod cells;
 mod doubts;
 mod folders;
+mod fuzz;
 mod headers;
+mod json;
 mod mistakes;
 mod number_formats;
 mod output;
@@ -38,8 +41,13 @@ fn read(name: &str, content: impl AsRef<[u8]>, template: Option<&str>) -> Input 
         .unwrap_or_else(|error| panic!("{error}\nin {:?}", String::from_utf8_lossy(content.as_ref())))
 }
 
+/// A skipped row's is empty.
 fn intents(input: &Input) -> Vec<String> {
-    input.intents().map(Result::unwrap).collect()
+    input.intents().map(|intent| intent.unwrap().unwrap_or_default()).collect()
+}
+
+fn lines(input: &Input) -> Vec<u64> {
+    input.inputs().map(|row| row.unwrap().line().unwrap()).collect()
 }
 
 fn inputs(input: &Input) -> Vec<String> {

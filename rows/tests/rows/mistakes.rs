@@ -17,7 +17,7 @@ fn tables() {
     refused("in.csv", "id,intent\n1,\"a\nb\"\n2,\"open\n3,c\n", Some(4), "quote");
     refused("in.csv", "id,intent\n1,\"open\n2,\"b, c\"\n", Some(2), "quote");
     refused("in.csv", "id,intent\r1,a\r2,b, c\r", Some(3), "3 cells");
-    refused("in.csv", "id,intent\n1,a\n2, \n", Some(3), "intent is empty");
+    refused("in.csv", "id,intent\n1,\n2, \n", None, "no row has anything to ask");
     refused("in.csv", "id,long text\n1,a b\n", Some(2), "row[\"long text\"]");
     refused("in.csv", "id,intent\n", Some(1), "no rows");
 }
@@ -30,11 +30,10 @@ fn json() {
     refused("in.jsonl", "\"a\"\n{\"intent\": \"cut\n\"b\"\n", Some(2), "inside a string");
     refused("in.jsonl", "{\"intent\": \"a\", \"intent\": \"b\"}", Some(1), "two columns");
     refused("in.jsonl", "{\"intent\": \"\\ud83d\"}", Some(1), "surrogate");
-    refused("in.json", "[{\"intent\": \"a\",\n \"n\": -Infinity}]", Some(1), "NaN or Infinity");
     refused("in.jsonl", "{'intent': 'a'}", Some(1), "Python");
     refused("in.json", "[\"a\",\n7]", Some(2), "object or a string");
     refused("in.json", "[\"a\",\n\"b\"", Some(2), "closing `]`");
-    refused("in.json", "{\"data\": [\"a\", \"b\"]}", Some(1), "`data` holds a list");
+    refused("in.json", "{\"data\": {\"all\": [\"a\"]}}", Some(1), "--rows");
 }
 
 #[test]
@@ -42,7 +41,9 @@ fn what_is_not_text() {
     refused("in.csv", "", None, "no rows");
     refused("in.json", "[]", None, "no rows");
     refused("in.xlsx", b"PK\x03\x04rest", None, "damaged");
-    refused("in.bin", b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0", None, "binary");
+    refused("in.parquet", b"PAR1\x15\x04", None, "Parquet");
+    refused("in.csv.gz", b"\x1f\x8b\x08cut", None, "can't be read");
+    refused("in.bin", b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0", Some(1), "binary");
     refused("in.txt", b"caf\xc3\xa9\nna\xc3\xafve\ncut \xc3\n", Some(3), "not valid UTF-8");
     refused("in.txt", b"caf\xc3\xa9\n\xe9 \xe8 \xe0\n", Some(2), "not valid UTF-8");
     refused("in.txt", b"\xe5e,g\x9e\x8an0\xc60\xad0\xb90\xc80\n\0", Some(1), "--encoding");

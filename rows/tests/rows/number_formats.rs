@@ -13,7 +13,7 @@ pub fn shown<'a>(cells: impl IntoIterator<Item = (&'a str, f64)>) -> Vec<String>
         formats.push(code.to_owned());
     }
     let input = read("in.xlsx", Book { formats, ..Book::of(rows) }.bytes(), Some("={{ value }}"));
-    input.intents().map(|intent| intent.unwrap().split_off(1)).collect()
+    crate::intents(&input).iter().map(|intent| intent.replacen('=', "", 1)).collect()
 }
 
 #[track_caller]

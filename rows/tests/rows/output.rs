@@ -1,20 +1,30 @@
 //! What the results look like.
 
-use std::fs;
+use std::{fs, io};
 
 use convoke_domain::{Outcome, Reason, Status};
-use convoke_rows::{Input, Output};
+use convoke_rows::{Input, Output, OutputFormat, OutputOptions, Written};
 use serde_json::{Value, json};
 
-use crate::{read, run_id, write_all};
+use crate::{intents, read, run_id, write_all};
 
-fn written(name: &str, input: &Input, outcomes: Vec<Outcome>) -> String {
+fn written_with(name: &str, input: &Input, options: &OutputOptions, outcomes: Vec<Outcome>) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
-    let mut output = Output::create(Some(&path), input).unwrap();
+    let mut output = Output::create(Some(&path), input, options).unwrap();
     write_all(&mut output, input, outcomes);
-    output.finish().unwrap();
-    fs::read_to_string(path).unwrap()
+    assert_eq!(output.finish().unwrap(), Written::Whole);
+    fs::read(path).unwrap()
+}
+
+fn written(name: &str, input: &Input, outcomes: Vec<Outcome>) -> String {
+    String::from_utf8(written_with(name, input, &OutputOptions::default(), outcomes)).unwrap()
+}
+
+fn only(columns: &str) -> OutputOptions {
+    let mut options = OutputOptions::default();
+    options.columns = Some(columns.split(',').map(str::to_owned).collect());
+    options
 }
 
 fn cells(sheet: &str) -> Vec<Vec<String>> {
@@ -29,9 +39,9 @@ fn json_lines_put_each_result_beside_its_input() {
     let cut = Outcome::truncated(Reason::MaxTurns, Value::Null);
     let text =
         written("out", &input, vec![Outcome::terminated(json!("A")), cut, Outcome::open(Status::Pending)]);
-    assert!(
-        text.starts_with(r#"{"index":0,"input":{"n":1.0,"intent":"a"},"status":"terminated","result":"A","#)
-    );
+    assert!(text.starts_with(
+        r#"{"index":0,"input":{"n":1.0,"intent":"a"},"line":1,"status":"terminated","result":"A","#
+    ));
     let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let picked: Vec<Value> = (lines.iter())
         .map(|line| {
@@ -54,47 +64,97 @@ fn csv_has_a_column_for_every_field_and_no_clash() {
         Outcome::terminated(json!({"score": [1], "intent": "y"})),
     ];
     let sheet = cells(&written("OUT.CSV", &read("in.jsonl", rows, None), outcomes));
-    let lines: Vec<String> = sheet.iter().map(|row| row[..9].join("|")).collect();
+    let lines: Vec<String> = sheet.iter().map(|row| row[..10].join("|")).collect();
     assert_eq!(
         lines,
         [
-            "intent|input_input_status|input_status|status|result|result_intent|score|reason|error",
-            "a|open||failed|||||no",
-            r#"b|||terminated|{"intent":"x"}|x|||"#,
-            r#"c||1|terminated|{"score":[1],"intent":"y"}|y|[1]||"#,
+            "intent|input_input_status|input_status|status|result|result_intent|score|line|reason|error",
+            "a|open||failed||||1||no",
+            r#"b|||terminated|{"intent":"x"}|x||2||"#,
+            r#"c||1|terminated|{"score":[1],"intent":"y"}|y|[1]|3||"#,
         ]
     );
-    assert_eq!(sheet[0][9..], ["input_tokens", "output_tokens", "cost_usd", "run_id"]);
+    assert_eq!(sheet[0][10..], ["input_tokens", "output_tokens", "cost_usd", "run_id"]);
 }
 
 #[test]
 fn no_cell_runs_as_a_formula() {
     let input = read("in.csv", "=head,intent\n@cell,-1.5\n", None);
-    let outcome = Outcome::terminated(json!({"a": "\t=1+1", "b": "-1+1", "c": "x;=1"}));
+    let outcome = Outcome::terminated(json!({"a": "\t=1+1", "b": "-A1+1", "c": "x;=1"}));
     let text = written("out.csv", &input, vec![outcome]);
     let sheet = cells(&text);
     assert_eq!([&sheet[0][0], &sheet[1][0], &sheet[1][1]], ["'=head", "'@cell", "-1.5"]);
-    assert_eq!(sheet[1][4..6], ["'\t=1+1", "'-1+1"]);
+    assert_eq!(sheet[1][4..6], ["'\t=1+1", "'-A1+1"]);
     assert!(text.contains(",\"x;=1\","), "{text}");
 }
 
 #[test]
-fn a_cell_that_would_overflow_a_spreadsheets_is_cut_and_counted() {
-    let folder = tempfile::tempdir().unwrap();
-    let (path, input) = (folder.path().join("out.csv"), read("in.txt", "a", None));
-    let mut output = Output::create(Some(&path), &input).unwrap();
-    write_all(&mut output, &input, [Outcome::terminated(json!(format!("={}", "😀".repeat(20_000))))]);
-    assert!(output.note().unwrap().starts_with("1 cell is longer"));
-    output.finish().unwrap();
-    let result = &cells(&fs::read_to_string(path).unwrap())[1][2];
-    assert!(result.ends_with("😀[cut]") && (32_700..=32_767).contains(&result.encode_utf16().count()));
+fn a_table_keeps_long_cells_and_phone_numbers() {
+    let (phone, long) = ("+44 (20) 7946-0958", "😀".repeat(20_000));
+    let sheet =
+        cells(&written("out.csv", &read("in.txt", phone, None), vec![Outcome::terminated(json!(long))]));
+    assert_eq!([&sheet[1][0], &sheet[1][2]], [phone, &long]);
 }
 
 #[test]
-fn a_name_never_promises_another_table_than_it_holds() {
-    let input = read("in.txt", "a", None);
-    assert!(written("out.tsv", &input, vec![Outcome::failed("no")]).contains("\"a\"\t\"failed\"\t"));
+fn the_guard_is_undone_in_convokes_own_table_and_in_no_other() {
+    let texts = ["- first point", "=1+1", "'=1+1", "''@a", "'tis", "+44 20", "'+44 20", " -a\n1,b\n2,c"];
+    let input = read("in.json", json!(texts).to_string(), None);
+    for (name, options) in [("out.csv", OutputOptions::default()), ("out.tsv", only("intent,result"))] {
+        let table =
+            written_with(name, &input, &options, texts.map(|text| Outcome::terminated(json!(text))).into());
+        for template in ["{{ intent }}", "{{ result }}"] {
+            assert_eq!(intents(&read(name, &table, Some(template))), texts);
+        }
+    }
+    assert_eq!(intents(&read("in.csv", "status,result\nok,'=1+1\n", Some("{{ result }}"))), ["'=1+1"]);
+}
+
+#[test]
+fn a_file_is_what_its_name_or_the_format_says() {
+    let (input, outcomes) = (read("in.txt", "a\nb", None), || vec![Outcome::failed("no"); 2]);
+    assert!(written("out.tsv", &input, outcomes()).contains("\"a\"\t\"failed\"\t"));
+    let array: Vec<Value> = serde_json::from_str(&written("out.json", &input, outcomes())).unwrap();
+    assert_eq!(array[1]["input"]["intent"], "b");
+    let mut options = OutputOptions::default();
+    let packed = written_with("out.csv.gz", &input, &options, outcomes());
+    let table = written("out.csv", &input, outcomes());
+    assert_eq!(io::read_to_string(flate2::read::GzDecoder::new(&*packed)).unwrap(), table);
+    options.format = Some(OutputFormat::Csv);
+    assert_eq!(written_with("out.txt", &input, &options, outcomes()), table.as_bytes());
+
     let folder = tempfile::tempdir().unwrap();
-    let error = Output::create(Some(&folder.path().join("out.xlsx")), &input).unwrap_err();
-    assert!(error.to_string().contains(".csv"), "{error}");
+    for name in ["out.xlsx", "out.PARQUET", "out.jsonl.zst"] {
+        let error =
+            Output::create(Some(&folder.path().join(name)), &input, &options).unwrap_err().to_string();
+        assert!(error.contains(name) && error.contains(".csv"), "{error}");
+    }
+}
+
+#[test]
+fn only_the_chosen_columns_are_written() {
+    let input = read("in.csv", "ID,intent,status\n007,a,open\n", None);
+    let outcomes = || vec![Outcome::terminated(json!({"team": "x", "n": 1}))];
+    let mut options = only("team,id,input_status,status,line,index");
+    let text = |name| String::from_utf8(written_with(name, &input, &options, outcomes())).unwrap();
+    assert_eq!(
+        text("out.jsonl"),
+        "{\"team\":\"x\",\"ID\":\"007\",\"input_status\":\"open\",\"status\":\"terminated\",\"line\":2,\"index\":0}\n"
+    );
+    assert_eq!(cells(&text("out.csv"))[1], ["x", "007", "open", "terminated", "2", "0"]);
+    options.answer_fields = Some(vec!["teams".to_owned()]);
+    assert!(Output::create(None, &input, &options).unwrap_err().to_string().contains("did you mean `teams`"));
+}
+
+#[test]
+fn rows_with_no_answer_replace_no_file() {
+    let (folder, input) = (tempfile::tempdir().unwrap(), read("in.txt", "a", None));
+    let path = folder.path().join("out.csv");
+    for (before, wanted) in [("answers", Written::NotAtAll), ("", Written::Whole)] {
+        fs::write(&path, before).unwrap();
+        let mut output = Output::create(Some(&path), &input, &OutputOptions::default()).unwrap();
+        write_all(&mut output, &input, [Outcome::failed("no such model")]);
+        assert_eq!(output.finish().unwrap(), wanted);
+        assert_eq!(fs::read_to_string(&path).unwrap() == before, wanted == Written::NotAtAll);
+    }
 }

@@ -7,7 +7,7 @@ use crate::{
     inputs,
     number_formats::shown,
     options, read, read_with,
-    xlsx::{Book, table, text, zipped},
+    xlsx::{Book, table, text},
 };
 
 const CELL: &str = "[a-c ,;\t|\"\\\\\r\n{}\\[\\]é😀]{0,8}";
@@ -43,7 +43,9 @@ proptest! {
         }
         let wanted: Vec<Value> = rows.iter().map(|(a, b)| json!({"a": a, "id": "7", "b": b})).collect();
         for template in ["{{ id }}", "no column"] {
-            prop_assert_eq!(&parsed(&inputs(&read("in.csv", &bytes, Some(template)))), &wanted);
+            let mut options = options(Some(template));
+            options.quote = Some(convoke_rows::Quote::Double);
+            prop_assert_eq!(&parsed(&inputs(&read_with("in.csv", &bytes, &options).unwrap())), &wanted);
         }
     }
 
@@ -104,20 +106,6 @@ proptest! {
         bytes.truncate(if is_cut { at } else { usize::MAX });
         if let Ok(input) = read_with("in.xlsx", bytes, &options(None)) {
             prop_assert_eq!(crate::intents(&input), ["a", "b"]);
-        }
-    }
-
-    #[test]
-    fn noise_in_a_workbook_gives_rows_or_an_error_on_one_line(
-        at: (prop::sample::Index, prop::sample::Index),
-        noise in r#"([<>/'&;\n0é]|<row r='0'>|</row>|<c r='ZZZZ9' s='9'>|</c>|<v>|</v>|_xD800_|&#0;){1,4}"#,
-    ) {
-        let mut parts = Book::of(table("id|intent\n1|a\n2|b")).parts();
-        let (_, xml) = at.0.get_mut(&mut parts);
-        xml.insert_str(at.1.index(xml.len()), &noise);
-        match read_with("in.xlsx", zipped(parts), &options(None)) {
-            Ok(input) => prop_assert!(!input.is_empty()),
-            Err(error) => prop_assert!(!error.to_string().contains(char::is_control), "{error:?}"),
         }
     }
 

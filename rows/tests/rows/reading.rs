@@ -1,6 +1,9 @@
 //! Files as people really save them.
 
+use std::io::Read;
+
 use convoke_rows::Format;
+use flate2::{Compression, read::GzEncoder};
 
 use crate::{inputs, intents, options, read, read_with};
 
@@ -9,8 +12,10 @@ const TABS: &str = "id\ttext\r\n007\tOù est-elle ?\r\n2\tRefund, please\r\n";
 const OBJECTS: [&str; 2] =
     [r#"{"id":"007","text":"Où est-elle ?"}"#, r#"{"id":"2","text":"Refund, please"}"#];
 
-fn latin(text: &str) -> Vec<u8> {
-    text.chars().map(|c| u8::try_from(c).unwrap()).collect()
+fn gzip(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    GzEncoder::new(text.as_bytes(), Compression::fast()).read_to_end(&mut bytes).unwrap();
+    bytes
 }
 
 fn utf_16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
@@ -37,10 +42,11 @@ fn saved_another_way_reads_the_same() {
         ("in.csv", format!("Exported,today\nBy,the help desk\n\n{CLEAN}").into()),
         ("in.csv", TABS.replace('\t', ";").into()),
         ("in.csv", format!("sep=^\r\n{}", TABS.replace('\t', "^")).into()),
-        ("in.csv", latin(CLEAN)),
+        ("in.csv.gz", gzip(CLEAN)),
+        ("in.jsonl.GZ", [gzip(OBJECTS[0]), gzip(OBJECTS[1])].concat()),
         ("in.tsv", TABS.into()),
         ("in.txt", utf_16(&format!("\u{feff}{TABS}"), u16::to_le_bytes)),
-        ("in.txt", utf_16(TABS, u16::to_be_bytes)),
+        ("in.txt", utf_16(&format!("\u{feff}{TABS}"), u16::to_be_bytes)),
         ("in", CLEAN.into()),
         ("in", format!("// exported\n{}", OBJECTS.join("\n")).into()),
         ("in.jsonl", OBJECTS.join("\r\n\r\n").into()),
@@ -57,17 +63,13 @@ fn saved_another_way_reads_the_same() {
 #[test]
 fn each_guess_is_noted_with_the_flag_that_overrides_it() {
     assert!(read("in.csv", CLEAN, Some("{{ text }}")).notes().is_empty());
-    let content = latin("Tickets\nid;text\n1;Où\n");
+    let content = "Tickets\nid;text\n1;Où\n";
     let input = read("in.txt", content, Some("{{ text }}"));
     let [notes] = input.notes() else { panic!("not one line: {:?}", input.notes()) };
-    for flag in ["--format", "--delimiter", "--header-line", "--encoding"] {
+    for flag in ["--format", "--delimiter", "--header-line"] {
         assert!(notes.contains(flag), "{notes}");
     }
-    for list in ["What is the fee?\nHow long?", "Paris\nRome", "Lost card\nWhere is my new card?"] {
-        assert!(read("in.csv", list, None).notes()[0].contains("--format text"), "{list}");
-    }
     assert!(read("in.csv", "question\nWhere is my new card?", None).notes().is_empty());
-    assert!(read("in.csv", "1,a\n2,b", Some("{{ row }}")).notes()[0].contains("--header-line"));
 }
 
 #[test]
@@ -129,11 +131,6 @@ fn an_intent_does_not_depend_on_a_tables_line_ends() {
 }
 
 #[test]
-fn accents_side_by_side_are_still_windows_1252() {
-    assert_eq!(intents(&read("in.txt", latin("Größe süß äöü"), None)), ["Größe süß äöü"]);
-}
-
-#[test]
 fn json_keeps_its_order_and_its_numbers() {
     let content =
         "{\"z\": 1.10, \"a\": [1e3,\n {\"k\": \"a b\"}], \"intent\": 123456789012345678901234567890}";
@@ -146,11 +143,11 @@ fn json_keeps_its_order_and_its_numbers() {
 }
 
 #[test]
-fn the_first_accent_may_come_late() {
-    let content = format!("{}café\n", "plain line\n".repeat(30_000));
-    for bytes in [latin(&content), content.into()] {
-        assert_eq!(intents(&read("in.txt", bytes, None)).last().unwrap(), "café");
-    }
+fn a_character_may_straddle_two_blocks_and_a_fault_may_come_late() {
+    let mut content = "é€\n".repeat(30_000).into_bytes();
+    assert!(intents(&read("in.txt", &content, None)).iter().all(|intent| intent == "é€"));
+    content.extend(b"caf\xe9");
+    assert_eq!(read_with("in.txt", content, &options(None)).unwrap_err().line(), Some(30_001));
 }
 
 #[test]
@@ -167,6 +164,8 @@ fn iterators_are_independent_and_outlive_the_input() {
     let input = read("in.txt", lines.join("\n"), None);
     let both = input.intents().zip(input.intents());
     drop(input);
-    let both = std::thread::spawn(|| both.map(|(a, b)| [a.unwrap(), b.unwrap()]).collect::<Vec<_>>());
+    let both = std::thread::spawn(|| {
+        both.map(|(a, b)| [a.unwrap().unwrap(), b.unwrap().unwrap()]).collect::<Vec<_>>()
+    });
     assert!(both.join().unwrap().into_iter().eq(lines.into_iter().map(|line| [line.clone(), line])));
 }

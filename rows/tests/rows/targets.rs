@@ -13,13 +13,13 @@ use std::{
 };
 
 use convoke_domain::{Outcome, RunResult};
-use convoke_rows::{Input, Output, OutputError, Source};
+use convoke_rows::{Input, Output, OutputError, Source, Written};
 
 use crate::{options, read, run_id, write_all};
 
 fn begun(path: &Path) -> Output {
     let input = read("in.txt", "a\n", None);
-    let mut output = Output::create(Some(path), &input).unwrap();
+    let mut output = Output::create(Some(path), &input, &Default::default()).unwrap();
     write_all(&mut output, &input, [Outcome::terminated("new".into())]);
     output
 }
@@ -49,7 +49,7 @@ fn a_file_is_replaced_only_on_finish_and_keeps_its_permissions() {
     fs::set_permissions(&path, Permissions::from_mode(0o640)).unwrap();
     let output = begun(&path);
     assert_eq!((fs::read_to_string(&path).unwrap(), names(folder.path()).len()), ("old".to_owned(), 1));
-    output.finish().unwrap();
+    assert_eq!(output.finish().unwrap(), Written::Whole);
     assert!(fs::read_to_string(&path).unwrap().contains("new"));
     assert_eq!((mode(&path), names(folder.path()).len()), (0o640, 1));
 }
@@ -60,7 +60,7 @@ fn a_new_file_behind_a_link_is_an_ordinary_file() {
     let [link, real, ordinary] = ["link", "real", "ordinary"].map(|name| folder.path().join(name));
     symlink("real", &link).unwrap();
     fs::write(&ordinary, "").unwrap();
-    begun(&link).finish().unwrap();
+    assert_eq!(begun(&link).finish().unwrap(), Written::Whole);
     assert!(link.is_symlink() && fs::read_to_string(&real).unwrap().contains("new"));
     assert_eq!(mode(&real), mode(&ordinary));
 }
@@ -71,7 +71,7 @@ fn a_crashed_writers_draft_is_removed_and_a_live_ones_is_not() {
     fs::write(folder.path().join(".out.convoke-dead00"), "half").unwrap();
     let live = File::create(folder.path().join(".out.convoke-live00")).unwrap();
     live.lock().unwrap();
-    begun(&folder.path().join("out")).finish().unwrap();
+    assert_eq!(begun(&folder.path().join("out")).finish().unwrap(), Written::Whole);
     assert_eq!(names(folder.path()), [".out.convoke-live00", "out"]);
 }
 
@@ -84,7 +84,7 @@ fn the_input_and_unwritable_paths_are_refused_at_once() {
     symlink("loop", at("loop")).unwrap();
     fs::hard_link(at("in.txt"), at("hard")).unwrap();
     let input = Input::read(Source::Path(at("in.txt")), &options(None)).unwrap();
-    let refusal = |name| Output::create(Some(&at(name)), &input).unwrap_err();
+    let refusal = |name| Output::create(Some(&at(name)), &input, &Default::default()).unwrap_err();
     for name in ["in.txt", "soft", "hard"] {
         assert!(matches!(refusal(name), OutputError::IsInput(_)), "{name}");
     }
@@ -113,7 +113,7 @@ fn a_named_pipe_gets_lines_as_they_come_until_it_is_closed() {
 fn a_file_that_the_shell_opened_is_appended_to() {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(b"before\n").unwrap();
-    begun(&descriptor(&file)).finish().unwrap();
+    assert_eq!(begun(&descriptor(&file)).finish().unwrap(), Written::Whole);
     assert!(fs::read_to_string(file.path()).unwrap().starts_with("before\n{\"index\":0"));
 }
 

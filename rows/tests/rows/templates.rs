@@ -17,7 +17,7 @@ fn values_print_as_the_file_has_them() {
         ("{{ odd_name | upper }}", "{{ 7*7 }} <B>&"),
         ("{{ n + 1 }} {{ v }} {{ v > 1 }} [{{ no }}] {{ yes }}", "3 1.10 true [] true"),
         ("{{ user.tags | join('+') }} {{ user.tags[-1] }} {{ user }}", r#"a+b b {"z":1,"tags":["a","b"]}"#),
-        ("{{ absent | default('none') }}", "none"),
+        ("{{ n }} {{ absent | default('none') }}", "2 none"),
         ("{% for name in row.user %}{{ name }};{% endfor %}", "z;tags;"),
         ("{{ row }}", ROW),
     ] {
@@ -54,7 +54,7 @@ fn mistakes_are_explained() {
         ("{{ range }}", "`range`, which this row lacks"),
         ("{{ n ", "not valid"),
         ("Ask {user}", "{{ user }}"),
-        ("{{ no }}", "empty"),
+        ("{{ no }}", "`no` is empty"),
         ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "steps"),
         ("{% set s = 'x' * 1000000 %}{% for a in range(17) %}{{ s }}{% endfor %}", "16 MiB"),
     ] {
@@ -68,4 +68,27 @@ fn likely_waste_is_noted() {
     let table = "id,text\n1,a\nTotal,\n";
     assert!(read("in.csv", table, Some("{{ id }}: {{ text }}")).notes()[0].contains("line 3"));
     assert!(read("in.csv", table, Some("Classify")).notes()[0].contains("same intent"));
+}
+
+#[test]
+fn a_row_is_skipped_when_all_that_the_template_uses_is_empty() {
+    let rows = r##"{"a":"x","b":1,"u":{"name":"x","id":1}}
+                   {"a":" ","b":null,"u":{"name":"","id":2}}
+                   {"a":"#N/A","b":5,"u":null}
+                   {"a":"","b":"","u":[]}"##;
+    for (template, asked) in [
+        ("Say {{ a }}", "1000"),
+        ("Say {{ a }}{{ b }}", "1010"),
+        ("Say {{ a }}{% if b > 3 %}!{% endif %}", "1010"),
+        ("Say {% if a %}{{ b }}{% endif %}", "1010"),
+        ("Say {{ u.name }}", "1000"),
+        ("Say {{ u }}", "1100"),
+        ("Say {{ row }}", "1110"),
+        ("{% if b == 5 %}Say{% endif %}", "0010"),
+        ("Say{% for _ in range(2) %}!{% endfor %}", "1111"),
+    ] {
+        let intents = intents(&read("in.jsonl", rows, Some(template)));
+        let found: String = intents.iter().map(|intent| if intent.is_empty() { '0' } else { '1' }).collect();
+        assert_eq!(found, asked, "{template}");
+    }
 }

@@ -26,7 +26,7 @@ fn every_kind_of_cell_is_read_as_the_sheet_shows_it() {
         ("<c t='s'><v>1</v></c>", "東京 to"),
         ("<c t='str'><f>A1</f><v>a &lt; b</v></c>", "a < b"),
         ("<x:c t='b'><x:v>1</x:v></x:c>", "TRUE"),
-        ("<c t='e'><v>#N/A</v></c>", "#N/A"),
+        ("<c t='e'><v>#N/A</v></c>", ""),
         ("<c><v>0.30000000000000004</v></c>", "0.3"),
         ("<c><v>12345678901234567891</v></c>", "12345678901234567891"),
         ("<c t='d' s='1'><v>2024-02-29T00:00:00Z</v></c>", "29/02/2024"),
@@ -44,7 +44,7 @@ fn every_kind_of_cell_is_read_as_the_sheet_shows_it() {
     };
     let input = read("no-extension", book.bytes(), None);
     assert_eq!(intents(&input), cells.map(|(_, shown)| shown));
-    assert_eq!(input.notes(), ["an error such as #N/A is read as text: A6"]);
+    assert_eq!(input.notes(), ["a cell holds an error such as #N/A: A6"]);
 }
 
 #[test]
@@ -87,7 +87,6 @@ fn the_sheet_is_the_one_named_or_else_the_one_with_the_wanted_columns() {
 #[test]
 fn a_sheet_with_no_header_can_be_read_as_text() {
     let book = Book::of(table("What is the fee?\nHow long?")).bytes();
-    assert!(read("in.xlsx", &book, None).notes()[0].contains("--format text"));
     let mut options = options(None);
     options.format = Some(Format::Text);
     assert_eq!(intents(&read_with("in.xlsx", &book, &options).unwrap()), ["What is the fee?", "How long?"]);
@@ -95,9 +94,16 @@ fn a_sheet_with_no_header_can_be_read_as_text() {
 
 #[test]
 fn a_formula_that_was_never_calculated_is_refused_where_it_is_used() {
-    let book = Book::of(table("a|b") + &format!("<row>{}<c><f>A2</f><v/></c></row>", text("x"))).bytes();
+    let book = Book::of(table("id|b") + &format!("<row>{}<c><f>A2</f><v/></c></row>", text("x"))).bytes();
     refused(book.clone(), &options(Some("{{ b }}")), "sheet `Data`, row 2: the formula in B2");
-    assert!(read("in.xlsx", book, Some("{{ a }}")).notes()[0].contains("no saved value"));
+    refused(book.clone(), &options(Some("{{ row }}")), "the formula in B2");
+    assert!(read("in.xlsx", book, Some("{{ id }}")).notes()[0].contains("no saved value"));
+    let zero = Book::of(table("b") + "<row><c><f>1+1</f><v>0</v></c></row>");
+    refused(
+        Book { settings: "<calcPr fullCalcOnLoad='1'/>", ..zero }.bytes(),
+        &options(None),
+        "the formula in A2",
+    );
 }
 
 #[test]
@@ -132,4 +138,35 @@ fn limits() {
         book[size_at..][..4].copy_from_slice(&claimed.to_le_bytes());
         refused(book, &none, words);
     }
+}
+
+#[test]
+fn a_merged_cell_fills_its_rows() {
+    let rows = table("March\nteam|text\nBilling|a\n|b\n|c\n|d\nFraud|e\n|f");
+    let merges = "<mergeCell ref='A7:A8'/><mergeCell ref='A1:B1'/><mergeCell ref='A3:A5'/>";
+    let input = read("in.xlsx", Book { merges, ..Book::of(rows) }.bytes(), Some("{{ team }}:{{ text }}"));
+    assert_eq!(intents(&input), ["Billing:a", "Billing:b", "Billing:c", ":d", "Fraud:e", "Fraud:f"]);
+}
+
+#[test]
+fn several_sheets_with_the_wanted_columns_are_refused() {
+    let book = Book::of(table("intent\na"))
+        .with_sheet("name='Empty'", table("intent"))
+        .with_sheet("name='More'", table("intent\nb"));
+    for template in [None, Some("{{ row }}")] {
+        refused(
+            book.bytes(),
+            &options(template),
+            "`Data`, `More` could each be meant; choose one with --sheet",
+        );
+    }
+}
+
+#[test]
+fn a_sheets_commas_group_thousands() {
+    let book = Book {
+        formats: vec!["#,##0".into()],
+        ..Book::of(table("n") + "<row><c s='1'><v>1200</v></c></row>")
+    };
+    assert_eq!(intents(&read("in.xlsx", book.bytes(), Some("{{ n }} {{ n + 1 }}"))), ["1,200 1201"]);
 }

@@ -19,6 +19,8 @@ pub struct Book {
     pub strings: Vec<String>,
     /// The format of each style after the first: a code, or `id N` for a built-in one.
     pub formats: Vec<String>,
+    /// The XML inside each sheet's list of merged cells.
+    pub merges: &'static str,
     /// More XML for the workbook's own part.
     pub settings: &'static str,
 }
@@ -44,7 +46,10 @@ impl Book {
             links += &link(&format!("r{n}"), "worksheet", &format!("{n}.xml"));
             parts.push((
                 format!("xl/{n}.xml"),
-                format!("<worksheet><sheetData>{rows}</sheetData></worksheet>"),
+                format!(
+                    "<worksheet><sheetData>{rows}</sheetData><mergeCells>{}</mergeCells></worksheet>",
+                    self.merges
+                ),
             ));
         }
         let (mut codes, mut styles) = (String::new(), "<xf/>".to_owned());

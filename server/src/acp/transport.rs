@@ -59,11 +59,10 @@ async fn read_line(input: &mut BufReader<impl AsyncRead + Unpin>) -> io::Result<
         } else if read == 0 {
             return Ok(None);
         } else if !line.trim_ascii().is_empty() {
-            let text = str::from_utf8(line.trim_ascii()).unwrap_or_default();
-            let text = text.trim_start_matches('\u{feff}');
+            let text = convoke_domain::saved::decoded(line.trim_ascii()).unwrap_or_default();
             // A parse error quotes its line, which may hold a secret.
-            let is_json = serde_json::from_str::<serde_json::Value>(text).is_ok();
-            return Ok(Some(if is_json { text } else { "a line that is not JSON" }.to_owned()));
+            let is_json = serde_json::from_str::<serde_json::Value>(&text).is_ok();
+            return Ok(Some(if is_json { text } else { "a line that is not JSON".to_owned() }));
         }
     }
 }

@@ -74,6 +74,8 @@ struct Batch {
     terminated: u64,
     truncated: u64,
     failed: u64,
+    /// Rows of a file that had nothing to ask. They have no run, and are not among its rows here.
+    skipped: u64,
     /// Rows that have not ended.
     pending: u64,
     usage: Usage,
@@ -235,6 +237,7 @@ impl From<BatchView> for Batch {
             terminated: tally.terminated,
             truncated: tally.truncated,
             failed: tally.failed,
+            skipped: tally.skipped,
             pending: tally.pending(),
             usage: tally.usage.into(),
             max_total_tokens: summary.budget.max_total_tokens,

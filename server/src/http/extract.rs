@@ -7,7 +7,7 @@ use axum::{
     extract::{FromRequest, FromRequestParts, Query, RawPathParams, Request},
     http::{StatusCode, request::Parts},
 };
-use convoke_domain::{Budget, RunId, text};
+use convoke_domain::{Budget, RunId, saved, text};
 use convoke_supervisor::service::Terms;
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
@@ -104,12 +104,13 @@ pub(super) fn discard(mut chunks: BodyDataStream) {
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
-    let json = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start() {
-        [] => b"{}",
-        json @ [b'{', ..] => json,
+    let body = saved::decoded(bytes);
+    let json = match body.as_deref().map(str::trim_ascii_start) {
+        Ok("") => "{}",
+        Ok(json) if json.starts_with('{') => json,
         _ => return Err(ApiError::malformed("the body must be a JSON object, in UTF-8")),
     };
-    let mut reader = serde_json::Deserializer::from_slice(json);
+    let mut reader = serde_json::Deserializer::from_str(json);
     let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
         // serde quotes the wrong value, however long.
         let (path, problem) = (error.path().to_string(), text::one_line(&error.inner().to_string(), 400));

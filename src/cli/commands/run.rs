@@ -97,6 +97,6 @@ fn read_intent() -> Result<String, Failure> {
         return Err(Failure::new("the intent is longer than 16 MiB; split it into rows for `convoke batch`"));
     }
     let text =
-        String::from_utf8(bytes).map_err(|_| Failure::new("stdin is not UTF-8 text; convert it first"))?;
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+        convoke_domain::saved::decoded(&bytes).map_err(|error| Failure::new(format!("in stdin, {error}")))?;
+    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
 }

@@ -30,7 +30,7 @@ pub fn for_batch(
 ) -> Option<String> {
     let again = |flags: &str| text::strong(again(flags));
     Some(match &report.stopped {
-        _ if report.tally.terminated == report.tally.rows => return None,
+        _ if report.tally.is_done() => return None,
         Some(BatchStop::Budget(_)) => {
             let is_hit = |reason| causes.reasons().is_empty() || causes.reasons().contains(&reason);
             let tokens = budget.max_total_tokens.filter(|_| is_hit(Reason::MaxTotalTokens));

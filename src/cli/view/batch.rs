@@ -8,6 +8,7 @@ use std::{
 };
 
 use convoke::{BatchProgress, BatchReport, BatchStop, Tally, model::Wait};
+use convoke_rows::Written;
 use rustix::fs::{FileType, fstat};
 
 use super::{
@@ -24,6 +25,8 @@ const RATE_WINDOW: Duration = Duration::from_secs(60);
 pub struct Progress {
     live: Option<Live>,
     shares_terminal: bool,
+    /// Rows with nothing to ask, which the bar leaves out.
+    skipped: u64,
     cadence: Cadence,
     started: Instant,
     /// When, and how many rows had been worked off by then.
@@ -31,13 +34,14 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(rows_go_to_stdout: bool) -> Self {
+    pub fn new(rows_go_to_stdout: bool, skipped: u64) -> Self {
         // What reads a pipe may print to this terminal at any moment, and would tear a bar.
         let is_piped =
             fstat(io::stdout()).is_ok_and(|about| FileType::from_raw_mode(about.st_mode).is_fifo());
         Self {
             live: Live::new().filter(|_| !(rows_go_to_stdout && is_piped)),
             shares_terminal: rows_go_to_stdout && io::stdout().is_terminal(),
+            skipped,
             cadence: Cadence::new(),
             started: Instant::now(),
             samples: VecDeque::from([(Instant::now(), 0)]),
@@ -54,14 +58,15 @@ impl Progress {
     }
 
     pub fn show(&mut self, progress: &BatchProgress, waits: &[Wait], notices: &[String]) {
+        let rows = progress.rows - self.skipped;
         let ended = progress.terminated + progress.truncated + progress.failed;
         let rate = self.rate(ended.saturating_sub(progress.reused));
         if self.live.is_none() && !self.cadence.is_due() {
             return;
         }
-        let left = Duration::try_from_secs_f64(progress.rows.saturating_sub(ended) as f64 / rate).ok();
+        let left = Duration::try_from_secs_f64(rows.saturating_sub(ended) as f64 / rate).ok();
         let counts = text::list([
-            format!("{} of {} done", text::count(progress.terminated), text::count(progress.rows)),
+            format!("{} of {} done", text::count(progress.terminated), text::count(rows)),
             text::bad(text::if_any(progress.failed, "failed")),
             text::wary(text::if_any(progress.truncated, "truncated")),
         ]);
@@ -75,7 +80,7 @@ impl Progress {
             waits::lines(waits).chain(notices.iter().map(|notice| text::wary(text::line(notice, 200))));
         match &self.live {
             Some(live) => {
-                let head = format!("{} {counts}", bar(ended, progress.rows));
+                let head = format!("{} {counts}", bar(ended, rows));
                 live.draw([head, text::faint(pace)].into_iter().chain(held).collect());
             }
             None => screen::note(text::list([counts, pace].into_iter().chain(held))),
@@ -105,6 +110,7 @@ pub fn tally(tally: &Tally) -> String {
         format!("{} of {} done", text::count(tally.terminated), text::counted(tally.rows, "row")),
         text::if_any(tally.failed, "failed"),
         text::if_any(tally.truncated, "truncated"),
+        text::if_any(tally.skipped, "skipped"),
         text::if_any(tally.pending(), "pending"),
     ])
 }
@@ -114,14 +120,18 @@ pub fn summary(
     progress: &BatchProgress,
     elapsed: Duration,
     causes: &Causes,
-    output: Option<&Path>,
+    output: Option<(&Path, Written)>,
 ) -> String {
-    let is_done = report.tally.terminated == report.tally.rows;
+    let is_done = report.tally.is_done();
     let mark = if is_done { text::good("✓") } else { text::wary("!") };
     let mut lines = vec![format!("{mark} {} in {}", tally(&report.tally), text::time(elapsed))];
     let earlier = if progress.reused > 0 { ", earlier runs included" } else { "" };
     lines.push(format!("  Spent: {}{earlier}", text::usage(&report.tally.usage)));
-    lines.extend(output.map(|path| format!("  Results: {}", text::clean(&path.to_string_lossy()))));
+    lines.extend(output.map(|(path, written)| {
+        let kept =
+            if written == Written::Whole { "" } else { " is left as it was, since no row has an answer" };
+        format!("  Results: {}{kept}", text::clean(&path.to_string_lossy()))
+    }));
     let stop = report.stopped.as_ref().filter(|_| !is_done).map(BatchStop::to_string);
     lines.extend(causes.lines("index", stop.as_deref()));
     lines.extend(stop.map(|why| format!("{} {}", text::bad("The batch stopped:"), text::line(&why, 1000))));

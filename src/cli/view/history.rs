@@ -122,7 +122,7 @@ fn run_status(run: &RunSummary) -> &'static str {
 pub(super) fn batch_status(batch: &BatchSummary) -> &'static str {
     match batch {
         BatchSummary { is_running: true, .. } => "running",
-        BatchSummary { tally, .. } if tally.terminated == tally.rows => "terminated",
+        BatchSummary { tally, .. } if tally.is_done() => "terminated",
         _ => "unfinished",
     }
 }

@@ -53,6 +53,7 @@ pub fn batch(batch: &BatchSummary) -> Value {
         "terminated": tally.terminated,
         "truncated": tally.truncated,
         "failed": tally.failed,
+        "skipped": tally.skipped,
         "pending": tally.pending(),
         "usage": tally.usage,
         "budget": batch.budget,

@@ -3,6 +3,7 @@
 use std::io;
 
 use convoke::{Agent, BatchPlan, Budget, Usage};
+use convoke_rows::Input;
 
 use super::text;
 
@@ -13,7 +14,7 @@ const BYTES_PER_TOKEN: u64 = 4;
 /// What the estimate supposes a reply to be.
 const REPLY_TOKENS: u64 = 200;
 
-pub fn opening(plan: &BatchPlan, agent: &Agent) -> String {
+pub fn opening(plan: &BatchPlan, agent: &Agent, skipped: u64) -> String {
     let model = text::line(&agent.model().settings().name, 80);
     text::list([
         format!(
@@ -21,6 +22,7 @@ pub fn opening(plan: &BatchPlan, agent: &Agent) -> String {
             text::counted(plan.rows(), "row"),
             text::strong(text::line(agent.id(), 80))
         ),
+        text::if_any(skipped, "skipped with nothing to ask"),
         text::if_any(plan.reused(), "already done"),
         text::if_any(plan.cut_short(), "cut short before"),
         budget(plan.budget()).map(|budget| format!("within {budget}")).unwrap_or_default(),
@@ -46,17 +48,13 @@ pub fn outdated(plan: &BatchPlan) -> Option<String> {
     })
 }
 
-pub fn dry_run(
-    plan: &BatchPlan,
-    agent: &Agent,
-    intents: impl Iterator<Item = io::Result<String>>,
-) -> io::Result<String> {
-    let mut lines = vec![opening(plan, agent), String::new()];
-    let mut bytes = 0;
-    for (index, intent) in intents.enumerate() {
-        let intent = intent?;
-        bytes += intent.len() as u64;
-        if index < INTENTS_SHOWN {
+pub fn dry_run(plan: &BatchPlan, agent: &Agent, input: &Input) -> io::Result<String> {
+    let mut lines = vec![opening(plan, agent, input.skipped() as u64), String::new()];
+    let (mut asked, mut bytes) = (0, 0);
+    for (index, intent) in input.intents().enumerate() {
+        let Some(intent) = intent? else { continue };
+        (asked, bytes) = (asked + 1, bytes + intent.len() as u64);
+        if asked <= INTENTS_SHOWN {
             let shown =
                 text::clean(convoke_domain::text::prefix(&intent, INTENT_WIDTH)).replace('\n', "\n   ");
             let cut = if intent.len() > INTENT_WIDTH { "…" } else { "" };
@@ -65,13 +63,12 @@ pub fn dry_run(
     }
     lines.push(String::new());
     lines.extend(outdated(plan).map(|notice| format!("{}.", text::clean(&notice))));
-    lines.push(estimate(plan, agent, bytes / plan.rows().max(1)));
+    lines.push(estimate((asked as u64).saturating_sub(plan.reused()), agent, bytes / asked.max(1) as u64));
     lines.push("No model was called.".to_owned());
     Ok(lines.join("\n"))
 }
 
-fn estimate(plan: &BatchPlan, agent: &Agent, intent_bytes: u64) -> String {
-    let due = plan.rows().saturating_sub(plan.reused());
+fn estimate(due: u64, agent: &Agent, intent_bytes: u64) -> String {
     let identity = agent.identity().1;
     let shared = identity.system_message.as_deref().map_or(0, str::len)
         + serde_json::json!(agent.tools()).to_string().len();

@@ -123,7 +123,19 @@ impl BatchBuilder {
     }
 
     /// Reads `intents` to their end, and works out what running them would come to.
-    pub async fn plan<T, E>(mut self, intents: impl Stream<Item = Result<T, E>>) -> Result<BatchPlan, Error>
+    pub async fn plan<T, E>(self, intents: impl Stream<Item = Result<T, E>>) -> Result<BatchPlan, Error>
+    where
+        T: Into<String>,
+        E: std::error::Error + Send + Sync + 'static,
+    {
+        self.plan_rows(intents.map(|intent| intent.map(Some))).await
+    }
+
+    /// The same for rows of which some have nothing to ask. Each `None` keeps its place, as `skipped`.
+    pub async fn plan_rows<T, E>(
+        mut self,
+        intents: impl Stream<Item = Result<Option<T>, E>>,
+    ) -> Result<BatchPlan, Error>
     where
         T: Into<String>,
         E: std::error::Error + Send + Sync + 'static,
@@ -151,19 +163,23 @@ impl BatchBuilder {
     }
 }
 
-async fn stage<T, E>(draft: &mut Draft, intents: impl Stream<Item = Result<T, E>>) -> Result<(), Error>
+async fn stage<T, E>(
+    draft: &mut Draft,
+    intents: impl Stream<Item = Result<Option<T>, E>>,
+) -> Result<(), Error>
 where
     T: Into<String>,
     E: std::error::Error + Send + Sync + 'static,
 {
-    let mut intents = pin!(
-        intents.map(|intent| intent.map(Into::<String>::into).map_err(|error| Error::Input(Arc::new(error))))
-    );
+    let mut intents = pin!(intents.map(|intent| {
+        intent.map(|intent| intent.map(Into::<String>::into)).map_err(|error| Error::Input(Arc::new(error)))
+    }));
     let (mut chunk, mut bytes, mut row) = (Vec::new(), 0, 0);
     while let Some(intent) = intents.next().await.transpose()? {
-        if intent.trim().is_empty() {
+        if intent.as_ref().is_some_and(|intent| intent.trim().is_empty()) {
             return Err(Error::EmptyIntent { row: Some(row) });
         }
+        let intent = intent.unwrap_or_default();
         row += 1;
         bytes += intent.len();
         chunk.push(intent);

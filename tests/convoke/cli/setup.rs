@@ -73,7 +73,7 @@ fn bash_completes_commands_flags_and_values() {
     let complete = r#"source ./script; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
         _convoke convoke "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}""#;
     for (typed, completed) in
-        [("ba", "batch"), ("batch --temp", "--template"), ("run --log-format j", "json")]
+        [("ba", "batch"), ("batch --temp", "--template --template-file"), ("run --log-format j", "json")]
     {
         let mut bash = project.command("bash");
         bash.args(["-c", complete, "bash", "convoke"]).args(typed.split(' ')).stdout(Stdio::piped());

@@ -51,9 +51,11 @@ fn read(folder: &Dir, path: &Path) -> Option<Gitignore> {
     let name = Path::new(".gitignore");
     folder.symlink_metadata(name).ok().filter(|file| file.is_file())?;
     let mut bytes = Vec::new();
-    open_without_waiting(folder, name).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    convoke_domain::saved::reader(open_without_waiting(folder, name).ok()?.take(MAX_FILE_BYTES), None)
+        .read_to_end(&mut bytes)
+        .ok()?;
     let mut rules = GitignoreBuilder::new(path);
-    for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
+    for line in String::from_utf8_lossy(&bytes).lines() {
         // Git, too, passes over a line that it can't parse.
         rules.add_line(None, line).ok();
     }

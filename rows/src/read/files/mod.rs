@@ -3,7 +3,7 @@
 mod secrets;
 mod selection;
 
-use std::{collections::BTreeMap, fs::File, path::Path};
+use std::{collections::BTreeMap, fs::File, io::Seek, path::Path};
 
 use convoke_domain::{saved::plain_line_ends, text::one_line};
 use ignore::DirEntry;
@@ -23,19 +23,16 @@ use crate::{
 const NAMES_SHOWN: usize = 3;
 const MAX_PATH_SHOWN: usize = 400;
 
-/// What there is to say about a file.
+/// Why a file is left out.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Remark {
     Secret,
     Hidden,
     Binary,
-    UnknownEncoding,
     TooLarge,
     Empty,
     Link,
     Results,
-    /// The only one whose file is read.
-    GuessedEncoding,
 }
 
 impl Remark {
@@ -44,14 +41,10 @@ impl Remark {
             Self::Secret => "left out as secret".into(),
             Self::Hidden => "left out as hidden".into(),
             Self::Binary => "left out as not text".into(),
-            Self::UnknownEncoding => "left out for an unknown encoding (--encoding names it)".into(),
             Self::TooLarge => format!("left out as larger than {} MiB", MAX_ROW_BYTES >> 20),
             Self::Empty => "left out as empty".into(),
             Self::Link => "left out as a link or a special file".into(),
             Self::Results => "left out as a batch's output".into(),
-            Self::GuessedEncoding => {
-                "not UTF-8, so read as Windows-1252 or UTF-16 (--encoding overrides)".into()
-            }
         }
     }
 }
@@ -81,9 +74,10 @@ pub(crate) fn read(
     rows: &mut Collector<'_>,
 ) -> Result<(), InputError> {
     if options.sheet.is_some() {
-        return Err(Problem::NoSheets.into());
+        return Err(Problem::NotFor("--sheet", "an xlsx workbook").into());
     }
     let loom = options.loom.as_ref().and_then(|loom| loom.canonicalize().ok());
+    let template = options.template_file.as_ref().and_then(|file| file.canonicalize().ok());
     let streams: Vec<Handle> = [Handle::stdout(), Handle::stderr()].into_iter().flatten().collect();
     let (mut entries, mut remarks) = (selection.entries(), Remarks::default());
     while rows.wants_more()
@@ -91,20 +85,24 @@ pub(crate) fn read(
     {
         let entry = entry.map_err(|error| Problem::Unreadable(std::io::Error::other(error)))?;
         // Never opened: closing any handle on a database drops the locks that this process has on it.
-        if loom.as_ref().is_some_and(|loom| belongs_to(entry.path(), loom)) {
+        if loom.as_ref().is_some_and(|loom| belongs_to(entry.path(), loom))
+            || template.as_deref() == Some(entry.path())
+        {
             continue;
         }
         let path = selection.shown(entry.path());
         let in_file = |error: InputError| error.within(one_line(&path, MAX_PATH_SHOWN));
-        let (content, remark) = match judged_by_name(&entry, selection) {
-            Some(remark) => (None, Some(remark)),
-            None => content(entry.path(), options, &streams).map_err(|problem| in_file(problem.into()))?,
+        let content = match judged_by_name(&entry, selection) {
+            Some(remark) => Err(remark),
+            None => content(entry.path(), options, &streams).map_err(in_file)?,
         };
-        remark.into_iter().for_each(|remark| remarks.add(remark, &path));
-        if let Some(content) = content {
-            let cells =
-                vec![("path".into(), Cell::Text(path.clone())), ("content".into(), Cell::Text(content))];
-            rows.add(Place::File, Row::new(cells)).map_err(in_file)?;
+        match content {
+            Ok(content) => {
+                let cells =
+                    vec![("path".into(), Cell::Text(path.clone())), ("content".into(), Cell::Text(content))];
+                rows.add(Place::File, Row::new(cells)).map_err(in_file)?;
+            }
+            Err(remark) => remarks.add(remark, &path),
         }
     }
     rows.note(remarks.lines());
@@ -127,29 +125,32 @@ fn judged_by_name(entry: &DirEntry, selection: &Selection) -> Option<Remark> {
     }
 }
 
-/// The file's text, unless it is left out. `streams` are where this process's own output goes.
+/// The file's text, or why it is left out. `streams` are where this process's own output goes.
 fn content(
     path: &Path,
     options: &ReadOptions,
     streams: &[Handle],
-) -> Result<(Option<String>, Option<Remark>), Problem> {
+) -> Result<Result<String, Remark>, InputError> {
     let mut file = File::open(path).and_then(Handle::from_file).map_err(Problem::Unreadable)?;
     if streams.contains(&file) || are_results(path) {
-        return Ok((None, Some(Remark::Results)));
+        return Ok(Err(Remark::Results));
     }
-    let decoded = Text::decoding(file.as_file_mut(), options.encoding).and_then(|mut text| {
-        let content = text.whole()?;
-        Ok((content, text.guessed_encoding().map(|_| Remark::GuessedEncoding)))
-    });
-    let remark = match decoded {
-        Ok((content, _)) if content.contains('\0') => Remark::Binary,
-        Ok((content, _)) if is_blank(&content) => Remark::Empty,
-        Ok((content, _)) if holds_private_key(&content) => Remark::Secret,
-        Ok((content, remark)) => return Ok((Some(plain_line_ends(&content)), remark)),
-        Err(Problem::NotText(_) | Problem::OtherSpreadsheet(_)) => Remark::Binary,
-        Err(Problem::Malformed(_) | Problem::UnknownEncoding) => Remark::UnknownEncoding,
-        Err(Problem::RowTooLong) => Remark::TooLarge,
-        Err(other) => return Err(other),
+    let mut read = |encoding| {
+        file.as_file_mut().rewind().map_err(Problem::Unreadable)?;
+        Text::decoding(file.as_file_mut(), encoding)?.whole()
     };
-    Ok((None, Some(remark)))
+    // A folder's files come from many hands, so --encoding is only for those that are not UTF-8.
+    let decoded = read(None)
+        .or_else(|error| if options.encoding.is_some() { read(options.encoding) } else { Err(error) });
+    Ok(Err(match decoded {
+        Ok(content) if content.contains('\0') => Remark::Binary,
+        Ok(content) if is_blank(&content) => Remark::Empty,
+        Ok(content) if holds_private_key(&content) => Remark::Secret,
+        Ok(content) => return Ok(Ok(plain_line_ends(&content))),
+        Err(error) => match error.problem() {
+            Problem::NotText(_) | Problem::Binary | Problem::OtherSpreadsheet(_) => Remark::Binary,
+            Problem::RowTooLong => Remark::TooLarge,
+            _ => return Err(error),
+        },
+    }))
 }

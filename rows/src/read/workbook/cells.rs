@@ -161,7 +161,7 @@ fn number(written: String, format: &NumberFormat, epoch: Epoch) -> String {
 }
 
 /// The column of a cell such as `AB7`, from 0.
-fn column_of(cell: &str) -> Option<usize> {
+pub(super) fn column_of(cell: &str) -> Option<usize> {
     let letters = cell.bytes().take_while(u8::is_ascii_alphabetic).take(4);
     letters
         .fold(0, |sum, letter| 26 * sum + usize::from(letter.to_ascii_uppercase() - b'A') + 1)

@@ -1,24 +1,27 @@
 //! A sheet of an xlsx workbook, read as a stream.
 //!
-//! `calamine` is not used because it holds every shared string in memory, has no limit on what it unpacks,
+//! Written by hand because `calamine` holds every shared string in memory, has no limit on what it unpacks,
 //! and gives a number without its format, so that `00501` and `14.5%` would be lost.
 
 mod cells;
 mod format;
+mod merges;
 mod package;
 mod strings;
 mod styles;
 mod xml;
 
-use std::{cmp::Reverse, collections::BTreeMap, fmt::Display, fs::File};
+use std::{collections::BTreeMap, fmt::Display, fs::File};
 
 use convoke_domain::text::one_line;
 
 use self::{
     cells::{Cells, Doubt, Lookup, SheetRow, cell_name},
+    merges::Merges,
     package::{Package, Sheet},
 };
 use super::{
+    evidence::is_header,
     header::Header,
     record::Record,
     sample::{SAMPLE_RECORDS, Sample},
@@ -27,11 +30,11 @@ use crate::{
     Format, InputError, ReadOptions,
     collect::{Collector, Guess},
     error::{Place, Problem, listed, shown},
-    row::{Row, alike},
+    row::{Notation, Row, alike},
 };
 
 /// How many sheets are looked into when none is named.
-const MAX_SHEETS_SAMPLED: usize = 32;
+const MAX_SHEETS_SAMPLED: usize = 256;
 
 struct Workbook<'a> {
     package: Package,
@@ -41,6 +44,9 @@ struct Workbook<'a> {
 }
 
 pub(super) fn read(file: File, options: &ReadOptions, rows: &mut Collector<'_>) -> Result<(), InputError> {
+    if options.rows.is_some() {
+        return Err(Problem::NotFor("--rows", "JSON").into());
+    }
     let mut package = Package::open(file)?;
     let contents = package.contents()?;
     let lookup = Lookup::read(&mut package, &contents)?;
@@ -69,19 +75,31 @@ fn named<'a>(sheets: &'a [Sheet], name: &str) -> Result<&'a Sheet, Problem> {
 }
 
 impl Workbook<'_> {
-    /// The first visible sheet that has the wanted columns, or else the first with anything in it.
+    /// The one visible sheet that has rows with the wanted columns, or else the first with anything in it.
     fn likeliest<'s>(&mut self, sheets: &'s [Sheet]) -> Result<&'s Sheet, InputError> {
-        let mut merits = Vec::new();
-        for sheet in sheets.iter().filter(|sheet| !sheet.is_hidden).take(MAX_SHEETS_SAMPLED) {
-            let sample = self.sample(sheet).map_err(|error| error.on_sheet(&sheet.name))?;
-            let has_rows = sample.table().len() > 1;
-            merits.push(((has_rows, sample.matches, sample.header().is_some()), sheet));
-            if has_rows && sample.matches == self.wanted.len() {
-                break;
-            }
+        let several =
+            |sheets: &[&Sheet]| Problem::SeveralSheets(listed(sheets.iter().map(|sheet| &*sheet.name)));
+        let visible: Vec<&Sheet> = sheets.iter().filter(|sheet| !sheet.is_hidden).collect();
+        if visible.len() > MAX_SHEETS_SAMPLED {
+            return Err(several(&visible).into());
         }
-        let best = merits.into_iter().min_by_key(|&(merit, _)| Reverse(merit));
-        Ok(best.map(|(_, sheet)| sheet).or(sheets.first()).ok_or(Problem::NoRows)?)
+        let mut merits = Vec::new();
+        for &sheet in &visible {
+            let sample = self.sample(sheet).map_err(|error| error.on_sheet(&sheet.name))?;
+            let has_rows = sample.table().len() > usize::from(!self.options.no_header);
+            merits.push((has_rows, sample.matches, sample.header().is_some()));
+        }
+        let best = merits.iter().max().copied().unwrap_or_default();
+        let rivals: Vec<&Sheet> = visible
+            .into_iter()
+            .zip(merits)
+            .filter(|(_, merit)| *merit == best)
+            .map(|(sheet, _)| sheet)
+            .collect();
+        if best.0 && rivals.len() > 1 {
+            return Err(several(&rivals).into());
+        }
+        Ok(rivals.first().copied().or(sheets.first()).ok_or(Problem::NoRows)?)
     }
 
     fn sample(&mut self, sheet: &Sheet) -> Result<Sample, InputError> {
@@ -99,34 +117,47 @@ impl Workbook<'_> {
         // As the sheet would be saved as CSV.
         let width = records.iter().map(Record::width).max().unwrap_or(0);
         records.iter_mut().for_each(|record| record.cells.resize(width, String::new()));
-        Ok(Sample::new(records, self.options.header_line.is_none(), &self.wanted))
+        Ok(Sample::new(records, self.options.header_line.is_none() && !self.options.no_header, &self.wanted))
     }
 
     fn read_sheet(&mut self, sheet: &Sheet, rows: &mut Collector<'_>) -> Result<(), InputError> {
-        let mut header_line = 0;
+        let (mut header_line, mut header) = (0, None::<Header>);
         if self.options.format != Some(Format::Text) {
             let sample = self.sample(sheet)?;
-            header_line = sample.header().ok_or(Problem::NoRows)?.line;
-            rows.guessed(sample.guess(Place::Row));
+            let first = sample.header().ok_or(Problem::NoRows)?;
+            if self.options.no_header {
+                header = Some(Header::numbered(first.line, first.cells.len(), Notation::Point));
+            } else if self.options.header_line.is_some() {
+                header_line = first.line;
+            } else if sample.table().len() < 2 || is_header(sample.table(), &self.wanted) {
+                header_line = first.line;
+                rows.guessed(sample.guess(Place::Row));
+            } else {
+                return Err(Problem::no_header(&first.cells, first.line));
+            }
         }
+        let mut merges = Merges::read(&mut self.package, sheet, header_line)?;
         let mut cells = Cells::open(&mut self.package, sheet, &mut self.lookup)?;
-        let (mut header, mut doubted) = (None::<Header>, BTreeMap::new());
+        let mut doubted = BTreeMap::new();
         while rows.wants_more()
-            && let Some(SheetRow { record, doubts }) = cells.next()?
+            && let Some(SheetRow { mut record, doubts }) = cells.next()?
         {
             let line = record.line;
             if line <= header_line && header.is_none() {
-                header = (line == header_line).then(|| Header::new(record)).transpose()?;
+                header = (line == header_line).then(|| Header::new(record, Notation::Point)).transpose()?;
                 continue;
             }
             for (column, doubt) in doubts {
                 let name = header.as_ref().and_then(|header| header.name(column));
                 let is_wanted = name.is_some_and(|name| self.wanted.iter().any(|wanted| alike(name, wanted)));
-                if doubt == Doubt::NoValue && is_wanted {
+                let is_used =
+                    is_wanted || header.as_ref().is_none_or(|header| rows.uses_all_of(header.width()));
+                if matches!(doubt, Doubt::NoValue | Doubt::StandIn) && is_used {
                     return Err(Problem::NoValue(cell_name(column, line)).at(line));
                 }
                 doubted.entry(doubt).or_insert((column, line, 0)).2 += 1;
             }
+            merges.fill(&mut record).map_err(|problem| problem.at(line))?;
             match &header {
                 _ if record.width() == 0 => {}
                 Some(header) => rows.add(Place::Row(line), header.row(record)?)?,
@@ -147,7 +178,7 @@ fn doubt_note(doubt: Doubt, (column, line, count): (usize, u64, usize)) -> Strin
             "a formula is read as 0, and may never have been calculated (saving from a spreadsheet does that)",
             cell_name(column, line),
         ),
-        Doubt::Error => ("an error such as #N/A is read as text", cell_name(column, line)),
+        Doubt::Error => ("a cell holds an error such as #N/A", cell_name(column, line)),
         Doubt::Hidden => ("a hidden row is read like any other", format!("row {line}")),
     };
     match count {

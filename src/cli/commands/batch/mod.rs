@@ -1,15 +1,17 @@
 //! `convoke batch`.
 
+mod files;
 mod origin;
+mod sources;
 mod work;
 
 use std::{
-    num::{NonZeroU64, NonZeroUsize},
+    num::NonZeroUsize,
     path::{Path, PathBuf},
 };
 
 use convoke::{Agent, BatchId, BatchPlan, Convoke};
-use convoke_rows::{Delimiter, Encoding, Format, Input, Output, ReadOptions, Source};
+use convoke_rows::{Input, Source};
 pub use origin::resume;
 
 use self::origin::Origin;
@@ -19,7 +21,7 @@ use crate::cli::{
     blocking,
     cluster::ClusterOptions,
     options::{AgentOptions, BudgetOptions},
-    view::{self, screen, text},
+    view::{self, screen},
 };
 
 const EXAMPLES: &str = "\
@@ -35,7 +37,7 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// CSV, TSV, xlsx, JSON Lines, a JSON array, or text with one intent a line; `-` is stdin. A folder or a
+    /// CSV, TSV, xlsx, JSON Lines, JSON, or text with one intent a line, also as .gz; `-` is stdin. A folder or a
     /// quoted glob gives a row for each file, with `path` and `content`
     input: PathBuf,
     /// What a shell makes of a glob or a template that has no quotes.
@@ -44,7 +46,10 @@ pub struct Args {
     /// Makes a row's intent, such as 'Classify: {{ text }}' [default: the `intent` column, or the only one]
     #[arg(short, long, allow_hyphen_values = true)]
     template: Option<String>,
-    /// Where the results go: JSON Lines, or CSV if it ends in .csv [default: stdout]
+    /// A file that holds the template
+    #[arg(long, value_name = "FILE", conflicts_with = "template")]
+    template_file: Option<PathBuf>,
+    /// Where the results go: a .jsonl, .json, .csv or .tsv file, with .gz to compress it [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Rows at work at once [default: 64, or with --nats all that the workers can take]
@@ -70,29 +75,11 @@ pub struct Args {
     #[command(flatten)]
     budget: BudgetOptions,
     #[command(flatten)]
-    reading: Reading,
+    reading: files::Reading,
+    #[command(flatten)]
+    writing: files::Writing,
     #[command(flatten)]
     cluster: ClusterOptions,
-}
-
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Reading the input (worked out unless given)")]
-struct Reading {
-    /// csv, tsv, json, jsonl, xlsx or text
-    #[arg(long)]
-    format: Option<Format>,
-    /// What separates a table's cells: one character, or `tab`
-    #[arg(long, value_name = "CHAR")]
-    delimiter: Option<Delimiter>,
-    /// Such as utf-8, utf-16le, windows-1252 or shift_jis
-    #[arg(long, value_name = "NAME")]
-    encoding: Option<Encoding>,
-    /// The line that names a table's columns, from 1
-    #[arg(long, value_name = "N", value_parser = positive::<NonZeroU64>)]
-    header_line: Option<NonZeroU64>,
-    /// The sheet of a workbook, by its name or its number from 1
-    #[arg(long, value_name = "NAME")]
-    sheet: Option<String>,
 }
 
 impl Args {
@@ -117,7 +104,7 @@ impl Args {
             context.open_with(builder).await?
         };
         let agent = self.agent.agent(&convoke).await?;
-        let (input, output) = self.open_files(&convoke).await?;
+        let (input, output) = files::open(&self, &convoke, &agent).await?;
 
         let (expected, origin) = resumed.unzip();
         let origin = origin.or_else(|| Origin::of_process(&convoke).filter(|_| input.digest().is_none()));
@@ -130,7 +117,7 @@ impl Args {
             )));
         }
         if self.dry_run {
-            screen::print(view::plan::dry_run(&plan, &agent, input.intents())?)?;
+            screen::print(view::plan::dry_run(&plan, &agent, &input)?)?;
             return Ok(Exit::Done);
         }
         if let Some(notice) = view::plan::outdated(&plan) {
@@ -141,44 +128,9 @@ impl Args {
             }
         }
         self.cluster.join(&convoke).await?;
-        screen::note(view::plan::opening(&plan, &agent));
+        screen::note(view::plan::opening(&plan, &agent, input.skipped() as u64));
         let job = work::Job { context, convoke: &convoke, args: &self, input: &input, is_resumable };
         job.run(plan, output).await
-    }
-
-    async fn open_files(&self, convoke: &Convoke) -> Result<(Input, Output), Failure> {
-        if let Some(output) = self.output.as_ref().and_then(|output| output.canonicalize().ok()) {
-            let kept = [
-                ("loom", convoke.loom_path()),
-                ("config", convoke.config().path()),
-                ("schema", self.agent.schema()),
-            ];
-            for (what, path) in kept {
-                if path.is_some_and(|path| path.canonicalize().is_ok_and(|path| path == output)) {
-                    let output = output.display();
-                    return Err(Failure::new(format!(
-                        "{output} is the {what}; write the results to another file"
-                    )));
-                }
-            }
-        }
-        let mut options = ReadOptions::default();
-        options.template.clone_from(&self.template);
-        options.limit = self.limit.map(NonZeroUsize::get);
-        options.format = self.reading.format;
-        options.delimiter = self.reading.delimiter;
-        options.encoding = self.reading.encoding;
-        options.header_line = self.reading.header_line.map(NonZeroU64::get);
-        options.sheet.clone_from(&self.reading.sheet);
-        options.loom = convoke.loom_path().map(PathBuf::from);
-        let (source, path) = (Source::from_argument(&self.input), self.output.clone());
-        blocking(move || {
-            let input = Input::read(source, &options)?;
-            input.notes().iter().for_each(|note| screen::note(format!("note: {}", text::clean(note))));
-            let output = Output::create(path.as_deref(), &input)?;
-            Ok((input, output))
-        })
-        .await?
     }
 
     async fn plan(
@@ -203,7 +155,7 @@ impl Args {
             .approver(AtTerminal)
             .origin(label, origin.and_then(|origin| serde_json::to_value(origin).ok()));
         let batch = self.concurrency.iter().fold(batch, |batch, rows| batch.concurrency(rows.get()));
-        Ok(batch.plan(futures::stream::iter(input.intents())).await?)
+        Ok(batch.plan_rows(futures::stream::iter(input.intents())).await?)
     }
 
     /// The file that the results go to, unless they go to stdout.

@@ -4,7 +4,7 @@ use std::io;
 
 use convoke::{Batch, BatchPlan, Convoke, RunResult, Status};
 use convoke_domain::Outcome as Ending;
-use convoke_rows::{Input, Output, OutputError};
+use convoke_rows::{Input, Output, OutputError, Written};
 
 use super::Args;
 use crate::cli::{
@@ -28,11 +28,11 @@ impl Job<'_> {
         let mut batch = plan.start().await?;
         self.context.interrupt.cancels(self.convoke, batch.canceller());
         let id = batch.id().clone();
-        let mut progress = Progress::new(self.args.output_file().is_none());
+        let mut progress = Progress::new(self.args.output_file().is_none(), self.input.skipped() as u64);
         let mut causes = Causes::default();
 
         let (written, unread) = match self.copy_rows(&mut batch, output, &mut progress, &mut causes).await {
-            Ok(unread) => (Ok(()), unread),
+            Ok((written, unread)) => (Ok(written), unread),
             Err(error) => (Err(error), None),
         };
         if written.is_err() || unread.is_some() {
@@ -50,18 +50,24 @@ impl Job<'_> {
         };
         let go_on = || format!("Nothing recorded is lost. To go on: {}", again(""));
         let report = report.map_err(|error| Failure::of_work(error, go_on()))?;
-        match written {
-            Ok(()) => {}
+        let written = match written {
+            Ok(written) => written,
             Err(OutputError::Closed) => {
-                return Ok(Exit::done_if(report.tally.terminated == report.tally.rows));
+                return Ok(Exit::done_if(report.tally.is_done()));
             }
             Err(error) => return Err(Failure::midway(error).and(go_on())),
-        }
-        screen::note(view::batch::summary(&report, &spent, elapsed, &causes, self.args.output_file()));
+        };
+        screen::note(view::batch::summary(
+            &report,
+            &spent,
+            elapsed,
+            &causes,
+            self.args.output_file().zip(Some(written)),
+        ));
         if let Some(advice) = advice::for_batch(&report, budget, &causes, again) {
             screen::note(advice);
         }
-        Ok(Exit::done_if(report.tally.terminated == report.tally.rows))
+        Ok(Exit::done_if(report.tally.is_done()))
     }
 
     /// Writes every row. If the loom fails, those that it did not give go out as pending, and its error is returned.
@@ -71,7 +77,7 @@ impl Job<'_> {
         mut output: Output,
         progress: &mut Progress,
         causes: &mut Causes,
-    ) -> Result<Option<convoke::Error>, OutputError> {
+    ) -> Result<(Written, Option<convoke::Error>), OutputError> {
         let mut ticks = screen::ticks();
         let mut unread = None;
         for (index, input) in self.input.inputs().enumerate() {
@@ -92,11 +98,7 @@ impl Job<'_> {
             let input = input.map_err(lost_input)?;
             progress.making_way(|| output.write(index, &input, &result))?;
         }
-        progress.making_way(|| {
-            output.note().into_iter().for_each(|note| screen::note(format!("note: {note}")));
-            output.finish()
-        })?;
-        Ok(unread)
+        Ok((progress.making_way(|| output.finish())?, unread))
     }
 }
 

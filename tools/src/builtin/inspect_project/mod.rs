@@ -121,8 +121,8 @@ fn read(access: &Access<'_>, path: &str, parser: Parser) -> Result<Manifest, Too
     if file.get_ref().size > MAX_MANIFEST_BYTES {
         return Err(format!("it is over {} MiB", MAX_MANIFEST_BYTES >> 20).into());
     }
-    let text = std::io::read_to_string(file.take(MAX_MANIFEST_BYTES))?;
-    let mut manifest = parser(text.trim_start_matches('\u{feff}'))?;
+    let text = std::io::read_to_string(convoke_domain::saved::reader(file.take(MAX_MANIFEST_BYTES), None))?;
+    let mut manifest = parser(&text)?;
     let folder = Path::new(path).parent().unwrap_or(Path::new(""));
     let exists = |root: &str| {
         let place = access.resolve(&folder.join(root).to_string_lossy());

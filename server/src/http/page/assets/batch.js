@@ -49,6 +49,7 @@ function figures(batch, rate) {
     "dl.stats",
     null,
     stat("Rows ended", format.count(endedRows(batch)), `of ${format.count(batch.rows)}`),
+    batch.skipped > 0 && stat("Skipped", format.count(batch.skipped), "had nothing to ask"),
     stat("Rate", ...speed(rate.perSecond)),
     isLive(batch) && stat("Time left", format.duration((1000 * batch.pending) / rate.perSecond)),
     stat("Time", format.duration(elapsed(batch))),

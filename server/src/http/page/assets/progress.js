@@ -18,9 +18,9 @@ export const progressBar = (batch) =>
       "aria-label": "Rows ended",
       "aria-valuemax": batch.rows,
       "aria-valuenow": endedRows(batch),
-      title: [...ENDINGS, "pending"].map((status) => `${count(batch[status])} ${status}`).join(", "),
+      title: [...ENDINGS, "skipped", "pending"].map((status) => `${count(batch[status])} ${status}`).join(", "),
     },
-    ENDINGS.map((status) => batch[status] > 0 && h("span", { "data-state": status, vars: { share: batch[status] / batch.rows } })),
+    ENDINGS.map((status) => batch[status] > 0 && h("span", { "data-state": status, vars: { share: batch[status] / (batch.rows - batch.skipped) } })),
   );
 
 /** Rows a second: over the last half minute once that has been watched for a while, and until then since the start. */

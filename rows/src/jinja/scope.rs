@@ -15,36 +15,54 @@ use minijinja::{
 };
 use serde_json::value::RawValue;
 
-use crate::row::{Cell, Row, is_blank};
+use crate::row::{Cell, Notation, Row};
 
 /// What a template calls the whole row.
 pub(super) const ROW: &str = "row";
-/// The whole row again, under a name that no template can shadow.
-const HIDDEN_ROW: &str = "\0row";
+/// Where filters find the row's [`Lookups`]: a name that no template can shadow.
+const LOOKUPS: &str = "\0lookups";
 
 /// What a template asked of one row. The engine's own errors don't say which name was missing.
 #[derive(Debug, Default)]
-pub(super) struct Lookups {
+pub(crate) struct Lookups {
+    pub(super) notation: Notation,
     miss: Mutex<Option<Miss>>,
-    found_blank: AtomicBool,
+    found_empty: AtomicBool,
+    found_value: AtomicBool,
     /// How the file spelled each fraction, such as `1.10`, where it was last looked up. The key is its bits.
     spellings: Mutex<HashMap<u64, String>>,
 }
 
 #[derive(Debug)]
-pub(super) struct Miss {
-    pub(super) name: String,
+pub(crate) struct Miss {
+    pub(crate) name: String,
     /// The row, or the object within it, that lacked the name.
-    pub(super) row: Arc<Row>,
+    pub(crate) row: Arc<Row>,
 }
 
 impl Lookups {
-    pub(super) fn last_miss(&self) -> Option<Miss> {
+    pub(super) fn new(notation: Notation) -> Self {
+        Self { notation, ..Self::default() }
+    }
+
+    pub(crate) fn last_miss(&self) -> Option<Miss> {
         self.miss.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
-    pub(super) fn found_blank(&self) -> bool {
-        self.found_blank.load(Relaxed)
+    /// Whether a cell that was used was empty.
+    pub(crate) fn found_empty(&self) -> bool {
+        self.found_empty.load(Relaxed)
+    }
+
+    /// Whether a cell that was used held something.
+    pub(crate) fn found_value(&self) -> bool {
+        self.found_value.load(Relaxed)
+    }
+
+    fn use_all<'a>(&self, mut cells: impl Iterator<Item = &'a Cell>) {
+        if !self.found_value() && cells.any(|cell| !cell.is_empty()) {
+            self.found_value.store(true, Relaxed);
+        }
     }
 
     fn fraction(&self, json: &str) -> Option<f64> {
@@ -61,6 +79,17 @@ impl Lookups {
     }
 }
 
+impl Object for Lookups {}
+
+pub(super) fn lookups(state: &State) -> Option<Arc<Lookups>> {
+    state.lookup(LOOKUPS)?.downcast_object()
+}
+
+/// Whether `value` is the row, or an object within it.
+pub(super) fn is_row(value: &Value) -> bool {
+    value.downcast_object_ref::<Fields>().is_some()
+}
+
 /// A template's variables: each column, and `row`.
 #[derive(Debug)]
 pub(super) struct Scope {
@@ -69,8 +98,8 @@ pub(super) struct Scope {
 }
 
 impl Scope {
-    pub(super) fn new(row: Row, indexes_row: bool, lookups: &Arc<Lookups>) -> Self {
-        Self { fields: Fields { row: Arc::new(row), lookups: Arc::clone(lookups) }, indexes_row }
+    pub(super) fn new(row: &Arc<Row>, indexes_row: bool, lookups: &Arc<Lookups>) -> Self {
+        Self { fields: Fields { row: Arc::clone(row), lookups: Arc::clone(lookups) }, indexes_row }
     }
 }
 
@@ -80,7 +109,10 @@ impl Object for Scope {
     }
 
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
-        if name == HIDDEN_ROW || (name == ROW && (self.indexes_row || self.fields.row.get(ROW).is_none())) {
+        if name == LOOKUPS {
+            return Some(Value::from_dyn_object(Arc::clone(&self.fields.lookups)));
+        }
+        if name == ROW && (self.indexes_row || self.fields.row.get(ROW).is_none()) {
             return Some(Value::from_object(self.fields.clone()));
         }
         self.fields.get(name)
@@ -96,13 +128,11 @@ struct Fields {
 
 impl Fields {
     fn get(&self, name: &str) -> Option<Value> {
-        let Lookups { miss, found_blank, .. } = &*self.lookups;
         let Some(cell) = self.row.get(name) else {
-            *miss.lock().unwrap_or_else(PoisonError::into_inner) =
+            *self.lookups.miss.lock().unwrap_or_else(PoisonError::into_inner) =
                 Some(Miss { name: name.to_owned(), row: Arc::clone(&self.row) });
             return None;
         };
-        found_blank.fetch_or(is_blank(cell.text()), Relaxed);
         Some(value_of(cell, &self.lookups))
     }
 }
@@ -113,10 +143,12 @@ impl Object for Fields {
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
+        self.lookups.use_all(self.row.cells.iter().map(|(_, cell)| cell));
         Enumerator::Values(self.row.names().map(Value::from).collect())
     }
 
     fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lookups.use_all(self.row.cells.iter().map(|(_, cell)| cell));
         f.write_str(&serde_json::to_string(&*self.row).map_err(|_| fmt::Error)?)
     }
 }
@@ -138,10 +170,12 @@ impl Object for Items {
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
+        self.lookups.use_all(self.cells.iter());
         Enumerator::Seq(self.cells.len())
     }
 
     fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lookups.use_all(self.cells.iter());
         f.write_str(&serde_json::to_string(&self.cells).map_err(|_| fmt::Error)?)
     }
 }
@@ -151,6 +185,9 @@ fn is_integer(number: &str) -> bool {
 }
 
 fn value_of(cell: &Cell, lookups: &Arc<Lookups>) -> Value {
+    if !cell.is_nested() {
+        if cell.is_empty() { &lookups.found_empty } else { &lookups.found_value }.store(true, Relaxed);
+    }
     let json = match cell {
         Cell::Text(text) => return Value::from(text.as_str()),
         Cell::Json(raw) => raw.get(),
@@ -172,20 +209,26 @@ fn value_of(cell: &Cell, lookups: &Arc<Lookups>) -> Value {
     value.unwrap_or_else(|| Value::from(json))
 }
 
-/// Prints values as the file had them, where the engine would print Python's `None` and `True`.
-pub(super) fn format(out: &mut Output<'_>, state: &mut State<'_, '_>, value: &Value) -> Result<(), Error> {
+/// Null, a boolean or a number as the file had it, where the engine would print Python's `None` and `True`.
+pub(super) fn as_written(value: &Value, lookups: Option<&Lookups>) -> Option<String> {
     match value.kind() {
-        ValueKind::None => return Ok(()),
-        ValueKind::Bool => return Ok(write!(out, "{}", value.is_true())?),
-        // A missing column named like a built-in function, such as `range`, finds that function.
-        ValueKind::Plain => return Err(ErrorKind::UndefinedError.into()),
-        ValueKind::Number if !value.is_integer() => {
-            let row = state.lookup(HIDDEN_ROW).and_then(|row| row.downcast_object::<Fields>());
-            if let Some(spelling) = row.and_then(|row| row.lookups.spelling(value.clone().try_into().ok()?)) {
-                return Ok(out.write_str(&spelling)?);
-            }
+        ValueKind::None => Some(String::new()),
+        ValueKind::Bool => Some(value.is_true().to_string()),
+        ValueKind::Number => {
+            let fraction = f64::try_from(value.clone()).ok().filter(|_| !value.is_integer());
+            fraction.and_then(|number| lookups?.spelling(number)).or_else(|| Some(value.to_string()))
         }
-        _ => {}
+        _ => None,
     }
-    minijinja::escape_formatter(out, state, value)
+}
+
+pub(super) fn format(out: &mut Output<'_>, state: &mut State<'_, '_>, value: &Value) -> Result<(), Error> {
+    // A missing column named like a built-in function, such as `range`, finds that function.
+    if value.kind() == ValueKind::Plain {
+        return Err(ErrorKind::UndefinedError.into());
+    }
+    match as_written(value, lookups(state).as_deref()) {
+        Some(text) => Ok(out.write_str(&text)?),
+        None => minijinja::escape_formatter(out, state, value),
+    }
 }

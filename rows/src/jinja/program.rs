@@ -1,0 +1,181 @@
+//! A compiled template, with a step that reads cells before each operator and condition.
+
+use std::{collections::BTreeMap, panic, thread};
+
+use minijinja::{
+    AutoEscape, Error, ErrorKind, Value,
+    machinery::{self, CodeGenerator, Instruction, Instructions, Token},
+    value::{Tuple, ValueKind},
+};
+
+use super::{
+    PLAIN, WITH_CELLS,
+    operands::{self as step, literal},
+    scope::ROW,
+};
+use crate::MAX_TEMPLATE_BYTES;
+
+const NAME: &str = "template";
+/// The parser and the compiler recurse once for each link of a chain such as `a | f | f` or `elif`.
+const MAX_OPERATORS: usize = 2000;
+/// Enough for that many in a debug build.
+const COMPILER_STACK_BYTES: usize = 64 << 20;
+
+pub(crate) struct Program<'s> {
+    instructions: Instructions<'s>,
+    blocks: BTreeMap<&'s str, Instructions<'s>>,
+    /// The columns that it names, as far as that shows without a row.
+    pub(crate) columns: Vec<String>,
+    /// Whether it may use columns that it does not name, as `{{ row }}` does.
+    pub(crate) uses_whole_row: bool,
+    /// Whether `row` has to be the whole row, even if a column has that name.
+    pub(super) indexes_row: bool,
+}
+
+impl<'s> Program<'s> {
+    pub(crate) fn of_template(source: &'s str) -> Result<Self, Error> {
+        let invalid = |why: String| Error::new(ErrorKind::InvalidOperation, why);
+        if source.len() > MAX_TEMPLATE_BYTES {
+            return Err(invalid(format!("it is longer than the limit of {} MiB", MAX_TEMPLATE_BYTES >> 20)));
+        }
+        let tokens: Vec<Token<'_>> = machinery::tokenize(source, false, PLAIN.syntax().clone())
+            .map_while(|token| Some(token.ok()?.0))
+            .collect();
+        if tokens.iter().filter(|token| is_operator(token)).count() > MAX_OPERATORS {
+            return Err(invalid(format!(
+                "it has more than the limit of {MAX_OPERATORS} operators, filters, brackets and conditions"
+            )));
+        }
+        thread::scope(|scope| {
+            let compiler = thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
+            let compiler = compiler.spawn_scoped(scope, || Self::compile(source, &tokens));
+            compiler
+                .map_err(|error| invalid(error.to_string()))?
+                .join()
+                .unwrap_or_else(|p| panic::resume_unwind(p))
+        })
+    }
+
+    fn compile(source: &'s str, tokens: &[Token<'_>]) -> Result<Self, Error> {
+        let mut generator = CodeGenerator::new(NAME, source);
+        generator.compile_stmt(&machinery::parse(source, NAME, PLAIN.syntax().clone())?);
+        let (mut instructions, mut blocks) = generator.finish();
+        blocks.values_mut().chain([&mut instructions]).for_each(insert_steps);
+
+        let paths = PLAIN.template_from_str(source)?.undeclared_variables(true);
+        let is_row = |token: &Token<'_>| matches!(token, Token::Ident(ROW));
+        let is_called = |name: &str| {
+            tokens.windows(2).any(|pair| matches!(pair, [Token::Ident(it), Token::ParenOpen] if *it == name))
+        };
+        let subscripts: Vec<&str> = (tokens.windows(4))
+            .filter_map(|four| match four {
+                [Token::Ident(ROW), Token::BracketOpen, Token::Str(name), Token::BracketClose] => Some(*name),
+                [Token::Ident(ROW), Token::BracketOpen, Token::String(name), Token::BracketClose] => {
+                    Some(&**name)
+                }
+                _ => None,
+            })
+            .filter(|_| paths.contains(ROW))
+            .collect();
+        let attributes =
+            tokens.windows(2).filter(|pair| matches!(pair, [Token::Ident(ROW), Token::Dot])).count();
+        let functions: Vec<&str> =
+            PLAIN.globals().map(|(name, _)| name).filter(|name| is_called(name)).collect();
+        let mut columns: Vec<String> = (paths.iter())
+            .filter(|path| *path != ROW && !functions.contains(&path.as_str()))
+            .filter_map(|path| path.strip_prefix("row.").unwrap_or(path).split('.').next())
+            .chain(subscripts.iter().copied())
+            .map(str::to_owned)
+            .collect();
+        columns.sort_unstable();
+        columns.dedup();
+        let mentions = tokens.iter().filter(|token| is_row(token)).count();
+        Ok(Self {
+            instructions,
+            blocks,
+            columns,
+            uses_whole_row: paths.contains(ROW) && mentions > subscripts.len() + attributes,
+            indexes_row: source.contains("row[") || paths.iter().any(|path| path.starts_with("row.")),
+        })
+    }
+
+    pub(super) fn run(&self, scope: Value) -> Result<String, Error> {
+        let mut text = String::new();
+        let mut output = machinery::make_string_output(&mut text);
+        machinery::eval(&WITH_CELLS, &self.instructions, scope, &self.blocks, &mut output, AutoEscape::None)?;
+        drop(output);
+        Ok(text)
+    }
+}
+
+fn is_operator(token: &Token<'_>) -> bool {
+    use Token::*;
+    match token {
+        Ident(word) => ["and", "or", "not", "in", "is", "if", "elif"].contains(word),
+        TemplateData(_) | VariableStart | VariableEnd | BlockStart | BlockEnd => false,
+        Str(_) | String(_) | Int(_) | Int128(_) | Float(_) | Comma | Colon => false,
+        BracketClose | ParenClose | BraceClose => false,
+        _ => true,
+    }
+}
+
+/// Replaces instructions by jumps to their longer forms, which go after the end. So no address changes.
+fn insert_steps(program: &mut Instructions<'_>) {
+    let end = program.add(Instruction::Jump(u32::MAX));
+    for at in 0..end {
+        let Some(instruction) = program.get_mut(at) else { break };
+        if let Instruction::LoadConst(value) = instruction {
+            *value = as_literal(value);
+        }
+        let Some(longer) = with_steps(instruction) else { continue };
+        let back = Instruction::Jump(at + 1);
+        let start = longer.into_iter().chain([back]).map(|instruction| program.add(instruction)).min();
+        if let Some((instruction, start)) = program.get_mut(at).zip(start) {
+            *instruction = Instruction::Jump(start);
+        }
+    }
+}
+
+fn with_steps<'s>(instruction: &Instruction<'s>) -> Option<Vec<Instruction<'s>>> {
+    use Instruction::*;
+    let apply = |name, operands| ApplyFilter(name, Some(operands), u8::MAX);
+    let after =
+        |name, operands| vec![apply(name, operands), UnpackList(operands.into()), instruction.clone()];
+    let computed = |name| [after(name, 2), vec![apply(step::RESULT, 1)]].concat();
+    let truth = apply(step::TRUTH, 1);
+    Some(match instruction {
+        Add => computed(step::ADD),
+        Mul => computed(step::MULTIPLY),
+        Sub | Div | IntDiv | Rem | Pow => computed(step::NUMBERS),
+        StringConcat => computed(step::TEXTS),
+        Neg => after(step::NUMBERS, 1),
+        Eq | Ne => after(step::EQUAL, 2),
+        Lt | Lte | Gt | Gte => after(step::ORDER, 2),
+        In => after(step::CONTAINS, 2),
+        // The comparison's type is private to the engine, and only its name can be had.
+        CompareAndPreserve(comparison) => match format!("{comparison:?}").as_str() {
+            "Eq" | "Ne" => after(step::EQUAL, 2),
+            "In" | "NotIn" => return None,
+            _ => after(step::ORDER, 2),
+        },
+        GetItem => after(step::ITEM, 2),
+        Slice => after(step::SLICE, 4),
+        SetAttr(_) => after(step::STORE, 2),
+        Not | JumpIfFalse(_) => vec![truth, instruction.clone()],
+        // `and` and `or` leave the cell itself on the stack, so that it prints as it was written.
+        JumpIfFalseOrPop(target) => vec![DupTop, truth, JumpIfFalse(*target), DiscardTop],
+        JumpIfTrueOrPop(target) => vec![DupTop, truth, Not, JumpIfFalse(*target), DiscardTop],
+        _ => return None,
+    })
+}
+
+/// A constant, with its strings marked as the template's own.
+fn as_literal(value: &Value) -> Value {
+    let items = || value.try_iter().into_iter().flatten().map(|item| as_literal(&item)).collect::<Vec<_>>();
+    match (value.kind(), value.as_str()) {
+        (ValueKind::String, Some(text)) => literal(text),
+        (ValueKind::Seq, _) if value.is_tuple() => Tuple::from(items()).into(),
+        (ValueKind::Seq, _) => items().into(),
+        _ => value.clone(),
+    }
+}

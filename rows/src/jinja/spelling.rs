@@ -1,0 +1,107 @@
+//! The number or the truth value that a cell's text spells.
+
+use minijinja::Value;
+
+use crate::row::{Notation, is_empty_cell, is_padding};
+
+const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
+
+/// `None` for anything else, and for what could be two numbers: `1,200` alone, or `15%`.
+pub(super) fn number(text: &str, notation: Notation) -> Option<Value> {
+    fn bare(text: &str) -> &str {
+        text.trim_matches(|c| is_padding(c) || CURRENCIES.contains(&c))
+    }
+    let signed = bare(text);
+    let in_brackets = signed.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    let (sign, size) = match in_brackets.or_else(|| signed.strip_prefix(['-', '−'])) {
+        Some(size) => ("-", bare(size)),
+        None => ("", bare(signed.strip_prefix('+').unwrap_or(signed))),
+    };
+    let digits = match (notation, ungrouped(size, ',', '.'), ungrouped(size, '.', ',')) {
+        (_, Some(point), Some(comma)) if point == comma => point,
+        (Notation::Point, point, _) => point?,
+        (Notation::LikelyPoint, Some(point), _) if !size.contains(',') || text.contains(['$', '£']) => point,
+        (_, Some(_), Some(_)) => return None,
+        (Notation::LikelyPoint, point, _) => point?,
+        (Notation::Either, point, comma) => point.or(comma)?,
+    };
+    let plain = format!("{sign}{digits}");
+    if digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        let whole = plain.parse::<i128>().ok()?;
+        return Some(i64::try_from(whole).map_or(whole.into(), Value::from));
+    }
+    plain.parse::<f64>().ok().filter(|number| number.is_finite()).map(Value::from)
+}
+
+/// `size` as Rust parses it, if it is a number with these marks for thousands and for the fraction.
+fn ungrouped(size: &str, thousands: char, point: char) -> Option<String> {
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let (mantissa, exponent) = size.split_at(size.find(['e', 'E']).unwrap_or(size.len()));
+    let (whole, fraction) = mantissa.split_once(point).map_or((mantissa, None), |(a, b)| (a, Some(b)));
+    let mut groups = whole.split(thousands);
+    let first = groups.next()?;
+    let may_lead = (1..=3).contains(&first.len()) && !first.starts_with('0');
+    let is_number = mantissa.contains(|c: char| c.is_ascii_digit())
+        && is_digits(first)
+        && groups.all(|group| may_lead && group.len() == 3 && is_digits(group))
+        && fraction.is_none_or(is_digits);
+    let fraction = fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
+    is_number.then(|| format!("{}{fraction}{exponent}", whole.replace(thousands, "")))
+}
+
+pub(super) fn boolean(text: &str) -> Option<bool> {
+    let word = text.trim_matches(is_padding);
+    [true, false].into_iter().find(|value| word.eq_ignore_ascii_case(&value.to_string()))
+}
+
+pub(super) fn is_true(text: &str) -> bool {
+    let is_zero = || {
+        text.contains('0')
+            && text.chars().all(|c| is_padding(c) || CURRENCIES.contains(&c) || "0.,+-%".contains(c))
+    };
+    boolean(text).unwrap_or_else(|| !is_empty_cell(text) && !is_zero())
+}
+
+/// Whether alphabetical order would be the wrong one for it, as for `900`, `15%` and `29/02/2024`.
+pub(super) fn is_quantity(text: &str) -> bool {
+    let has_shape = |shape: &str| {
+        let fits =
+            |(byte, wanted): (u8, u8)| if wanted == b'0' { byte.is_ascii_digit() } else { byte == wanted };
+        text.len() >= shape.len() && text.bytes().zip(shape.bytes()).all(fits)
+    };
+    let is_iso = has_shape("0000-00") || (has_shape("00:00") && !text.ends_with(['m', 'M']));
+    text.chars().find(|c| c.is_alphanumeric()).is_some_and(|c| c.is_ascii_digit()) && !is_iso
+}
+
+/// A quantity with no words in it, such as `1,200`.
+pub(super) fn is_amount(text: &str) -> bool {
+    is_quantity(text) && !text.contains(char::is_alphabetic)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_is_read_only_where_it_has_one_reading() {
+        for (text, wanted) in [
+            ("007", [Some(7.0); 3]),
+            (" -1.50 ", [Some(-1.5); 3]),
+            ("1e3", [Some(1000.0); 3]),
+            ("$(1,200.50)", [Some(-1200.5); 3]),
+            ("1,200,000", [Some(1.2e6); 3]),
+            ("1,200", [Some(1200.0), None, None]),
+            ("1.200", [Some(1.2), Some(1.2), None]),
+            ("1,5", [None, None, Some(1.5)]),
+            ("1.234,5 €", [None, None, Some(1234.5)]),
+            ("15%", [None; 3]),
+            ("inf", [None; 3]),
+            ("12e", [None; 3]),
+            ("-", [None; 3]),
+        ] {
+            let read = [Notation::Point, Notation::LikelyPoint, Notation::Either]
+                .map(|notation| number(text, notation));
+            assert_eq!(read, wanted.map(|number| number.map(Value::from)), "{text}");
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! A row's JSON as flat columns: those of a table, or those that `--columns` chose.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use convoke_domain::text::suggest;
+use serde_json::Value;
+
+use crate::{
+    OutputError,
+    error::shown,
+    row::{Cell, Row, alike},
+};
+
+/// The fields of a row's JSON, or of its `usage`, that a table has before and after the answer's fields.
+const BEFORE_ANSWER: [&str; 2] = ["status", "result"];
+const AFTER_ANSWER: [&str; 7] =
+    ["line", "reason", "error", "input_tokens", "output_tokens", "cost_usd", "run_id"];
+/// Those that it has only if they are chosen.
+const OPTIONAL: [&str; 8] =
+    ["index", "input", "detail", "turns", "usage", "cached_tokens", "trace_id", "diff"];
+/// A model may invent new fields without end. Those past these limits are only in `result`.
+const MAX_ANSWER_FIELDS: usize = 256;
+const MAX_FIELD_NAME_BYTES: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Part {
+    Input,
+    Answer,
+    Own,
+}
+
+#[derive(Clone, Debug)]
+struct Column {
+    name: String,
+    part: Part,
+    /// Its name within that part.
+    key: Arc<str>,
+}
+
+#[derive(Debug)]
+pub(super) struct Columns(Vec<Column>);
+
+impl Columns {
+    /// convoke's own columns keep their names, so that scripts can rely on them; others give way.
+    pub(super) fn all(inputs: &[Arc<str>], answer_fields: &[Arc<str>]) -> Self {
+        let mut taken: HashSet<String> =
+            BEFORE_ANSWER.into_iter().chain(AFTER_ANSWER).map(String::from).collect();
+        let inputs = claim(inputs, Part::Input, "input_", &mut taken);
+        let fields = claim(answer_fields, Part::Answer, "result_", &mut taken);
+        Self(
+            inputs
+                .into_iter()
+                .chain(BEFORE_ANSWER.map(own))
+                .chain(fields)
+                .chain(AFTER_ANSWER.map(own))
+                .collect(),
+        )
+    }
+
+    /// Unless the `answer_fields` are known, any other name is taken to be one.
+    pub(super) fn chosen(
+        names: &[String],
+        inputs: &[Arc<str>],
+        answer_fields: Option<&[String]>,
+    ) -> Result<Self, OutputError> {
+        let fields: Vec<Arc<str>> =
+            answer_fields.unwrap_or(names).iter().map(|name| name.trim().into()).collect();
+        let Self(mut known) = Self::all(inputs, if answer_fields.is_some() { &fields } else { &[] });
+        known.extend(OPTIONAL.map(own));
+        let find = |name: &String| {
+            let name = name.trim();
+            let found = known
+                .iter()
+                .find(|column| column.name == name)
+                .or_else(|| known.iter().find(|column| alike(&column.name, name)));
+            match found {
+                Some(column) => Ok(column.clone()),
+                None if answer_fields.is_none() => {
+                    Ok(Column { name: name.to_owned(), part: Part::Answer, key: name.into() })
+                }
+                None => Err(OutputError::UnknownColumn {
+                    name: shown(name),
+                    advice: suggest(name, known.iter().map(|column| &*column.name)),
+                }),
+            }
+        };
+        let (mut columns, mut seen) =
+            (names.iter().map(find).collect::<Result<Vec<_>, _>>()?, HashSet::new());
+        columns.retain(|column| seen.insert(column.name.clone()));
+        Ok(Self(columns))
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|column| &*column.name)
+    }
+
+    /// A cell for each column, from a row's JSON.
+    pub(super) fn of(&self, json: &str) -> serde_json::Result<Row> {
+        let mut cells = HashMap::new();
+        for (name, cell) in serde_json::from_str::<Row>(json)?.cells {
+            let part = [("input", Part::Input), ("result", Part::Answer), ("usage", Part::Own)]
+                .into_iter()
+                .find(|(field, _)| *field == &*name);
+            if let Some((_, part)) = part.filter(|_| cell.is_nested() && cell.text().starts_with('{')) {
+                let inner = serde_json::from_str::<Row>(cell.text())?.cells;
+                cells.extend(inner.into_iter().map(|(key, cell)| ((part, key), cell)));
+            }
+            cells.insert((Part::Own, name), cell);
+        }
+        let cell = |column: &Column| {
+            let cell = cells.remove(&(column.part, Arc::clone(&column.key))).unwrap_or_else(Cell::null);
+            (column.name.as_str().into(), cell)
+        };
+        Ok(Row::new(self.0.iter().map(cell).collect()))
+    }
+}
+
+/// Adds those of `answer`'s fields that are new.
+pub(super) fn add_fields(fields: &mut Vec<Arc<str>>, answer: &Value) {
+    for name in answer.as_object().into_iter().flat_map(|answer| answer.keys()) {
+        let fits = fields.len() < MAX_ANSWER_FIELDS && name.len() <= MAX_FIELD_NAME_BYTES;
+        if fits && !fields.iter().any(|field| **field == *name) {
+            fields.push(name.as_str().into());
+        }
+    }
+}
+
+/// Whether a header was written here, even if it was saved again since. One that `--columns` cut down is
+/// known only while it `is_as_written`: quoted, and ending in CR LF.
+pub(crate) fn is_own_header(names: &[String], is_as_written: bool) -> bool {
+    let has = |name: &str| names.iter().any(|other| other == name);
+    has("result") && (is_as_written || ["status", "output_tokens", "run_id"].into_iter().all(has))
+}
+
+fn own(name: &str) -> Column {
+    Column { name: name.to_owned(), part: Part::Own, key: name.into() }
+}
+
+/// `keys`, with `prefix` before each that is taken. Those that are free are served first.
+fn claim(keys: &[Arc<str>], part: Part, prefix: &str, taken: &mut HashSet<String>) -> Vec<Column> {
+    let keys: Vec<(&Arc<str>, bool)> = keys.iter().map(|key| (key, taken.insert(key.to_string()))).collect();
+    let rename = |(key, mut is_free): (&Arc<str>, bool)| {
+        let mut name = key.to_string();
+        while !is_free {
+            name.insert_str(0, prefix);
+            is_free = taken.insert(name.clone());
+        }
+        Column { name, part, key: Arc::clone(key) }
+    };
+    keys.into_iter().map(rename).collect()
+}
