@@ -31,9 +31,9 @@
 pub use convoke_actors::{Agent, AgentBuilder, ApprovalRequest, Approver, BuildError};
 pub use convoke_config::ConfigError;
 pub use convoke_domain::{
-    BatchId, Budget, Cost, Event, EventKind, History, Identity, InvalidRunId, MemorySize, Observation, Price,
-    Reason, Redactor, Remark, Reply, RunId, RunResult, Status, StreamRedactor, Summary, Thread, Turn,
-    Unfinished, Usage, Wards,
+    Backends, BatchId, Budget, Cost, Descendants, Event, EventKind, History, Identity, InvalidRunId,
+    MemorySize, Observation, Price, Reason, Redactor, Remark, Reply, RunId, RunResult, Status,
+    StreamRedactor, Summary, Thread, Turn, Unfinished, Usage, Wards,
 };
 pub use convoke_loom::{BatchSummary, Entry, LoomError, Pruned, RunSummary, Tally};
 pub use convoke_supervisor::{

@@ -6,7 +6,8 @@ use std::{
 };
 
 use convoke_domain::{
-    Fingerprint, Identity, MemorySize, Schema, ToolSpec, ToolSpecs, Wards, controls, machine::ToolRule,
+    Backends, Fingerprint, Identity, MemorySize, Schema, ToolSpec, ToolSpecs, Wards, controls,
+    machine::ToolRule,
 };
 use convoke_providers::ModelClient;
 use convoke_tools::{Medium, PreparedTool, ToolTraits};
@@ -52,6 +53,8 @@ pub(crate) struct Habits {
     pub max_turns_in_context: Option<u32>,
     /// Writes the summaries for folding, in place of the agent's own model.
     pub summariser: Option<ModelClient>,
+    /// A fingerprint of the command or address of each MCP server that its tools come from.
+    pub mcp_servers: Vec<String>,
 }
 
 /// An agent that another may call by name.
@@ -174,6 +177,7 @@ impl Agent {
                 .filter_map(|tool| Some(tool.implementation()?.to_string()))
                 .collect(),
             delegates: definition.delegates.iter().map(|delegate| delegate.id.clone()).collect(),
+            backends: Some(backends(&definition)),
             recipe: definition.recipe.clone(),
         };
         Self(Arc::new(Prepared {
@@ -233,6 +237,15 @@ impl Agent {
         definition.delegation.retain(|name| is_named(name));
         Self::prepare(definition)
     }
+}
+
+fn backends(definition: &Definition) -> Backends {
+    let mut backends = Backends::default();
+    backends.model_server = definition.model.server().to_string();
+    backends.mcp_servers.clone_from(&definition.habits.mcp_servers);
+    backends.refuses_changes =
+        definition.wards.read_only && definition.tools.iter().any(|tool| !tool.traits().read_only);
+    backends
 }
 
 /// One message and not two, since some chat templates take only one system message.

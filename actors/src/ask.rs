@@ -3,8 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use convoke_domain::{EventKind, Prompt, Record, Spend, Usage, Utterance, machine::Fold};
-use convoke_providers::{Attempts, Billing, CallError, ErrorKind, Flow, ModelError, Stopped, TextListener};
+use convoke_domain::{
+    EventKind, Finish, Message, ModelSettings, Prompt, Record, Spend, Usage, Utterance, machine::Fold,
+    prompt_cut,
+};
+use convoke_providers::{
+    Answer, Attempts, Billing, CallError, Completion, ErrorKind, Flow, ModelClient, ModelError, Stopped,
+    TextListener,
+};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -62,8 +68,8 @@ pub(crate) struct Asked {
     pub settled: Option<Reservation>,
 }
 
-/// With a `fold`, the prompt asks for its summary.
-pub(crate) async fn ask(setting: &Setting, prompt: Prompt, fold: Option<Fold>) -> Asked {
+/// With a `fold`, the prompt asks for its summary. `cut_at` is the length at which the last reply was cut, or 0.
+pub(crate) async fn ask(setting: &Setting, prompt: Prompt, fold: Option<Fold>, cut_at: u32) -> Asked {
     let agent = &setting.launch.agent;
     let model = if fold.is_some() { agent.summariser() } else { agent.model() };
     let span = spans::chat(&setting.launch.span, model);
@@ -71,6 +77,7 @@ pub(crate) async fn ask(setting: &Setting, prompt: Prompt, fold: Option<Fold>) -
     let mut meter = Meter {
         setting,
         is_turn: fold.is_none(),
+        cap: setting.launch.scope.reply_caps.choose(agent.id(), cut_at),
         reservation: None,
         settled: None,
         departed: false,
@@ -79,8 +86,13 @@ pub(crate) async fn ask(setting: &Setting, prompt: Prompt, fold: Option<Fold>) -
         wasted: Usage::default(),
         halt: None,
     };
-    let reply = match model.call(&prompt, &mut meter).instrument(span.clone()).await {
-        Ok(answer) => {
+    let earlier_intent = swap_long_intent(&setting.launch, &prompt);
+    let reply = match call(model, &prompt, &mut meter, cut_at).instrument(span.clone()).await {
+        Ok(mut answer) => {
+            let Completion { reply, usage, .. } = &mut answer.completion;
+            if prompt_cut::was_cut(&prompt, usage, earlier_intent.as_deref().unwrap_or_default()) {
+                reply.finish = Finish::PromptCut;
+            }
             spans::answered(&span, &answer);
             if setting.launch.scope.runtime.traces_content {
                 spans::content(&span, &prompt, &answer, &setting.launch.scope.runtime.redactor);
@@ -123,6 +135,44 @@ pub(crate) async fn ask(setting: &Setting, prompt: Prompt, fold: Option<Fold>) -
     Asked { reply, fold, wasted: meter.wasted, settled: meter.settled }
 }
 
+/// Calls `model`. A raised cap may be more than the model allows, so it is halved for as long as that is still a rise.
+async fn call(
+    model: &ModelClient,
+    prompt: &Prompt,
+    meter: &mut Meter<'_>,
+    cut_at: u32,
+) -> Result<Answer, CallError> {
+    loop {
+        let called = model.call(prompt, meter).await;
+        let Some(cap) = meter.cap.filter(|_| model.settings().max_tokens.is_none()) else { return called };
+        match &called {
+            Ok(answer) if cut_at > 0 && answer.completion.reply.finish.is_complete() => {
+                let Launch { scope, agent, .. } = &*meter.setting.launch;
+                scope.reply_caps.learn(&agent.definition().id, cap);
+            }
+            Err(CallError::Model(error))
+                if is_about_the_request(error.kind())
+                    && cap / 2 > cut_at.max(ModelSettings::DEFAULT_MAX_TOKENS - 1) =>
+            {
+                meter.cap = Some(cap / 2);
+                continue;
+            }
+            _ => {}
+        }
+        return called;
+    }
+}
+
+/// Notes the intent of `prompt` if it is long, and returns the one that was noted before it.
+fn swap_long_intent(launch: &Launch, prompt: &Prompt) -> Option<Arc<str>> {
+    match prompt.messages.last()? {
+        Message::User(intent) if prompt_cut::is_long(intent) => {
+            launch.scope.long_intent.lock().replace(Arc::clone(intent))
+        }
+        _ => None,
+    }
+}
+
 fn is_about_the_request(kind: ErrorKind) -> bool {
     use ErrorKind::{ContentFilter, ContextOverflow, InvalidReply, InvalidRequest, RequestTooLarge};
     matches!(kind, ContentFilter | ContextOverflow | InvalidReply | InvalidRequest | RequestTooLarge)
@@ -132,6 +182,7 @@ struct Meter<'a> {
     setting: &'a Setting,
     /// As against a summary, which no one is waiting to read.
     is_turn: bool,
+    cap: Option<u32>,
     reservation: Option<Reservation>,
     /// Kept until its cost is on its way to the loom. A worker that gave its slice back any sooner could
     /// have the call recounted from the journal at its whole reservation.
@@ -168,6 +219,10 @@ impl Meter<'_> {
 impl Attempts for Meter<'_> {
     fn is_budgeted(&self) -> bool {
         self.setting.account.is_some()
+    }
+
+    fn cap(&self) -> Option<u32> {
+        self.cap
     }
 
     fn listener(&self) -> Option<TextListener> {

@@ -186,7 +186,7 @@ impl AgentBuilder {
         self
     }
 
-    /// Holds its answers to this JSON Schema. One that does not match goes back to the model, within `max_turns`.
+    /// Holds its answers to this JSON Schema. One that does not match goes back to the model, and the third fails the run.
     pub fn output_schema(self, schema: impl Into<Option<Value>>) -> Self {
         Self { output_schema: schema.into(), ..self }
     }
@@ -245,14 +245,17 @@ impl AgentBuilder {
         self
     }
 
-    /// Gives it a declared agent's spawning tools, its delegates and specialists (id and description), and its recipe.
+    /// Gives it a declared agent's spawning tools, its delegates and specialists (id and description), its MCP
+    /// servers' fingerprints, and its recipe.
     #[doc(hidden)]
     pub fn declared(
         mut self,
         delegation: Vec<&'static str>,
         [delegates, specialists]: [Vec<(String, String)>; 2],
+        mcp_servers: Vec<String>,
         recipe: Value,
     ) -> Self {
+        self.habits.mcp_servers = mcp_servers;
         for (callees, is_specialist) in [(delegates, false), (specialists, true)] {
             self.delegates.extend(callees.into_iter().map(|(id, description)| Delegate {
                 id,
@@ -323,7 +326,7 @@ impl AgentBuilder {
             delegates,
             default_child,
             wards,
-            output_schema: output_schema.map(Schema::new).transpose()?,
+            output_schema: output_schema.map(Schema::of_answers).transpose()?,
             habits,
             recipe,
         }))

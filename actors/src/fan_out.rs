@@ -2,8 +2,10 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use convoke_domain::{EventKind, Outcome, RunId, Status, Task, Wards, controls, machine::Delegation, text};
-use convoke_loom::LoomError;
+use convoke_domain::{
+    EventKind, Outcome, RunId, RunResult, Status, Task, ToolUse, Wards, controls, machine::Delegation, text,
+};
+use convoke_loom::{LoomError, RunStart};
 use ractor::{ActorCell, SpawnErr};
 use tracing::Span;
 
@@ -46,14 +48,36 @@ pub(crate) async fn assign(
                     child.past = kept;
                 }
             }
-            assignments.push(Assignment {
-                run: parent.run.child(turn, delegation.call, position),
-                call,
-                child,
-            });
+            let run = parent.run.child(turn, delegation.call, position);
+            if let Err(why) = &child {
+                record_refusal(parent, &run, task.as_ref().ok(), why).await?;
+            }
+            assignments.push(Assignment { run, call, child });
         }
     }
     Ok(assignments)
+}
+
+/// Enters a task that no child could take as a failed child, so that it is counted and shown like any other.
+async fn record_refusal(
+    parent: &Launch,
+    run: &RunId,
+    task: Option<&Task>,
+    why: &str,
+) -> Result<(), LoomError> {
+    let (loom, (key, identity)) = (&parent.scope.runtime.loom, parent.agent.identity());
+    let agent = task.and_then(|task| task.agent.as_deref()).unwrap_or(parent.agent.id());
+    let entry = RunStart {
+        id: run.clone(),
+        agent: text::one_line(agent, 80).into(),
+        identity: (key, Arc::clone(identity)),
+        follows: None,
+        intent: task.map_or("(a malformed task)", |task| &task.intent).into(),
+    };
+    let result = Arc::new(RunResult::new(run.clone(), Outcome::failed(why)));
+    let (begun, ended) =
+        (loom.begin(run.clone(), Some(entry), None), loom.end(Vec::new(), result, ToolUse::default()));
+    begun.await.and(ended.await)
 }
 
 async fn child_for(parent: &Launch, tool: &str, task: &Task) -> Result<Child, String> {

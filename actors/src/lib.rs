@@ -17,7 +17,9 @@ mod metrics;
 mod milestones;
 mod nursery;
 mod recall;
+mod reply_cap;
 mod runtime;
+mod sources;
 pub mod spans;
 mod use_tool;
 

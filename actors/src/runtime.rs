@@ -13,11 +13,14 @@ use async_trait::async_trait;
 use convoke_domain::{Event, EventKind, Redactor, RunId};
 use convoke_loom::Loom;
 use convoke_providers::Flow;
+use convoke_tools::Sources;
+use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
 use crate::{
     Approver, Metrics,
     agent::{Agent, Delegate},
+    reply_cap::ReplyCaps,
 };
 
 /// Why a declared agent could not be prepared.
@@ -37,6 +40,8 @@ pub struct Runtime {
     pub loom: Loom,
     /// Where delegates are found.
     pub roster: Arc<dyn Roster>,
+    /// Knows which files tools draw on.
+    pub sources: Arc<Sources>,
     /// Hears every run.
     pub events: broadcast::Sender<Event>,
     /// Whether spans carry prompts and replies.
@@ -83,6 +88,9 @@ pub struct Scope {
     /// Whether the first entity's replies are streamed.
     pub(crate) streams: bool,
     pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) reply_caps: ReplyCaps,
+    /// The latest long intent that was sent, whose start a server may have cached.
+    pub(crate) long_intent: Mutex<Option<Arc<str>>>,
     events: Option<broadcast::Sender<Event>>,
     closed: AtomicBool,
 }
@@ -101,6 +109,8 @@ impl Scope {
             flow: Flow::unique(),
             streams,
             approver,
+            reply_caps: ReplyCaps::default(),
+            long_intent: Mutex::default(),
             events,
             closed: AtomicBool::new(false),
         })
@@ -114,6 +124,8 @@ impl Scope {
             flow: Flow::unique(),
             streams: false,
             approver,
+            reply_caps: ReplyCaps::default(),
+            long_intent: Mutex::default(),
             events: None,
             closed: AtomicBool::new(false),
         })

@@ -210,7 +210,7 @@ fn dollars(usage: &Usage) -> Option<f64> {
 
 fn finish_reason(reply: &convoke_domain::Reply) -> &'static str {
     match reply.finish {
-        convoke_domain::Finish::Length => "length",
+        convoke_domain::Finish::Length | convoke_domain::Finish::PromptCut => "length",
         convoke_domain::Finish::ContentFilter => "content_filter",
         _ if reply.calls.is_empty() => "stop",
         _ => "tool_call",

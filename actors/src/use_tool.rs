@@ -8,7 +8,7 @@ use convoke_tools::ToolContext;
 use serde_json::Value;
 use tracing::Instrument;
 
-use crate::{entity::Setting, spans};
+use crate::{entity::Setting, sources::CallSources, spans};
 
 const MAX_PAGE_BYTES: usize = 32_000;
 
@@ -41,14 +41,19 @@ pub(crate) async fn use_tool(setting: &Setting, call: Call) -> Result<Result<Val
     let tool = launch.agent.tool(name);
     let mut result = match tool {
         Some(tool) => {
+            let sources = CallSources::before(launch, tool, &call.arguments).await;
             let output = tool
                 .run(call.arguments, &context(setting, tool.traits().read_only))
                 .instrument(span.clone())
                 .await;
-            output.map_err(|error| error.to_string()).map(|output| {
+            let result = output.map_err(|error| error.to_string()).map(|output| {
                 value = launch.has_medium().then_some(output.value);
                 output.text
-            })
+            });
+            if let Some(sources) = sources {
+                sources.after(&result).await;
+            }
+            result
         }
         None => read_result(setting, &call).await?,
     };
@@ -79,10 +84,10 @@ fn context(setting: &Setting, is_read_only: bool) -> ToolContext {
     let launch = &setting.launch;
     let context = ToolContext::of_entity(launch.run.clone(), launch.past.tool_state.clone())
         .through_medium(launch.has_medium());
+    setting.may_have_changed_files.fetch_or(!is_read_only, Ordering::Relaxed);
     if is_read_only || !launch.tracks_changes() {
         return context;
     }
-    setting.may_have_changed_files.store(true, Ordering::Relaxed);
     let (loom, run) = (launch.scope.runtime.loom.clone(), launch.run.clone());
     // Not waited for: the call's result is queued behind it, and that is.
     context.tracking(move |change| drop(loom.append(run.clone(), vec![Record::Changed(change)])))

@@ -21,12 +21,16 @@ pub struct FileChange {
     pub before: Option<String>,
     /// `None` when it was removed.
     pub after: Option<String>,
+    /// Whether a built-in tool made it, so that `path` is known to be a file of the project.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "crate::usage::is_default")]
+    pub is_in_project: bool,
 }
 
 impl FileChange {
     /// A change of `path` from `before` to `after`.
     pub fn new(path: impl Into<String>, before: Option<String>, after: Option<String>) -> Self {
-        Self { path: path.into(), before, after }
+        Self { path: path.into(), before, after, is_in_project: false }
     }
 
     /// The change as a unified diff, which is empty if nothing changed.
@@ -55,9 +59,16 @@ impl Changes {
     /// Adds the next change.
     pub fn add(&mut self, change: FileChange) {
         match self.0.get_mut(&change.path) {
-            Some(net) => net.after = change.after,
+            Some(net) => {
+                (net.after, net.is_in_project) = (change.after, net.is_in_project || change.is_in_project)
+            }
             None => drop(self.0.insert(change.path.clone(), change)),
         }
+    }
+
+    /// The changes to files of the project.
+    pub fn in_project(&mut self) -> impl Iterator<Item = &mut FileChange> {
+        self.0.values_mut().filter(|change| change.is_in_project)
     }
 
     /// All of them as one unified diff, or `None` if every file is as it was.

@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::{Thread, Turn, machine::DELIVERED};
+use crate::{Thread, Turn, controls, machine::DELIVERED};
 
 const NO_RESULT: &str = "This call has no result, because the run ended first.";
 
-/// The `messages` and `tools` of one entity's thread, ending with its last reply.
-pub fn example(Thread { identity, turns, .. }: &Thread) -> Value {
+/// The `messages` and `tools` of one entity's thread, ending with its last good reply. `None` if its run has none.
+pub fn example(Thread { run, identity, turns, .. }: &Thread) -> Option<Value> {
+    let turns = &turns[..=turns.iter().rposition(|turn| turn.run == *run && is_good(turn))?];
     let instructions = turns.first().and_then(|turn| turn.history.as_ref()?.instructions.as_ref());
     let opening = identity.system_message.iter().chain(&identity.context).chain(instructions);
     let opening: Vec<&str> = opening.map(|text| &**text).collect();
@@ -18,7 +19,13 @@ pub fn example(Thread { identity, turns, .. }: &Thread) -> Value {
     turns.iter().for_each(|turn| add(&mut messages, turn));
     while messages.pop_if(|last| last["role"] != "assistant").is_some() {}
     let tools = identity.tools.iter().map(|tool| json!({ "type": "function", "function": tool }));
-    json!({ "messages": messages, "tools": Value::from_iter(tools) })
+    Some(json!({ "messages": messages, "tools": Value::from_iter(tools) }))
+}
+
+/// Whether a model should learn from the reply: it was not cut short, and not sent back.
+fn is_good(turn: &Turn) -> bool {
+    let is_refused = turn.observation.iter().any(|seen| seen.is_error && seen.call.name == controls::DONE);
+    turn.reply.finish.is_complete() && turn.reminder.is_none() && !is_refused
 }
 
 fn add(messages: &mut Vec<Value>, turn: &Turn) {
@@ -37,6 +44,10 @@ fn add(messages: &mut Vec<Value>, turn: &Turn) {
                 json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": call.arguments } })
             })
             .collect();
+    }
+    if !is_good(turn) {
+        // It stays as context for the replies after it, and is not trained on.
+        reply["weight"] = 0.into();
     }
     messages.push(reply);
     for (position, call) in calls.iter().enumerate() {

@@ -23,6 +23,17 @@ pub struct CommandSettings {
     pub reads_content: bool,
 }
 
+impl CommandSettings {
+    /// The program, and those of its arguments that no call fills in.
+    pub fn fixed_words(&self) -> impl Iterator<Item = &str> {
+        let literals = self.arguments.iter().filter_map(|argument| match argument {
+            CommandArgument::Literal(text) => Some(text.as_str()),
+            CommandArgument::Parameter(_) => None,
+        });
+        std::iter::once(self.program.as_str()).chain(literals)
+    }
+}
+
 /// One argument of a command tool's program.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum CommandArgument {

@@ -10,9 +10,23 @@ pub struct Fingerprint([u8; 16]);
 impl Fingerprint {
     /// Of text, byte for byte.
     pub fn of_text(text: &str) -> Self {
+        Self::of_bytes(text.as_bytes())
+    }
+
+    /// Of any content.
+    pub fn of_bytes(content: &[u8]) -> Self {
         let mut bytes = [0; 16];
-        bytes.copy_from_slice(&blake3::hash(text.as_bytes()).as_bytes()[..16]);
+        bytes.copy_from_slice(&blake3::hash(content).as_bytes()[..16]);
         Self(bytes)
+    }
+
+    /// Of where a URL leads: its host, port and path. The rest may hold a key, which can change by itself.
+    pub fn of_address(url: &str) -> Self {
+        let address =
+            url.split_once("://").map_or(url, |(_, rest)| rest).split(['?', '#']).next().unwrap_or("");
+        let (authority, path) = address.split_once('/').unwrap_or((address, ""));
+        let host = authority.rsplit('@').next().unwrap_or(authority).to_ascii_lowercase();
+        Self::of(&(host.replace("localhost", "127.0.0.1"), path.trim_end_matches('/')))
     }
 
     /// Of a value's JSON, whatever the order of its keys and the spelling of its numbers.

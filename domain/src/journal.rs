@@ -138,7 +138,7 @@ impl Reader<'_> {
             (Record::Replied(utterance), _) => self.begin(stamped, utterance),
             (Record::Retracted, _) => self.intent = self.turns.pop().and_then(|turn| turn.intent),
             (Record::Reopened { call }, Some(turn)) => turn.observation.truncate(*call),
-            (Record::Reminded { text }, Some(turn)) => turn.reminder = Some(text.clone()),
+            (Record::Reminded { text, .. }, Some(turn)) => turn.reminder = Some(text.clone()),
             (Record::Observed { text, is_error, .. }, _) => self.observe(text.as_str().into(), *is_error),
             (Record::Done { call, read_as }, Some(turn)) => {
                 turn.terminated = true;

@@ -123,6 +123,8 @@ pub enum Finish {
     Length,
     /// It refused, or the provider withheld the reply.
     ContentFilter,
+    /// Its server read only part of the prompt, so the reply is not about all of it.
+    PromptCut,
 }
 
 impl Finish {

@@ -38,6 +38,11 @@ impl Status {
             Self::Skipped => "skipped",
         }
     }
+
+    /// The word for people, which differs from JSON's in one case: `terminated` is "done".
+    pub fn word(self) -> &'static str {
+        if self == Self::Terminated { "done" } else { self.as_str() }
+    }
 }
 
 impl fmt::Display for Status {
@@ -67,6 +72,8 @@ pub enum Reason {
     Length,
     /// The model refused, or its provider withheld the reply.
     ContentFilter,
+    /// The model's server read only part of the prompt.
+    PromptCut,
 }
 
 impl Reason {
@@ -81,6 +88,7 @@ impl Reason {
             Self::ParentTerminated => "parent_terminated",
             Self::Length => "length",
             Self::ContentFilter => "content_filter",
+            Self::PromptCut => "prompt_cut",
         }
     }
 }
@@ -130,6 +138,27 @@ impl Outcome {
     }
 }
 
+/// How the entities below a run ended, at every depth.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Descendants {
+    /// Finished, with an answer.
+    pub terminated: u64,
+    /// Stopped before they finished.
+    pub truncated: u64,
+    /// Ended by an error.
+    pub failed: u64,
+}
+
+impl Descendants {
+    /// Counts one more, if it has ended.
+    pub fn count(&mut self, status: Status) {
+        self.terminated += u64::from(status == Status::Terminated);
+        self.truncated += u64::from(status == Status::Truncated);
+        self.failed += u64::from(status == Status::Failed);
+    }
+}
+
 /// What a run came to. Its JSON is what `convoke run --json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -147,6 +176,18 @@ pub struct RunResult {
     /// More about the reason, such as how much budget the next call needed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// Set when it has an answer that rests on work which failed, such as that of all its children.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+    /// The name of the model that gave the result.
+    #[serde(default)]
+    pub model: Option<String>,
+    /// How the entities below it ended.
+    #[serde(default)]
+    pub descendants: Descendants,
+    /// How many of its tree's tool calls failed.
+    #[serde(default)]
+    pub tool_errors: u64,
     /// Model replies to this entity, not counting its children's.
     pub turns: u32,
     /// Of the whole tree.
@@ -169,6 +210,10 @@ impl RunResult {
             reason,
             error,
             detail,
+            warning: None,
+            model: None,
+            descendants: Descendants::default(),
+            tool_errors: 0,
             turns: 0,
             usage: Usage::default(),
             trace_id: None,
@@ -179,6 +224,24 @@ impl RunResult {
     /// Whether the run finished with an answer.
     pub fn is_terminated(&self) -> bool {
         self.status == Status::Terminated
+    }
+
+    /// Whether the run finished with an answer, and with no [`warning`](Self::warning).
+    pub fn is_success(&self) -> bool {
+        self.is_terminated() && self.warning.is_none()
+    }
+
+    /// What failed below it, such as "2 of 40 children failed, and 1 of its tool calls failed". `None` if nothing did.
+    pub fn failures_below(&self) -> Option<String> {
+        let Descendants { terminated, truncated, failed } = self.descendants;
+        let all = terminated + truncated + failed;
+        let parts = [
+            (failed, format!("{failed} of {all} children failed")),
+            (truncated, format!("{truncated} of {all} children did not finish")),
+            (self.tool_errors, format!("{} of its tool calls failed", self.tool_errors)),
+        ];
+        let parts = parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, part)| part);
+        parts.reduce(|all, part| format!("{all}, and {part}"))
     }
 
     /// This result if the run finished with an answer, and otherwise an error that says why it did not.

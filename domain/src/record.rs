@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{FileChange, History, Moment, Reply, RunId, Spend, ToolCall, ToolSpec, Usage, usage::is_default};
+use crate::{FileChange, History, Moment, Reply, RunId, Spend, ToolCall, Usage, usage::is_default};
 
 /// One fact about a run, written before anything is done about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub enum Record {
     Settled { reserved: Spend, usage: Usage },
     /// The model replied, which begins a turn.
     Replied(Utterance),
-    /// The latest reply was cut short, and is asked for again now that the cap is higher.
+    /// The latest reply, or the prompt that it answered, was cut short, and it is asked for again.
     Retracted,
     /// The results from this position on, which no reply has seen, are set aside to try failed children again.
     Reopened { call: usize },
@@ -78,7 +78,12 @@ pub enum Record {
         intent: Option<Arc<str>>,
     },
     /// A reply of plain text did not end the entity, and the model was told why.
-    Reminded { text: String },
+    Reminded {
+        text: String,
+        /// Whether it was an answer that its schema refused.
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_refusal: bool,
+    },
     /// Someone scored this turn, at any time after it. A later score replaces it.
     Rewarded {
         turn: u32,
@@ -107,28 +112,4 @@ pub struct Utterance {
     pub max_tokens: Option<u32>,
     /// From first asking to the reply, waits and retries included. Rounded up.
     pub duration_ms: u64,
-}
-
-/// What an agent is, as far as its answers go. The loom keeps each one once, as the root of its runs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Identity {
-    /// The agent's id.
-    pub agent: String,
-    /// Opens every request.
-    pub system_message: Option<Arc<str>>,
-    /// Follows the system message.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub context: Option<Arc<str>>,
-    /// Provider, name and sampling settings.
-    pub model: Value,
-    /// As the model sees them.
-    pub tools: Arc<[ToolSpec]>,
-    /// A fingerprint of what each of its command tools runs.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub commands: Vec<String>,
-    /// The ids of the agents that it may call.
-    pub delegates: Vec<String>,
-    /// How to prepare the agent again, for one that was declared and not built in code.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub recipe: Option<Value>,
 }

@@ -23,8 +23,16 @@ pub struct InvalidSchema(String);
 impl Schema {
     /// Compiles `schema`. References to other documents are not followed.
     pub fn new(schema: Value) -> Result<Self, InvalidSchema> {
-        let validator =
-            jsonschema::validator_for(&schema).map_err(|error| InvalidSchema(describe(&error)))?;
+        Self::compile(schema, jsonschema::options())
+    }
+
+    /// The same for an agent's answers, which must also keep to each `format`, such as `date`.
+    pub fn of_answers(schema: Value) -> Result<Self, InvalidSchema> {
+        Self::compile(schema, jsonschema::options().should_validate_formats(true))
+    }
+
+    fn compile(schema: Value, options: jsonschema::ValidationOptions) -> Result<Self, InvalidSchema> {
+        let validator = options.build(&schema).map_err(|error| InvalidSchema(describe(&error)))?;
         Ok(Self(Arc::new((schema, validator))))
     }
 

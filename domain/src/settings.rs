@@ -145,7 +145,7 @@ pub struct ModelSettings {
 }
 
 impl ModelSettings {
-    /// The cap on a reply where a budget or a provider needs one and none is set.
+    /// The first cap on a reply where a budget or a provider needs one and none is set. It is raised when it cuts one.
     pub const DEFAULT_MAX_TOKENS: u32 = 4096;
 
     /// A model with its provider's defaults.

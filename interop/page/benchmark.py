@@ -90,7 +90,7 @@ def watch(browser: Browser, service: Service, children: int) -> str:
     began, cpu = time.monotonic(), tab.metric("TaskDuration")
     run: str = service.json("/v1/runs", {"agent": "lead", "intent": str(children)})["run_id"]
     tab.open(run)
-    expect(badge(tab.page)).to_have_text("terminated", timeout=900_000)
+    expect(badge(tab.page)).to_have_text("done", timeout=900_000)
     expect(stat(tab.page, "Entities")).to_have_text(f"{children + 1:,}")
     seconds, cpu = time.monotonic() - began, tab.metric("TaskDuration") - cpu
     print(

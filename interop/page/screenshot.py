@@ -105,7 +105,7 @@ def main() -> None:
         page = Tab(browser, service.url, viewport={"width": 1280, "height": 790}).visit(f"runs/{run}")
         page.get_by_role("treeitem", name="refunds.py, needs approval").click()
         expect(
-            page.get_by_role("treeitem", name=re.compile("(payouts|retries).py, terminated"))
+            page.get_by_role("treeitem", name=re.compile("(payouts|retries).py, done"))
         ).to_have_count(2)
         page.mouse.move(0, 0)
         page.screenshot(path=PICTURE, animations="disabled")

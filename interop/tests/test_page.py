@@ -31,13 +31,13 @@ def test_a_run_is_started_watched_and_opened(open_tab, puppet):
     button(page, "Start run").click()
 
     expect(
-        page.get_by_role("treeitem", name=re.compile("echo one, terminated.*50 tokens, .0.0060"))
+        page.get_by_role("treeitem", name=re.compile("echo one, done.*50 tokens, .0.0060"))
     ).to_be_visible()
     expect(page.get_by_role("treeitem", name="worker: hold two, running")).to_be_visible()
     expect(badge(page)).to_have_text("running")
 
     puppet.released.set()
-    expect(badge(page)).to_have_text("terminated")
+    expect(badge(page)).to_have_text("done")
     expect(part(page, "Result")).to_have_text("finished split")
     expect(stat(page, "Tokens")).to_have_text("125")
     expect(stat(page, "Cost")).to_have_text("$0.0150")
@@ -60,14 +60,14 @@ def test_one_call_is_approved_and_one_refused(open_tab, project):
 
     page.get_by_role("treeitem", name="touch yes, needs approval").click()
     button(entity(page), "Approve").click()
-    expect(page.get_by_role("treeitem", name="touch yes, terminated")).to_be_visible()
+    expect(page.get_by_role("treeitem", name="touch yes, done")).to_be_visible()
 
     button(page, "Approvals 1").click()
     card = page.get_by_role("dialog").get_by_role("region", name="worker asks to call bash")
     expect(card.locator(".purpose, pre")).to_have_text(["bash touch no", "touch no"])
     button(card, "Refuse").click()
     expect(card.get_by_role("status")).to_have_text("Refused")
-    expect(badge(page)).to_have_text("terminated")
+    expect(badge(page)).to_have_text("done")
     assert (project.folder / "yes").exists()
     assert not (project.folder / "no").exists()
 
@@ -84,7 +84,7 @@ def test_a_run_is_cancelled_with_its_children_and_resumed(open_tab, puppet):
     puppet.released.set()
     button(page, "Resume").click()
     button(page.get_by_role("dialog"), "Resume").click()
-    expect(page.get_by_role("treeitem", name=", terminated")).to_have_count(3)
+    expect(page.get_by_role("treeitem", name=", done")).to_have_count(3)
 
 
 def test_a_run_that_the_command_line_made_is_listed_and_forked(open_tab, project):
@@ -176,7 +176,7 @@ def test_the_keyboard_alone_starts_a_run_and_walks_a_large_tree(open_tab):
     expect(page.get_by_label("Intent")).to_be_focused()
     keys.insert_text("split " + ";".join(f"say {n}" for n in range(300)))
     keys.press("Control+Enter")
-    expect(badge(page)).to_have_text("terminated")
+    expect(badge(page)).to_have_text("done")
     expect(stat(page, "Entities")).to_have_text("301")
     assert page.get_by_role("treeitem").count() < 50
 

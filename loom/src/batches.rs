@@ -10,7 +10,7 @@ use crate::{
     Loom, Pending,
     connection::{Connection, Params, Row, params},
     error::Fault,
-    spending, sql,
+    failures, spending, sql,
 };
 
 const PAGE_ROWS: usize = 1024;
@@ -79,6 +79,8 @@ pub struct BatchSummary {
     pub budget: Budget,
     /// Where its rows stand.
     pub tally: Tally,
+    /// What was wrong with its answers when it last ended, such as a tool that never worked.
+    pub warnings: Vec<String>,
     /// When it was last started.
     pub started_at: SystemTime,
     /// When that ended.
@@ -148,24 +150,29 @@ impl Loom {
             connection.require_free(owner.as_deref(), batch.as_str(), || format!("the batch {label}"))?;
             let budget = budget.or(serde_json::from_str(&earlier)?);
             connection.send(
-                "UPDATE batches SET owner = ?2, budget = ?3, ended_us = NULL, tally = NULL WHERE id = ?1",
+                "UPDATE batches SET owner = ?2, budget = ?3, ended_us = NULL, tally = NULL, warnings = NULL WHERE id = ?1",
                 params![batch.as_str(), connection.take(batch.as_str())?, serde_json::to_string(&budget)?],
             )?;
             Ok(budget)
         })
     }
 
-    /// Gives up a batch that this process took, and says where its rows stand.
-    pub fn release_batch(&self, batch: BatchId) -> Pending<Tally> {
+    /// Gives up a batch that this process took, and says where its rows stand and what is wrong with their answers.
+    pub fn release_batch(&self, batch: BatchId) -> Pending<(Tally, Vec<String>)> {
         let mut release = self.release(batch.as_str());
         self.write(move |connection| {
             release.apply(connection);
-            let tally = tally(connection, &batch)?;
+            let (tally, warnings) = (tally(connection, &batch)?, failures::of_batch(connection, &batch)?);
             connection.send(
-                "UPDATE batches SET owner = NULL, ended_us = ?2, tally = ?3 WHERE id = ?1",
-                params![batch.as_str(), connection.stamp(), serde_json::to_string(&tally)?],
+                "UPDATE batches SET owner = NULL, ended_us = ?2, tally = ?3, warnings = ?4 WHERE id = ?1",
+                params![
+                    batch.as_str(),
+                    connection.stamp(),
+                    serde_json::to_string(&tally)?,
+                    serde_json::to_string(&warnings)?,
+                ],
             )?;
-            Ok(tally)
+            Ok((tally, warnings))
         })
     }
 
@@ -215,8 +222,7 @@ fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, Fault> {
 }
 
 pub(crate) fn summary(connection: &Connection, id: &BatchId) -> Result<Option<BatchSummary>, Fault> {
-    let batch =
-        "SELECT label, agent, origin, budget, tally, started_us, ended_us, owner FROM batches WHERE id = ?1";
+    let batch = "SELECT label, agent, origin, budget, tally, started_us, ended_us, owner, warnings FROM batches WHERE id = ?1";
     connection.one(batch, params![id.as_str()], |row| {
         Ok(BatchSummary {
             id: id.clone(),
@@ -225,6 +231,7 @@ pub(crate) fn summary(connection: &Connection, id: &BatchId) -> Result<Option<Ba
             origin: sql::json(row, 2)?,
             budget: sql::json(row, 3)?.unwrap_or_default(),
             tally: sql::json(row, 4)?.map_or_else(|| tally(connection, id), Ok)?,
+            warnings: sql::json(row, 8)?.unwrap_or_default(),
             started_at: sql::time(row.get(5)?),
             ended_at: row.get::<Option<i64>>(6)?.map(sql::time),
             is_running: connection.is_working(sql::text(row, 7)?, id.as_str())?,

@@ -25,7 +25,7 @@ pub struct Happening {
 pub enum Occurrence {
     Began { agent: String, intent: String },
     Recorded(Record),
-    Ended(RunResult),
+    Ended(Box<RunResult>),
 }
 
 impl Loom {

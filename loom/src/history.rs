@@ -8,7 +8,7 @@ use crate::{
     BatchSummary, Loom, LoomError, Pending, batches,
     connection::{Connection, Row, params},
     error::Fault,
-    journal, questions, spending, sql,
+    failures, journal, questions, spending, sql,
 };
 
 /// Of a record: a summary may have something to say about it.
@@ -119,7 +119,9 @@ impl Loom {
             for RunSummary { result, .. } in unended.into_iter().rev().filter(|one| one.is_interrupted) {
                 let mut ended = RunResult::new(result.run_id, outcome.clone());
                 (ended.turns, ended.usage, ended.trace_id) = (result.turns, result.usage, result.trace_id);
-                journal::conclude(connection, &ended)?;
+                let below = failures::below(connection, &ended.run_id)?;
+                (ended.descendants, ended.tool_errors) = (below.descendants, below.tool_use.errors);
+                journal::conclude(connection, &ended, &below.tool_use)?;
             }
             questions::withdraw_all(connection, &run)
         })
@@ -190,6 +192,8 @@ fn summary(connection: &Connection, row: &Row<'_>, is_owned: bool) -> Result<Run
     let mut result = sql::result(sql::run_id(row, 0)?, row, 5)?;
     if result.status == Status::Running {
         result.usage = spending::of_tree(connection, &result.run_id)?.usage;
+        let below = failures::below(connection, &result.run_id)?;
+        (result.descendants, result.tool_errors) = (below.descendants, below.tool_use.errors);
         let turns = r#"SELECT count(*) FILTER (WHERE body LIKE '{"type":"replied"%')
                             - count(*) FILTER (WHERE body LIKE '{"type":"retracted"%')
                        FROM records WHERE run = ?1"#;

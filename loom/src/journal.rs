@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use convoke_domain::{Budget, Changes, Fingerprint, Identity, Record, RunId, RunResult, Spend, Usage};
+use convoke_domain::{
+    Budget, Changes, Fingerprint, Identity, Record, RunId, RunResult, Spend, ToolUse, Usage,
+};
 
 use crate::{
     Loom, Pending,
@@ -42,13 +44,28 @@ pub struct StoredRun {
 }
 
 impl Loom {
-    /// The identity that `run` began with.
+    /// The identity that `run` last worked under.
     pub fn identity_of(&self, run: RunId) -> Pending<Option<Identity>> {
         self.read(move |connection| {
             let sql =
                 "SELECT body FROM runs JOIN identities ON identities.id = runs.identity WHERE runs.id = ?1";
             let body: Option<String> = connection.value(sql, params![run.as_str()])?;
             Ok(body.as_deref().map(serde_json::from_str).transpose()?)
+        })
+    }
+
+    /// The identities under which replies were recorded in the tree of `run`, or in the batch with that id. Each comes
+    /// with whether it is that of the top of a tree.
+    pub fn identities_with_replies(&self, run: RunId) -> Pending<Vec<(Identity, bool)>> {
+        self.read(move |connection| {
+            let used = r#"SELECT body, is_root FROM
+                (SELECT DISTINCT identity, replace(id, '_', '') = id AS is_root FROM runs
+                 WHERE id >= ?1 AND id < ?1 || '~'
+                 AND EXISTS (SELECT 1 FROM records WHERE run = runs.id AND body LIKE '{"type":"replied"%')) used
+                CROSS JOIN identities ON identities.id = used.identity"#;
+            connection.all(used, params![run.as_str()], |row| {
+                Ok((serde_json::from_str(sql::text(row, 0)?.unwrap_or_default())?, row.get(1)?))
+            })
         })
     }
 
@@ -86,11 +103,11 @@ impl Loom {
         self.write(move |connection| append(connection, &run, &records))
     }
 
-    /// Adds a run's last records, and says how it ended.
-    pub fn end(&self, records: Vec<Record>, result: Arc<RunResult>) -> Pending<()> {
+    /// Adds a run's last records, and says how it ended and how its tree's tool calls went.
+    pub fn end(&self, records: Vec<Record>, result: Arc<RunResult>, tool_use: ToolUse) -> Pending<()> {
         self.write(move |connection| {
             append(connection, &result.run_id, &records)?;
-            conclude(connection, &result)
+            conclude(connection, &result, &tool_use)
         })
     }
 
@@ -126,15 +143,18 @@ impl Loom {
     }
 }
 
-pub(crate) fn conclude(connection: &Connection, result: &RunResult) -> Result<(), Fault> {
+pub(crate) fn conclude(connection: &Connection, result: &RunResult, tool_use: &ToolUse) -> Result<(), Fault> {
     connection.send(
-        "UPDATE states SET status = ?2, reason = ?3, ended_us = ?4, result = ?5 WHERE run = ?1",
+        "UPDATE states SET status = ?2, reason = ?3, ended_us = ?4, result = ?5, tool_use = ?6, warning = ?7
+         WHERE run = ?1",
         params![
             result.run_id.as_str(),
             result.status.as_str(),
             result.reason.map(|reason| reason.as_str()),
             connection.stamp(),
             serde_json::to_string(result)?,
+            (!tool_use.is_empty()).then(|| serde_json::to_string(tool_use)).transpose()?,
+            result.warning,
         ],
     )?;
     Ok(())
@@ -174,7 +194,7 @@ fn insert_run(connection: &Connection, start: &RunStart, is_top: bool) -> Result
     put_identity(connection, *key, identity)?;
     connection.send(
         "INSERT INTO runs (id, is_top, agent, identity, follows, intent) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-         ON CONFLICT DO NOTHING",
+         ON CONFLICT (id) DO UPDATE SET identity = excluded.identity",
         params![
             start.id.as_str(),
             is_top,

@@ -1,4 +1,4 @@
-//! Matching a batch's input against what the loom already has of it.
+//! Staging a batch's input, and entering it in the loom.
 //!
 //! The input is staged in temporary tables and matched there, so memory does not grow with it.
 
@@ -11,13 +11,14 @@ use convoke_domain::{BatchId, Budget, Fingerprint, Identity};
 use serde_json::Value;
 
 use crate::{
-    Loom, LoomError, Submission, Submitted,
+    Forecast, Loom, LoomError, Reading, Submission, Submitted,
     connection::{Connection, params},
     error::Fault,
-    journal,
-    sql::{self, CUT_SHORT},
-    submissions,
+    matching::{Matching, TEMPORARY_TABLES},
+    sources, sql, submissions,
 };
+
+const READINGS_AT_ONCE: usize = 1024;
 
 /// What a batch is, apart from its rows.
 #[derive(Clone, Debug)]
@@ -26,6 +27,8 @@ pub struct BatchSpec {
     pub name: Option<String>,
     /// Start over, whatever an earlier batch of this name has done.
     pub fresh: bool,
+    /// Keep the rows that a change has outdated.
+    pub keep: bool,
     /// What listings call it.
     pub label: String,
     /// The agent's id.
@@ -34,25 +37,27 @@ pub struct BatchSpec {
     pub identity: (Fingerprint, Arc<Identity>),
     /// All that its answers depend on. A row is finished only for one definition.
     pub definition: Value,
+    /// The same without what format 1 did not record. Rows that were entered under it are taken as current.
+    pub definition_in_format_1: Value,
     /// A limit that is left unset keeps the one that the batch had.
     pub budget: Budget,
     /// How its caller can start it again.
     pub origin: Option<Value>,
 }
 
-/// What running a batch would come to.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Forecast {
-    /// Rows in the input.
-    pub rows: u64,
-    /// Of those, the ones that have an answer already.
-    pub terminated: u64,
-    /// The ones that reached a limit on turns or length, or were filtered.
-    pub cut_short: u64,
-    /// The ones that have an answer only from an agent that has since changed.
-    pub outdated: u64,
-    /// What that agent was.
-    pub earlier_definition: Option<Value>,
+/// One row of a batch's input.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StagedRow {
+    /// What its agent is asked.
+    pub intent: String,
+    /// A fingerprint of what a template made the intent from, by which the row is known under another template.
+    pub cells: Option<Fingerprint>,
+}
+
+impl<T: Into<String>> From<T> for StagedRow {
+    fn from(intent: T) -> Self {
+        Self { intent: intent.into(), cells: None }
+    }
 }
 
 /// A batch's input, staged and not yet in the loom. Dropping it changes nothing.
@@ -89,8 +94,12 @@ impl Loom {
         let (earlier, generation) = self
             .read(move |connection| {
                 let earlier = find_free(connection, &wanted)?;
-                let columns = "position INTEGER PRIMARY KEY, hash BLOB, run TEXT, intent TEXT";
+                let columns = "position INTEGER PRIMARY KEY, hash BLOB, run TEXT, intent TEXT, cells BLOB";
                 connection.send(&format!("CREATE TEMP TABLE staged_{serial} ({columns})"), params![])?;
+                connection.send(
+                    &format!("CREATE TEMP TABLE changed_{serial} (run TEXT, key BLOB, body TEXT)"),
+                    params![],
+                )?;
                 Ok((earlier, connection.generation()))
             })
             .await?;
@@ -121,58 +130,70 @@ impl Draft {
         self.budget
     }
 
-    /// Stages the next intents. An empty one is a skipped row, which keeps its place and gets no run.
-    pub async fn push(&mut self, intents: Vec<String>) -> Result<(), LoomError> {
+    /// Stages the next rows. `None` is a skipped row, which keeps its place and gets no run.
+    pub async fn push(&mut self, rows: Vec<Option<StagedRow>>) -> Result<(), LoomError> {
         let (id, serial, first_position, first_number) =
             (self.id.clone(), self.serial, self.size, self.first_number);
-        self.size += intents.len() as u64;
+        self.size += rows.len() as u64;
         self.loom
             .read(self.on_staged(move |connection| {
-                let insert = format!("INSERT INTO staged_{serial} VALUES (?1, ?2, ?3, ?4)");
+                let insert = format!("INSERT INTO staged_{serial} VALUES (?1, ?2, ?3, ?4, ?5)");
                 let mut insert = connection.prepare(&insert)?;
-                for (position, intent) in
-                    (first_position..).zip(&intents).filter(|(_, intent)| !intent.is_empty())
-                {
+                for (position, row) in (first_position..).zip(&rows) {
+                    let Some(StagedRow { intent, cells }) = row else { continue };
                     let (hash, run) = (Fingerprint::of_text(intent), id.row(first_number + position));
-                    insert.send(params![sql::signed(position), hash.as_bytes(), run.as_str(), intent])?;
+                    let cells = cells.as_ref().map(Fingerprint::as_bytes);
+                    insert.send(params![
+                        sql::signed(position),
+                        hash.as_bytes(),
+                        run.as_str(),
+                        intent,
+                        cells
+                    ])?;
                 }
                 Ok(())
             }))
             .await
     }
 
-    /// Matches what has been staged with the rows that the batch has had.
-    pub async fn forecast(&self) -> Result<Forecast, LoomError> {
-        let (id, serial, rows) = (self.id.clone(), self.serial, self.size);
-        let definition = Fingerprint::of(&self.spec.definition);
-        self.loom.read(self.on_staged(move |connection| {
-                match_rows(connection, serial, &id, definition)?;
-                let known = format!(
-                    "SELECT count(*) FILTER (WHERE status = 'terminated'), count(*) FILTER (WHERE {CUT_SHORT})
-                     FROM matched_{serial} JOIN states ON states.run = known"
-                );
-                let (terminated, cut_short) = connection
-                    .one(&known, params![], |row| Ok((sql::unsigned(row, 0)?, sql::unsigned(row, 1)?)))?
-                    .unwrap_or_default();
-                let changed = format!(
-                    "WITH outdated AS (
-                       SELECT m.position, old.run, old.definition FROM matched_{serial} m
-                       CROSS JOIN batch_rows old ON old.batch = ?1 AND old.intent = m.hash AND old.repeat = m.repeat
-                                                AND old.definition != ?2
-                       CROSS JOIN states ON states.run = old.run AND states.status = 'terminated'
-                       WHERE NOT EXISTS (SELECT 1 FROM states WHERE run = m.known AND status = 'terminated'))
-                     SELECT (SELECT count(DISTINCT position) FROM outdated),
-                            (SELECT body FROM identities
-                             WHERE id = (SELECT definition FROM outdated ORDER BY run DESC LIMIT 1))"
-                );
-                let (outdated, earlier_definition) = connection
-                    .one(&changed, params![id.as_str(), definition.as_bytes()], |row| {
-                        Ok((sql::unsigned(row, 0)?, sql::json(row, 1)?))
-                    })?
-                    .unwrap_or_default();
-                Ok(Forecast { rows, terminated, cut_short, outdated, earlier_definition })
+    /// The next page of what the batch's rows have read, after `last`. It is empty when there is no more.
+    pub async fn readings(&self, last: Option<&Reading>) -> Result<Vec<Reading>, LoomError> {
+        let (start, end) = sql::within(&self.id);
+        let (run, key) = last.map_or((start, Fingerprint::from_bytes([0; 16])), |last| {
+            (last.run.to_string(), Fingerprint::of(&last.source))
+        });
+        let page = format!(
+            "SELECT run, body, version FROM sources WHERE (run, key) > (?1, ?2) AND run < ?3 AND version IS NOT NULL
+             ORDER BY run, key LIMIT {READINGS_AT_ONCE}"
+        );
+        self.loom
+            .read(move |connection| {
+                connection.all(&page, params![run, key.as_bytes(), end], sources::reading)
+            })
+            .await
+    }
+
+    /// Notes that these sources are no longer as their rows saw them.
+    pub async fn outdate(&self, changed: Vec<Reading>) -> Result<(), LoomError> {
+        let insert = format!("INSERT INTO changed_{} VALUES (?1, ?2, ?3)", self.serial);
+        self.loom
+            .read(self.on_staged(move |connection| {
+                changed.iter().try_for_each(|Reading { run, source, .. }| {
+                    let (key, body) = (Fingerprint::of(source), serde_json::to_string(source)?);
+                    connection.send(&insert, params![run.as_str(), key.as_bytes(), body])
+                })
             }))
             .await
+    }
+
+    /// Matches what has been staged with the rows that the batch has had.
+    pub async fn forecast(&self) -> Result<Forecast, LoomError> {
+        let Self { serial, size, first_number, .. } = *self;
+        let (batch, spec) = (self.id.clone(), Arc::clone(&self.spec));
+        let matching = move |connection: &Connection| {
+            Matching { connection, serial, batch: &batch, spec: &spec }.forecast(first_number == 0)
+        };
+        Ok(Forecast { rows: size, ..self.loom.read(self.on_staged(matching)).await? })
     }
 
     /// Enters the batch and its new rows, and takes it for this process. [`Draft::forecast`] comes first.
@@ -198,9 +219,9 @@ impl Draft {
                         return Ok(submitted);
                     }
                 }
+                let added = Matching { connection, serial, batch: &id, spec: &spec }.enter_rows()?;
                 let id = id.as_str();
                 connection.send("UPDATE batches SET name = NULL WHERE name = ?1", params![spec.name])?;
-                let added = enter_rows(connection, serial, id, &spec)?;
                 connection.send("DELETE FROM batches WHERE id = ?1", params![id])?;
                 connection.send(
                     "INSERT INTO batches (id, name, label, agent, origin, budget, size, next_number, started_us, owner)
@@ -239,8 +260,9 @@ impl Drop for Draft {
     fn drop(&mut self) {
         let serial = self.serial;
         drop(self.loom.read(move |connection| {
-            connection.send(&format!("DROP TABLE IF EXISTS staged_{serial}"), params![])?;
-            connection.send(&format!("DROP TABLE IF EXISTS matched_{serial}"), params![])
+            let remove =
+                |table| connection.send(&format!("DROP TABLE IF EXISTS {table}_{serial}"), params![]);
+            TEMPORARY_TABLES.into_iter().try_for_each(remove)
         }));
     }
 }
@@ -259,52 +281,4 @@ fn find_free(connection: &Connection, spec: &BatchSpec) -> Result<Option<Earlier
     connection.require_free(owner.as_deref(), &id, || describe(spec))?;
     let budget = serde_json::from_str(&budget)?;
     Ok(Some(Earlier { id: id.as_str().into(), next_number: next_number.max(0) as u64, budget }))
-}
-
-/// Gives each staged row its repeat number, and the run that it already has, if any.
-fn match_rows(
-    connection: &Connection,
-    serial: u64,
-    batch: &BatchId,
-    definition: Fingerprint,
-) -> Result<(), Fault> {
-    connection.send(&format!("DROP TABLE IF EXISTS matched_{serial}"), params![])?;
-    connection.send(
-        &format!(
-            "CREATE TEMP TABLE matched_{serial} AS
-             SELECT position, hash, s.repeat, s.run AS fresh, old.run AS known
-             FROM (SELECT position, hash, run, row_number() OVER (PARTITION BY hash ORDER BY position) AS repeat
-                   FROM staged_{serial}) s
-             LEFT JOIN batch_rows old ON old.batch = ?1 AND old.intent = s.hash AND old.repeat = s.repeat
-                                     AND old.definition = ?2"
-        ),
-        params![batch.as_str(), definition.as_bytes()],
-    )?;
-    Ok(())
-}
-
-/// Returns how many rows are new.
-fn enter_rows(connection: &Connection, serial: u64, batch: &str, spec: &BatchSpec) -> Result<usize, Fault> {
-    let definition = Fingerprint::of(&spec.definition);
-    let (key, identity) = &spec.identity;
-    journal::put_identity(connection, *key, identity)?;
-    journal::put_identity(connection, definition, &spec.definition)?;
-    connection.send(
-        &format!("INSERT INTO batch_rows SELECT ?1, hash, repeat, ?2, fresh FROM matched_{serial} WHERE known IS NULL"),
-        params![batch, definition.as_bytes()],
-    )?;
-    connection.send("DELETE FROM batch_order WHERE batch = ?1", params![batch])?;
-    connection.send(
-        &format!("INSERT INTO batch_order SELECT ?1, position, coalesce(known, fresh) FROM matched_{serial} ORDER BY position"),
-        params![batch],
-    )?;
-    connection.execute(
-        &format!(
-            "INSERT INTO runs (id, is_top, agent, identity, intent)
-             SELECT s.run, FALSE, ?2, ?3, s.intent
-             FROM staged_{serial} s CROSS JOIN batch_order o ON o.batch = ?1 AND o.position = s.position
-             WHERE o.run = s.run ON CONFLICT DO NOTHING"
-        ),
-        params![batch, &*spec.agent, key.as_bytes()],
-    )
 }

@@ -17,7 +17,8 @@ const RUNS_AT_ONCE: usize = 256;
 const ROWS_AT_ONCE: usize = 5_000;
 
 /// Each table that holds part of a run or a batch, its key, and the column that says whose a row is.
-const REMAINS: [(&str, &str, &str); 9] = [
+const REMAINS: [(&str, &str, &str); 10] = [
+    ("sources", "run, key", "run"),
     ("submissions", "id", "id"),
     ("questions", "run", "run"),
     ("assignments", "id", "id"),

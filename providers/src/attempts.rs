@@ -26,6 +26,11 @@ pub trait Attempts: Send {
     /// Whether a budget applies. If so, a cap on the reply is always sent.
     fn is_budgeted(&self) -> bool;
 
+    /// The cap to send where a budget or the provider needs one and the model has none, if not the default.
+    fn cap(&self) -> Option<u32> {
+        None
+    }
+
     /// Who wants the reply's text as it is written. With no one, the reply is not streamed.
     fn listener(&self) -> Option<TextListener> {
         None

@@ -9,7 +9,9 @@ use std::{
     time::Duration,
 };
 
-use convoke_domain::{Message, ModelSettings, Prompt, ProviderKind, ProviderSettings, RunId, Spend, Usage};
+use convoke_domain::{
+    Fingerprint, Message, ModelSettings, Prompt, ProviderKind, ProviderSettings, RunId, Spend, Usage,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -153,7 +155,19 @@ impl ModelClient {
         self.chain().all(|client| client.0.settings.price.is_some())
     }
 
-    /// What its answers depend on. The cap, price, limits, fallbacks, URL and key are no part of that.
+    /// Whether its provider demands a cap on every reply.
+    #[doc(hidden)]
+    pub fn needs_cap(&self) -> bool {
+        self.0.provider.kind == ProviderKind::Anthropic
+    }
+
+    /// A fingerprint of its server's address, without a login or a query, which may hold a key.
+    #[doc(hidden)]
+    pub fn server(&self) -> Fingerprint {
+        Fingerprint::of_address(&self.0.provider.base_url)
+    }
+
+    /// What its answers depend on, besides its server. The cap, price, limits, fallbacks and key are no part of that.
     pub fn identity(&self) -> Value {
         let Inner { provider, settings, .. } = &*self.0;
         let mut identity = json!({ "kind": provider.kind, "model": settings.name, "provider": provider.id });
@@ -196,6 +210,9 @@ impl ModelClient {
         let Inner { adapter, settings, provider, lane, metrics, refuses_native_output } = &*self.0;
         let mut request = Request::new(prompt.clone(), Arc::clone(settings));
         request.listener = attempts.listener().filter(|_| provider.stream);
+        if attempts.is_budgeted() || self.needs_cap() {
+            request.max_tokens = request.max_tokens.or_else(|| attempts.cap());
+        }
         let bytes = size::of_prompt(prompt);
         let bound = attempts
             .is_budgeted()

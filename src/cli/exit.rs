@@ -73,6 +73,15 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
         let error: &dyn std::error::Error = &error;
         let in_config = match error.downcast_ref() {
+            Some(Error::AgentChanged { .. }) => {
+                return Self::new(error)
+                    .and("Undo the change, or add --yes to go on with the agent as it is now.");
+            }
+            Some(Error::WouldRepeat { .. }) => {
+                return Self::new(error).and(
+                    "Nothing was run. Add --keep to the batch command to keep what those rows did, or --yes to run them again.",
+                );
+            }
             Some(Error::Config(error)) => Some(error),
             _ => error.downcast_ref(),
         };

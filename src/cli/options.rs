@@ -25,6 +25,9 @@ pub struct AgentOptions {
     /// The model's price in dollars per million tokens, such as 0.40,1.60
     #[arg(long, value_name = "INPUT,OUTPUT", value_parser = price)]
     price: Option<Price>,
+    /// The cap on each reply, in place of the models' own
+    #[arg(long, value_name = "N", value_parser = max_tokens)]
+    pub max_tokens: Option<u32>,
     /// A JSON Schema that every answer must match, in place of the agent's
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
@@ -42,6 +45,7 @@ impl AgentOptions {
             model: choice.model,
             system: choice.system_message,
             price: choice.price,
+            max_tokens: choice.max_tokens,
             schema: _,
         } = self.clone();
         choice.output_schema =
@@ -87,6 +91,11 @@ pub async fn refuse_batch(convoke: &Convoke, id: &RunId) -> Result<(), Failure> 
 
 fn tokens(text: &str) -> Result<u64, &'static str> {
     text.replace('_', "").parse().map_err(|_| "expected a whole number, such as 500000")
+}
+
+pub fn max_tokens(text: &str) -> Result<u32, &'static str> {
+    let cap = tokens(text).ok().and_then(|cap| u32::try_from(cap).ok());
+    cap.filter(|cap| *cap > 0).ok_or("expected a whole number of at least 1, such as 8000")
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

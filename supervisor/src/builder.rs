@@ -11,7 +11,7 @@ use convoke_domain::{DatabaseUrl, Redactor, controls};
 use convoke_loom::Loom;
 use convoke_providers::Providers;
 use convoke_tools::{
-    BUILTIN_TOOLS, Briefing, CommandTool, Launcher, PreparedTool, Registry, Tool, Workspace,
+    BUILTIN_TOOLS, Briefing, CommandTool, Launcher, PreparedTool, Registry, Sources, Tool, Workspace,
 };
 
 use crate::{
@@ -186,14 +186,17 @@ impl ConvokeBuilder {
             .collect();
         let workspace = Workspace::new(directory, &allowed, &hidden)?.with_config(config.path());
         let launcher = Launcher::new(directory, config.inherited_variables());
-        let mut tools = Registry::builtin(workspace, &launcher);
+        let mut tools = Registry::builtin(workspace.clone(), &launcher);
         if let Some(eval) = sandbox::eval() {
             tools.add(PreparedTool::new(eval)?);
         }
-        let excluded = self.excluded.iter().map(|path| self.absolute(path)).collect();
+        let excluded = Vec::from_iter(self.excluded.iter().map(|path| self.absolute(path)));
+        let mut sources = Sources::new(workspace, tools.clone(), &excluded);
+        Servers::add_commands(&mut sources, &config);
         let briefing = Briefing { base: directory.to_owned(), hidden, excluded };
         for command in config.commands() {
             let command = relocation::anchored(command.clone(), &config, directory);
+            sources.add_command(command.spec.name.clone(), directory, command.fixed_words());
             tools.add(PreparedTool::new(Arc::new(CommandTool::new(command, launcher.clone())))?);
         }
         for tool in &self.tools {
@@ -201,7 +204,7 @@ impl ConvokeBuilder {
         }
         let capacity = self.agent_cache_size.unwrap_or(config.agent_cache_size());
         let servers = Servers::new(config.mcp_servers().filter(|_| !self.is_serverless), launcher);
-        let mut catalog = Catalog::new(config, providers, tools, servers, briefing, capacity);
+        let mut catalog = Catalog::new(config, providers, (tools, sources), servers, briefing, capacity);
         catalog.is_keyless = self.is_keyless;
         catalog.origin = self.clone();
         Ok(catalog)

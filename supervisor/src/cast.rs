@@ -12,7 +12,7 @@ use crate::{
     Convoke, Entity, Error, Events, Run,
     fork::Branch,
     root::{Message, Ticket},
-    starter::Starter,
+    starter::{Resumption, Starter},
     telemetry,
 };
 
@@ -29,6 +29,7 @@ pub struct Cast {
     /// For a new run whose id has been given out already.
     id: Option<RunId>,
     traceparent: Option<String>,
+    resumption: Resumption,
 }
 
 #[derive(Debug)]
@@ -71,6 +72,7 @@ impl Cast {
             approver: None,
             id: None,
             traceparent: None,
+            resumption: Resumption::default(),
         }
     }
 
@@ -96,6 +98,18 @@ impl Cast {
         Self { approver: Some(Arc::new(approver)), ..self }
     }
 
+    /// Lets a resumed run go on although its agent has changed.
+    pub fn accept_changes(mut self, accepts: bool) -> Self {
+        self.resumption.accepts_changes = accepts;
+        self
+    }
+
+    /// Gives a declared agent's resumed run this cap on a reply, in place of the one that it had.
+    pub fn max_tokens(mut self, cap: impl Into<Option<u32>>) -> Self {
+        self.resumption.max_tokens = cap.into();
+        self
+    }
+
     /// Makes it the run that a service has promised: with this id, in its caller's trace, and heard by `events`.
     pub(crate) fn promised(
         self,
@@ -113,7 +127,7 @@ impl Cast {
 
     /// Starts the run. Once this returns, the run is in the loom.
     pub async fn start(self) -> Result<Run, Error> {
-        let Self { convoke, work, budget, events, streams, approver, id, traceparent } = self;
+        let Self { convoke, work, budget, events, streams, approver, id, traceparent, resumption } = self;
         let streams = streams.unwrap_or(events.is_some() || convoke.0.runtime.events.receiver_count() > 0);
         let mut occupancy = match &work {
             Work::Send(entity, _) => Some(entity.occupy().await),
@@ -135,7 +149,9 @@ impl Cast {
                     Box::pin(starter.seed(agent, history, intent)).await?
                 }
                 Work::Fork(branch) => Box::pin(starter.fork(branch)).await?,
-                Work::Resume(run, agent) => (run.clone(), Box::pin(starter.reenter(run, agent)).await?),
+                Work::Resume(run, agent) => {
+                    (run.clone(), Box::pin(starter.reenter(run, agent, resumption)).await?)
+                }
             };
             telemetry::continue_trace(launch.span(), traceparent.as_deref());
             let (ended, report) = oneshot::channel();

@@ -10,7 +10,7 @@ use convoke_actors::{Agent, Roster, RosterError};
 use convoke_config::{AgentConfig, Config, ContextSource};
 use convoke_domain::{Identity, Price, Task, Wards, controls, mcp};
 use convoke_providers::{ModelClient, Providers};
-use convoke_tools::{Briefing, PreparedTool, Registry};
+use convoke_tools::{Briefing, PreparedTool, Registry, Sources};
 use moka::{future::Cache, policy::EvictionPolicy};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -34,6 +34,9 @@ pub struct AgentChoice {
     /// The price of its model, in place of any in the config.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub price: Option<Price>,
+    /// The cap on each reply, its delegates' too, in place of any in the config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_tokens: Option<u32>,
     /// A JSON Schema for its answers, in place of any in the config.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
@@ -62,6 +65,9 @@ pub(crate) struct Recipe {
     /// What its delegates take over.
     default_model: Option<String>,
     price: Option<(String, Price)>,
+    /// For its model, and for each of its delegates'.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_tokens: Option<u32>,
     /// What a client's task narrowed it to.
     #[serde(skip_serializing_if = "Option::is_none")]
     wards: Option<Wards>,
@@ -78,6 +84,11 @@ impl Recipe {
     /// As if `model` had been chosen with the agent.
     pub(crate) fn with_model(self, model: String) -> Self {
         Self { default_model: Some(model.clone()), model: Some(model), ..self }
+    }
+
+    /// With `max_tokens` as its cap, if that is set.
+    pub(crate) fn with_max_tokens(self, max_tokens: Option<u32>) -> Self {
+        Self { max_tokens: max_tokens.or(self.max_tokens), ..self }
     }
 
     fn model_of<'a>(&'a self, declared: &'a AgentConfig) -> Option<&'a str> {
@@ -107,6 +118,7 @@ pub(crate) struct Catalog {
     /// Whether its models are only looked at, and so need no key.
     pub is_keyless: bool,
     pub tools: Registry,
+    pub sources: Arc<Sources>,
     pub servers: Arc<Servers>,
     /// An agent's id, and the tools that a client has brought for it.
     pub brought: Option<(String, Vec<PreparedTool>)>,
@@ -122,7 +134,7 @@ impl Catalog {
     pub(crate) fn new(
         config: Config,
         providers: Providers,
-        tools: Registry,
+        (tools, sources): (Registry, Sources),
         servers: Servers,
         briefing: Briefing,
         capacity: u64,
@@ -131,6 +143,7 @@ impl Catalog {
         let prepared = Cache::builder().max_capacity(capacity).eviction_policy(EvictionPolicy::lru()).build();
         Self {
             servers: Arc::new(servers),
+            sources: Arc::new(sources),
             brought: None,
             config,
             providers,
@@ -149,7 +162,7 @@ impl Catalog {
     }
 
     pub(crate) async fn choose(&self, choice: AgentChoice) -> Result<Agent, Error> {
-        let AgentChoice { id, model, system_message, price, output_schema } = choice;
+        let AgentChoice { id, model, system_message, price, max_tokens, output_schema } = choice;
         let declared = self.config.choose_agent(id.as_deref())?;
         let price = match price {
             Some(price) => Some((
@@ -165,6 +178,7 @@ impl Catalog {
             system_message,
             output_schema,
             price,
+            max_tokens,
             ..Recipe::default()
         })
         .await
@@ -200,13 +214,10 @@ impl Catalog {
         Ok(entry.into_value())
     }
 
-    pub(crate) fn model(
-        &self,
-        reference: Option<&str>,
-        price: Option<&(String, Price)>,
-    ) -> Result<ModelClient, Error> {
-        let (model, fallbacks) = self.model_alone(reference, price)?;
-        let fallbacks = fallbacks.iter().map(|spare| Ok(self.model_alone(Some(spare), price)?.0));
+    /// The model `reference`, with the price and the cap that `recipe` gives it.
+    pub(crate) fn model(&self, reference: Option<&str>, recipe: &Recipe) -> Result<ModelClient, Error> {
+        let (model, fallbacks) = self.model_alone(reference, recipe)?;
+        let fallbacks = fallbacks.iter().map(|spare| Ok(self.model_alone(Some(spare), recipe)?.0));
         Ok(model.with_fallbacks(fallbacks.collect::<Result<Vec<_>, Error>>()?))
     }
 
@@ -214,16 +225,17 @@ impl Catalog {
     fn model_alone(
         &self,
         reference: Option<&str>,
-        price: Option<&(String, Price)>,
+        recipe: &Recipe,
     ) -> Result<(ModelClient, Vec<String>), Error> {
         let find = if self.is_keyless { Config::model_without_key } else { Config::model };
         let mut model = find(&self.config, reference)?;
         if let Some(warning) = &model.warning {
             self.key_warning.call_once(|| tracing::warn!("{warning}"));
         }
-        if let Some((_, price)) = price.filter(|(priced, _)| *priced == model.id) {
+        if let Some((_, price)) = recipe.price.as_ref().filter(|(priced, _)| *priced == model.id) {
             model.settings.price = Some(*price);
         }
+        model.settings.max_tokens = recipe.max_tokens.or(model.settings.max_tokens);
         Ok((self.providers.client(&model.provider, &model.settings)?, model.fallback))
     }
 
@@ -268,8 +280,9 @@ impl Catalog {
         let delegates = declared.delegates.iter().map(described).collect::<Result<_, Error>>()?;
         let specialists = declared.tools.iter().filter(|name| controls::SPECIALISTS.contains(&name.as_str()));
         let specialists = specialists.map(described).collect::<Result<_, Error>>()?;
-        let model = self.model(recipe.model_of(declared), recipe.price.as_ref())?;
+        let model = self.model(recipe.model_of(declared), recipe)?;
         let served = self.servers.tools_of(declared, &self.config).await?;
+        let mcp_servers = Servers::fingerprints(&served, &self.config);
         let agent = sandbox::equip(Agent::builder(&declared.id), declared)?
             .description(&declared.description)
             .system_message(
@@ -286,7 +299,7 @@ impl Catalog {
             .track_file_changes(declared.track_file_changes)
             .tools(declared.tools.iter().filter_map(|name| self.tools.get(name).cloned()))
             .tools(served)
-            .declared(delegation.collect(), [delegates, specialists], json!(recipe))
+            .declared(delegation.collect(), [delegates, specialists], mcp_servers, json!(recipe))
             .build()?;
         let brought = self.brought.as_ref().filter(|(id, _)| *id == declared.id);
         Ok(brought.map_or_else(|| agent.clone(), |(_, tools)| agent.with_tools(tools)))
@@ -302,8 +315,10 @@ impl Roster for Catalog {
             true => callers.model_of(self.config.agent(&callers.id).map_err(Error::from)?).map(str::to_owned),
             false => callers.default_model,
         };
-        let price = callers.price;
-        Ok(self.cook(Recipe { id: id.to_owned(), default_model, price, ..Recipe::default() }).await?)
+        let Recipe { price, max_tokens, .. } = callers;
+        Ok(self
+            .cook(Recipe { id: id.to_owned(), default_model, price, max_tokens, ..Recipe::default() })
+            .await?)
     }
 }
 

@@ -18,7 +18,7 @@ use tokio::sync::{Semaphore, broadcast};
 
 use crate::{
     AgentChoice, BatchBuilder, Canceller, Cast, ConvokeBuilder, Entity, Error, Events,
-    catalog::Catalog,
+    catalog::{Catalog, Recipe},
     cluster::Cluster,
     entity::Conversations,
     root::{self, Root},
@@ -70,6 +70,7 @@ impl Convoke {
         let runtime = Runtime {
             loom,
             roster: catalog.clone(),
+            sources: Arc::clone(&catalog.sources),
             events,
             traces_content,
             redactor,
@@ -81,7 +82,8 @@ impl Convoke {
     /// A runtime with other agents and tools, and all else shared.
     pub(crate) async fn with_catalog(&self, catalog: Catalog) -> Result<Self, Error> {
         let catalog = Arc::new(catalog);
-        let runtime = Runtime { roster: catalog.clone(), ..Runtime::clone(&self.0.runtime) };
+        let sources = Arc::clone(&catalog.sources);
+        let runtime = Runtime { roster: catalog.clone(), sources, ..Runtime::clone(&self.0.runtime) };
         Self::assemble(catalog, runtime, Arc::clone(&self.0.admission), Arc::clone(&self.0.shutdown_grace))
             .await
     }
@@ -113,14 +115,14 @@ impl Convoke {
 
     /// A declared model by its id, or `PROVIDER/NAME`.
     pub fn model(&self, reference: &str) -> Result<ModelClient, Error> {
-        self.0.catalog.model(Some(reference), None)
+        self.0.catalog.model(Some(reference), &Recipe::default())
     }
 
     /// `CONVOKE_MODEL`, else the config's `default_model`, else its only model, else `OPENAI_MODEL`.
     /// `None` if no model is set up at all;
     /// one that is set up badly, say with no key, is an error.
     pub fn default_model(&self) -> Result<Option<ModelClient>, Error> {
-        self.config().has_models().then(|| self.0.catalog.model(None, None)).transpose()
+        self.config().has_models().then(|| self.0.catalog.model(None, &Recipe::default())).transpose()
     }
 
     /// Runs a fresh entity on one intent. Await it for the result.
@@ -170,6 +172,7 @@ impl Convoke {
     }
 
     /// Goes on with a declared agent's run from its last record. Nothing recorded is asked for or run again.
+    /// It is refused if the agent has changed since, unless [`Cast::accept_changes`] says otherwise.
     pub fn resume(&self, run: &RunId) -> Cast {
         Cast::resume(self.clone(), run.clone(), None)
     }

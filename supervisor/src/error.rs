@@ -76,6 +76,25 @@ pub enum Error {
          fork it there, with `Fork::agent`"
     )]
     AgentNotDeclared(RunId),
+    /// Going on would mix the replies of two agents in one answer, or in one batch.
+    #[error("{id} was begun before a change to {}, so going on would mix two agents", changes.join(" and "))]
+    AgentChanged {
+        /// The run or the batch.
+        id: RunId,
+        /// Such as "the system message of `worker`".
+        changes: Vec<String>,
+    },
+    /// A change would make rows start over whose tools have had side effects.
+    #[error(
+        "a change to {} would run {} again whose tools have had side effects, and repeat those",
+        changes.join(" and "), if *rows == 1 { "1 row".to_owned() } else { format!("{rows} rows") }
+    )]
+    WouldRepeat {
+        /// How many rows.
+        rows: u64,
+        /// Such as "the template".
+        changes: Vec<String>,
+    },
     /// Workers prepare an agent from their own config.
     #[error("the agent `{0}` was built in code, so no worker can prepare it; declare it in the config")]
     NotForWorkers(String),

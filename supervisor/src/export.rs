@@ -41,7 +41,7 @@ impl Export {
     }
 
     /// Gives each entity's thread as the `messages` and `tools` that fine-tuning takes, leaving out
-    /// those that have no reply.
+    /// the last replies if they were cut short or refused, and a thread that then has none.
     pub fn chat(self) -> Self {
         Self { is_chat: true, ..self }
     }
@@ -58,11 +58,13 @@ impl Export {
                 true => self.convoke.thread(&run).await?,
                 false => self.convoke.own_thread(&run).await?.0,
             };
-            let has_reply = thread.turns.last().is_some_and(|turn| turn.run == run);
-            if (self.only_terminated && thread.status != Status::Terminated) || (self.is_chat && !has_reply) {
+            if self.only_terminated && thread.status != Status::Terminated {
                 continue;
             }
-            let mut line = if self.is_chat { chat::example(&thread) } else { json!(thread) };
+            let Some(mut line) = (if self.is_chat { chat::example(&thread) } else { Some(json!(thread)) })
+            else {
+                continue;
+            };
             self.convoke.redactor().redact_json(&mut line);
             return Ok(Some(line));
         }

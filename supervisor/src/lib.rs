@@ -4,6 +4,7 @@ mod batch;
 mod builder;
 mod cast;
 mod catalog;
+mod changes;
 pub mod cluster;
 mod convoke;
 pub mod dialogue;

@@ -1,10 +1,11 @@
 //! The config's MCP servers: each is started when an agent first needs it, and then shared.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use convoke_config::{AgentConfig, Config};
-use convoke_domain::{mcp, text::suggest};
-use convoke_tools::{Launcher, McpClient, PreparedTool};
+use convoke_domain::{Fingerprint, mcp, text::suggest};
+use convoke_tools::{Launcher, McpClient, PreparedTool, Sources};
+use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
 
 use crate::Error;
@@ -35,6 +36,28 @@ impl Servers {
             .await
             .tools()
             .await?)
+    }
+
+    /// A fingerprint of the command or the address of each server that one of `tools` comes from.
+    pub(crate) fn fingerprints(tools: &[PreparedTool], config: &Config) -> Vec<String> {
+        let used = BTreeSet::from_iter(tools.iter().filter_map(|tool| mcp::server_of(&tool.spec().name)));
+        let fingerprints =
+            used.into_iter().filter_map(|name| match config.mcp_server(name).ok()?.transport {
+                mcp::McpTransport::Stdio { command, args, .. } => Some(Fingerprint::of(&(command, args))),
+                mcp::McpTransport::Http { url, .. } => Some(Fingerprint::of_address(url.expose_secret())),
+                _ => None,
+            });
+        fingerprints.map(|fingerprint| fingerprint.to_string()).collect()
+    }
+
+    /// Tells `sources` of the command behind each server that is a program.
+    pub(crate) fn add_commands(sources: &mut Sources, config: &Config) {
+        for server in config.mcp_servers().filter_map(|name| config.mcp_server(name).ok()) {
+            if let mcp::McpTransport::Stdio { command, args, directory, .. } = &server.transport {
+                let words = command.to_str().into_iter().chain(args.iter().map(String::as_str));
+                sources.add_command(mcp::every_tool_of(server.name()), directory, words);
+            }
+        }
     }
 
     pub(crate) async fn close(&self) {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use convoke_actors::{Account, Agent, Launch, Past, Scope};
-use convoke_domain::{Budget, History, Record, RunId};
+use convoke_domain::{Budget, Fingerprint, History, Identity, Record, RunId, Status};
 use convoke_loom::{DueRow, RunStart};
 use tokio::time::Instant;
 use tracing::Span;
@@ -23,6 +23,13 @@ pub(crate) struct Starter {
     pub budget: Budget,
     /// The id for a new run, unless any will do.
     pub id: Option<RunId>,
+}
+
+/// What may be different when a run is taken up again.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Resumption {
+    pub accepts_changes: bool,
+    pub max_tokens: Option<u32>,
 }
 
 impl Starter {
@@ -101,7 +108,12 @@ impl Starter {
         }
     }
 
-    pub(crate) async fn reenter(&self, run: RunId, agent: Option<Agent>) -> Result<Launch, Error> {
+    pub(crate) async fn reenter(
+        &self,
+        run: RunId,
+        agent: Option<Agent>,
+        resumption: Resumption,
+    ) -> Result<Launch, Error> {
         let (loom, scope) = (self.convoke.loom(), Arc::clone(&self.scope));
         let stored = loom.load(run.clone()).await?.ok_or_else(|| Error::UnknownRun(run.clone()))?;
         if run.parent().is_some() {
@@ -109,9 +121,15 @@ impl Starter {
         }
         let agent = match agent {
             Some(agent) => agent,
-            None => self.convoke.declared_agent(&run).await?,
+            None => {
+                let recipe = self.convoke.recipe(&run).await?.with_max_tokens(resumption.max_tokens);
+                self.convoke.0.catalog.cook(recipe).await?
+            }
         };
-        let trace_id = stored.result.trace_id;
+        if !resumption.accepts_changes && !stored.result.is_terminated() {
+            self.convoke.require_same_agents(&run, &agent).await?;
+        }
+        let trace_id = stored.result.trace_id.clone();
         Ok(if let Some(batch) = run.batch() {
             let earlier =
                 loom.batch(batch.clone()).await?.ok_or_else(|| Error::UnknownRun(run.clone()))?.budget;
@@ -132,7 +150,13 @@ impl Starter {
             let budget = self.budget.or(stored.budget);
             self.convoke.check(&agent, budget).await?;
             let past = Past { follows: stored.follows.clone(), ..Past::default() };
-            let start = start_of(run, &agent, stored.follows, stored.intent);
+            let mut start = start_of(run.clone(), &agent, stored.follows, stored.intent);
+            if let Some(then) = loom.identity_of(run).await? {
+                // The entity keeps the context that it began with, and a finished run keeps all that it was.
+                let now = Identity { context: then.context.clone(), ..Identity::clone(&start.identity.1) };
+                let identity = if stored.result.status == Status::Terminated { then } else { now };
+                start.identity = (Fingerprint::of(&identity), Arc::new(identity));
+            }
             loom.claim_run(start.clone(), budget).await?;
             Launch::of_run(scope, agent, start, budget, past).resumed(trace_id.as_deref())
         })

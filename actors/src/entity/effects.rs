@@ -7,10 +7,10 @@ use std::{
 };
 
 use convoke_domain::{
-    Prompt, Record, RunResult, ToolCall, controls,
-    machine::{Act, Delegation, Fold, Machine},
+    Prompt, Record, RunResult, ToolCall, ToolUse, controls,
+    machine::{Act, Delegation, Fold, Machine, Progress},
 };
-use convoke_loom::{LoomError, Pending};
+use convoke_loom::{Below, LoomError, Pending};
 use futures::FutureExt;
 use ractor::ActorRef;
 use serde_json::Value;
@@ -22,8 +22,9 @@ use crate::{
     Launch, LogSubject,
     account::Reservation,
     act, approval, ask, fan_out,
+    launch::Rank,
     milestones::SUBJECT,
-    recall,
+    recall, sources,
     use_tool::{self, Call},
 };
 
@@ -83,8 +84,8 @@ impl Effects {
         prompt.system = agent.opening(machine.progress().memory().context());
         // Native output arrives as text, which this ward would send back.
         prompt.output_schema = agent.definition().output_schema.clone().filter(|_| !wards.require_done_tool);
-        let setting = Arc::clone(setting);
-        self.start(async move { Ok(Done::Asked(ask::ask(&setting, prompt, None).await)) });
+        let (setting, cut_at) = (Arc::clone(setting), machine.progress().cut_at());
+        self.start(async move { Ok(Done::Asked(ask::ask(&setting, prompt, None, cut_at).await)) });
     }
 
     pub(super) fn summarise(&mut self, setting: &Arc<Setting>, mut fold: Fold) {
@@ -92,7 +93,7 @@ impl Effects {
         let mut prompt = Prompt::new(setting.launch.run.clone(), vec![transcript]);
         prompt.system = Some(Fold::INSTRUCTIONS.into());
         let setting = Arc::clone(setting);
-        self.start(async move { Ok(Done::Asked(ask::ask(&setting, prompt, Some(fold)).await)) });
+        self.start(async move { Ok(Done::Asked(ask::ask(&setting, prompt, Some(fold), 0).await)) });
     }
 
     pub(super) fn act(&mut self, setting: &Arc<Setting>, machine: &Machine, next: Act) {
@@ -135,34 +136,39 @@ impl Effects {
         });
     }
 
-    /// Records the end of the run. One that `has_children` takes its usage from the loom, which also
+    /// Records the end of the run. One that has children takes its usage from the loom, which also
     /// knows of the children that it did not hear from.
     pub(super) fn end(
         &mut self,
         setting: &Arc<Setting>,
         mut records: Vec<Record>,
         mut result: RunResult,
-        has_children: bool,
+        progress: &Progress,
     ) {
         let (setting, settled) = (Arc::clone(setting), self.settled.take());
+        let (has_children, mut tool_use) = (progress.has_delegated(), progress.tool_use().clone());
         self.start(async move {
-            let loom = &setting.launch.scope.runtime.loom;
+            let launch = &setting.launch;
+            let loom = &launch.scope.runtime.loom;
             if has_children {
                 let written = loom.append(result.run_id.clone(), std::mem::take(&mut records));
-                let usage = loom.usage_of_tree(result.run_id.clone());
+                let (usage, below) =
+                    (loom.usage_of_tree(result.run_id.clone()), loom.below(result.run_id.clone()));
                 written.await?;
                 result.usage = usage.await?;
+                add_below(launch, &mut result, &mut tool_use, below.await?);
             }
-            let launch = &setting.launch;
+            result.tool_errors = tool_use.errors;
             if launch.has_medium() {
                 act::rest(launch, &result).await;
             }
-            let wants_diff = launch.run.parent().is_none() && launch.tracks_changes();
-            if wants_diff && (has_children || setting.may_have_changed_files.load(Ordering::Relaxed)) {
-                result.diff = loom.changes_of_tree(launch.run.clone()).await?.diff();
+            if launch.run.parent().is_none()
+                && (has_children || setting.may_have_changed_files.load(Ordering::Relaxed))
+            {
+                result.diff = Box::pin(look_at_files(launch)).await?;
             }
             let result = Arc::new(result);
-            let written = loom.end(records, Arc::clone(&result));
+            let written = loom.end(records, Arc::clone(&result), tool_use);
             drop(settled);
             written.await?;
             Ok(Done::Recorded(result))
@@ -192,6 +198,29 @@ impl Effects {
             let _ = entity.cast(Message::Effect(serial, Box::new(done)));
         })));
     }
+}
+
+fn add_below(launch: &Launch, result: &mut RunResult, tool_use: &mut ToolUse, below: Below) {
+    result.descendants = below.descendants;
+    tool_use.merge(below.tool_use);
+    // A batch judges its tools over all its rows.
+    let broken_tool = tool_use.broken_tools().next().filter(|_| launch.rank() == Rank::Run);
+    result.warning = below.warning.or(broken_tool).filter(|_| result.is_terminated());
+    result.warning.iter_mut().for_each(|warning| launch.scope.runtime.redactor.redact_string(warning));
+}
+
+/// Notes which files the tree of a run or a row has changed, and returns its diff if one is wanted.
+async fn look_at_files(launch: &Launch) -> Result<Option<String>, LoomError> {
+    let runtime = &launch.scope.runtime;
+    if launch.scope.is_batch {
+        sources::note_changes_of_row(launch).await?;
+    }
+    if !launch.tracks_changes() {
+        return Ok(None);
+    }
+    let mut changes = runtime.loom.changes_of_tree(launch.run.clone()).await?;
+    runtime.sources.bring_up_to_date(&mut changes).await;
+    Ok(changes.diff())
 }
 
 fn describe(panic: &(dyn Any + Send)) -> String {

@@ -74,7 +74,7 @@ impl Entity {
         }
         self.phase = Phase::Ending;
         let result = self.result(outcome);
-        self.effects.end(&self.setting, records, result, self.machine.progress().has_delegated());
+        self.effects.end(&self.setting, records, result, self.machine.progress());
     }
 
     /// Ends without a record, since none can be made. The loom shows the run as interrupted.
@@ -108,6 +108,7 @@ impl Entity {
     fn result(&self, outcome: Outcome) -> RunResult {
         let progress = self.machine.progress();
         let mut result = RunResult::new(self.setting.launch.run.clone(), outcome);
+        result.model = progress.model().filter(|_| result.status != Status::Failed).map(str::to_owned);
         result.turns = progress.turns();
         result.usage = progress.usage();
         result.usage += self.wasted;

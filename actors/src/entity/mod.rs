@@ -230,8 +230,22 @@ impl Entity {
     /// Lets the machine decide, queues its records, and starts its effect behind them.
     fn step(&mut self, input: Input) {
         self.just_recalled = matches!(input, Input::Start) && self.setting.launch.has_begun;
+        let turn = self.machine.progress().turns() + 1;
         let Transition { records, effect } = self.machine.step(input);
         let Launch { scope, run, .. } = &*self.setting.launch;
+        match &records[..] {
+            [Record::Replied(_), Record::Retracted, ..] => scope.emit(run, || EventKind::AttemptFailed {
+                error: "the reply was cut short, and is asked for again with a higher cap".to_owned(),
+            }),
+            [Record::Replied(said), ..] => {
+                scope.emit(run, || EventKind::Replied {
+                    turn,
+                    reply: Arc::clone(&said.reply),
+                    usage: said.usage,
+                });
+            }
+            _ => {}
+        }
         for record in &records {
             if let Record::Folded { summary, .. } = record {
                 scope.emit(run, || EventKind::Folded { summary: summary.clone() });
@@ -333,16 +347,7 @@ impl Entity {
             (Ok(summary), Some(fold)) => self.step(Input::Summarised(fold, Some(summary))),
             (Err(NoReply::Refused(_)), Some(fold)) => self.step(Input::Summarised(fold, None)),
             (Err(NoReply::Overflowed(error)), _) => self.step(Input::Overflowed(error)),
-            (Ok(utterance), None) => {
-                let Launch { scope, run, .. } = &*self.setting.launch;
-                let turn = self.machine.progress().turns() + 1;
-                scope.emit(run, || EventKind::Replied {
-                    turn,
-                    reply: Arc::clone(&utterance.reply),
-                    usage: utterance.usage,
-                });
-                self.step(Input::Replied(utterance));
-            }
+            (Ok(utterance), None) => self.step(Input::Replied(utterance)),
             (Err(NoReply::Failed(error) | NoReply::Refused(error)), _) => self.step(Input::Failed(error)),
             (Err(NoReply::Halted(halt)), _) => {
                 self.halt = Some(halt);

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use convoke_domain::{ModelSettings, Spend, ToolChoice, machine::Rules};
+use convoke_domain::{Spend, ToolChoice, machine::Rules};
 
 use crate::{Account, Launch, ask::Gate, clock::WorkClock, launch::Lifeline};
 
@@ -49,9 +49,8 @@ impl Setting {
             requires_call: settings.tool_choice == Some(ToolChoice::Required),
             output_schema: agent.definition().output_schema.clone(),
             needs_approval: self.launch.needs_approval(),
-            max_tokens: settings
-                .max_tokens
-                .or(self.account.as_ref().map(|_| ModelSettings::DEFAULT_MAX_TOKENS)),
+            max_tokens: settings.max_tokens,
+            provider_needs_cap: agent.model().needs_cap(),
             context_window: settings.context_window,
             medium: agent.kit(wards).medium.clone(),
             fixed_bytes: agent.kit(wards).bytes

@@ -13,6 +13,8 @@ use crate::{
 pub(super) enum Action {
     /// The call is not carried out, and the model is told why.
     Refuse(String),
+    /// The answer misses its schema in these ways.
+    RefuseAnswer(String),
     Done {
         read_as: Option<Value>,
     },
@@ -35,12 +37,14 @@ fn try_decide(rules: &Rules, calls: &[ToolCall], position: usize) -> Result<Acti
     let call = calls.get(position).ok_or("there is no such call")?;
     let name = call.name.as_str();
     if name == DONE {
-        let given = answer(call)?;
-        let conformed =
-            super::answer::conform(rules.output_schema.as_ref(), given.clone()).map_err(|problems| {
-                format!("`answer` does not match its schema: {problems}. Call `done` again with it mended.")
-            })?;
-        return Ok(Action::Done { read_as: (conformed != given).then_some(conformed) });
+        let given = match answer(call) {
+            Err(missing) if rules.output_schema.is_some() => return Ok(Action::RefuseAnswer(missing)),
+            given => given?,
+        };
+        return Ok(match super::answer::conform(rules.output_schema.as_ref(), given.clone()) {
+            Ok(conformed) => Action::Done { read_as: (conformed != given).then_some(conformed) },
+            Err(problems) => Action::RefuseAnswer(problems),
+        });
     }
     if controls::spawning(name).is_some() && rules.wards.max_depth == 0 {
         return Err(format!(

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::calls::Action;
+use self::{calls::Action, progress::OpenTurn};
 pub(crate) use self::{calls::answer as answer_of, progress::DELIVERED};
 pub use self::{
     folding::Fold,
@@ -28,6 +28,10 @@ const INTERRUPTED: &str = "This call was interrupted, and its outcome is unknown
                            effect. Check before you repeat it.";
 const CALL_DONE: &str =
     "Plain text does not finish this task. Go on, and call `done` with your answer when you have it.";
+/// An entity fails when its schema has refused this many answers. Taken up again, it gets as many more.
+const TRIES_AT_A_SCHEMA: u32 = 3;
+/// A reply that a cap of convoke's own choosing cuts at this length is taken to be endless.
+const LONGEST_REPLY: u32 = 65_536;
 
 /// One entity's loop, for one intent.
 #[derive(Clone, Debug)]
@@ -79,7 +83,7 @@ impl Machine {
     pub fn step(&mut self, input: Input) -> Transition {
         let effect = match input {
             Input::Start => {
-                if self.cap_was_raised() {
+                if self.may_be_whole_now() {
                     self.record(Record::Retracted);
                 }
                 self.advance()
@@ -139,11 +143,18 @@ impl Machine {
             };
             let (reply, call) = (Arc::clone(&turn.reply), turn.observed);
             match reply.finish {
+                Finish::Length if self.can_raise_cap(turn) => {
+                    self.record(Record::Retracted);
+                    continue;
+                }
                 Finish::Length => return self.truncate(Reason::Length),
+                Finish::PromptCut => {
+                    return Effect::Finish(Outcome::truncated(Reason::PromptCut, Value::Null));
+                }
                 Finish::ContentFilter => return self.truncate(Reason::ContentFilter),
                 Finish::Complete if !reply.calls.is_empty() => {}
                 Finish::Complete if self.rules.wards.require_done_tool || self.rules.requires_call => {
-                    self.record(Record::Reminded { text: CALL_DONE.to_owned() });
+                    self.record(Record::Reminded { text: CALL_DONE.to_owned(), is_refusal: false });
                     continue;
                 }
                 Finish::Complete => {
@@ -155,7 +166,10 @@ impl Machine {
                             let text = format!(
                                 "That answer is not valid: {problems}. Answer again with only JSON that matches this schema: {schema}"
                             );
-                            self.record(Record::Reminded { text });
+                            self.record(Record::Reminded { text, is_refusal: true });
+                            if self.is_out_of_tries() {
+                                return out_of_tries(&problems);
+                            }
                             continue;
                         }
                     }
@@ -175,6 +189,14 @@ impl Machine {
             match action {
                 Action::Answer(value) => self.observe(Ok(value)),
                 Action::Refuse(why) => self.observe(Err(why)),
+                Action::RefuseAnswer(problems) => {
+                    self.observe(Err(format!(
+                        "`answer` does not match its schema: {problems}. Call `done` again with it mended."
+                    )));
+                    if self.is_out_of_tries() {
+                        return out_of_tries(&problems);
+                    }
+                }
                 Action::Done { read_as } => self.record(Record::Done { call, read_as }),
                 _ if let Some(reason) = self.winding_down => return self.truncate(reason),
                 Action::Act(act) => return Effect::Act(act),
@@ -240,18 +262,39 @@ impl Machine {
     }
 
     fn truncate(&self, reason: Reason) -> Effect {
-        Effect::Finish(Outcome::truncated(reason, self.progress.so_far()))
+        // Its last words may be an answer that the schema refused.
+        let has_refused = self.rules.output_schema.is_some() && self.progress.refusals() > 0;
+        Effect::Finish(Outcome::truncated(
+            reason,
+            if has_refused { Value::Null } else { self.progress.so_far() },
+        ))
     }
 
-    fn cap_was_raised(&self) -> bool {
-        self.progress.open_turn().is_some_and(|turn| {
-            turn.reply.finish == Finish::Length
-                && match (turn.max_tokens, self.rules.max_tokens) {
-                    (Some(then), Some(now)) => now > then,
-                    // Adding a budget brings this cap, and raises nothing.
-                    (None, Some(crate::ModelSettings::DEFAULT_MAX_TOKENS)) => false,
-                    (then, now) => then != now,
-                }
+    fn is_out_of_tries(&self) -> bool {
+        self.progress.refusals().is_multiple_of(TRIES_AT_A_SCHEMA)
+    }
+
+    /// Whether the reply or the prompt that was last cut short may not be if it is asked for again.
+    fn may_be_whole_now(&self) -> bool {
+        self.progress.open_turn().is_some_and(|turn| match (turn.reply.finish, self.rules.max_tokens) {
+            (Finish::Length, Some(now)) => turn.max_tokens.is_none_or(|then| now > then),
+            // The server's window can't be seen from here.
+            (finish, _) => finish == Finish::PromptCut,
         })
     }
+
+    /// Whether the cap that cut `turn` was not the user's choice, and a higher one is worth trying.
+    fn can_raise_cap(&self, turn: &OpenTurn) -> bool {
+        let was_capped = turn.max_tokens.is_some() || self.rules.provider_needs_cap;
+        was_capped
+            && self.rules.max_tokens.is_none()
+            && turn.length > self.progress.cut_at()
+            && turn.length < LONGEST_REPLY
+    }
+}
+
+fn out_of_tries(problems: &str) -> Effect {
+    Effect::Finish(Outcome::failed(format!(
+        "the answer missed its schema {TRIES_AT_A_SCHEMA} times: {problems}"
+    )))
 }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{INTERRUPTED, calls};
-use crate::{Memory, Message, Moment, Move, Record, Reply, ToolCall, ToolResult, Usage, controls, text};
+use crate::{
+    Finish, Memory, Message, Moment, Move, Record, Reply, ToolCall, ToolResult, ToolUse, Usage, controls,
+    text,
+};
 
 pub(crate) const DELIVERED: &str = "Your answer was delivered.";
 const SKIPPED: &str = "This call was not run, because the task ended first.";
@@ -27,6 +30,13 @@ pub struct Progress {
     unseen_turn: Option<OpenTurn>,
     answer: Option<Value>,
     has_delegated: bool,
+    /// The model of the latest reply.
+    model: Option<String>,
+    tool_use: ToolUse,
+    /// How many of its answers were refused.
+    refusals: u32,
+    /// The length at which a reply was last cut and asked for again.
+    cut_at: u32,
 }
 
 /// A reply that has not yet had its whole observation.
@@ -34,6 +44,8 @@ pub struct Progress {
 pub(super) struct OpenTurn {
     pub reply: Arc<Reply>,
     pub max_tokens: Option<u32>,
+    /// That cap, or without one the reply's own length.
+    pub length: u32,
     /// How many of its calls have results.
     pub observed: usize,
     /// Whether the next call is known to have started.
@@ -90,6 +102,10 @@ impl Progress {
             unseen_turn: None,
             answer: None,
             has_delegated: false,
+            model: None,
+            tool_use: ToolUse::default(),
+            refusals: 0,
+            cut_at: 0,
         }
     }
 
@@ -114,6 +130,7 @@ impl Progress {
                 self.turns += 1;
                 self.unseen_turn = None;
                 self.usage += utterance.usage;
+                self.model = Some(utterance.model.clone());
                 self.has_delegated |= reply.calls.iter().any(|call| controls::spawning(&call.name).is_some());
                 self.memory.counted_tokens =
                     Some(utterance.usage.total_tokens()).filter(|tokens| *tokens > 0);
@@ -122,6 +139,8 @@ impl Progress {
                 self.open_turn = Some(OpenTurn {
                     reply,
                     max_tokens: utterance.max_tokens,
+                    length: (utterance.max_tokens)
+                        .unwrap_or(utterance.usage.output_tokens.try_into().unwrap_or(u32::MAX)),
                     observed: 0,
                     call_began: false,
                     call_approved: false,
@@ -131,7 +150,10 @@ impl Progress {
                 });
             }
             Record::Retracted => {
-                if self.open_turn.take_if(|turn| turn.observed == 0).is_some() {
+                if let Some(turn) = self.open_turn.take_if(|turn| turn.observed == 0) {
+                    if turn.reply.finish == Finish::Length {
+                        self.cut_at = turn.length;
+                    }
                     self.memory.pop();
                     self.turns -= 1;
                 }
@@ -150,10 +172,14 @@ impl Progress {
                 }
             }
             Record::Observed { call, text, is_error, is_ephemeral } => {
+                self.count_call(*call, is_error.then_some(text));
                 self.give_result(*call, text, *is_error, *is_ephemeral)
             }
             Record::Stepped { moment, call, cut_at } => self.step_medium(*moment, call.as_ref(), *cut_at),
             Record::Answered { result, children } => {
+                if let Some(OpenTurn { inner: Inner::Calling(call), .. }) = &self.open_turn {
+                    self.count(&call.name.clone(), result.as_ref().as_ref().err().map(String::as_str));
+                }
                 if let Some(turn) = self.open_turn.as_mut().filter(|turn| turn.has_inner_call()) {
                     turn.children += children;
                     turn.move_on(Inner::Answered(Arc::clone(result)));
@@ -166,6 +192,7 @@ impl Progress {
             }
             Record::Forked { intent, .. } => {
                 (self.unseen_turn, self.usage) = (None, Usage::default());
+                (self.tool_use, self.refusals) = (ToolUse::default(), 0);
                 if let Some(intent) = intent {
                     self.close();
                     (self.intent_at, self.inherited_turns, self.answer) =
@@ -176,9 +203,11 @@ impl Progress {
             Record::Done { call, read_as } => {
                 let done = self.open_turn.as_ref().and_then(|turn| turn.reply.calls.get(*call));
                 self.answer = read_as.clone().or_else(|| calls::answer(done?).ok());
+                self.count_call(*call, None);
                 self.give_result(*call, DELIVERED, false, false);
             }
-            Record::Reminded { text } => {
+            Record::Reminded { text, is_refusal } => {
+                self.refusals += u32::from(*is_refusal);
                 self.open_turn = None;
                 self.memory.push(Message::User(text.as_str().into()));
             }
@@ -238,6 +267,25 @@ impl Progress {
         self.has_delegated
     }
 
+    /// The name of the model that gave the latest reply.
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+
+    /// How this run's own tool calls went.
+    pub fn tool_use(&self) -> &ToolUse {
+        &self.tool_use
+    }
+
+    /// The length at which a reply was last cut and asked for again, or 0. A cap that convoke chooses must be higher.
+    pub fn cut_at(&self) -> u32 {
+        self.cut_at
+    }
+
+    pub(super) fn refusals(&self) -> u32 {
+        self.refusals
+    }
+
     pub(super) fn turns_on_intent(&self) -> u32 {
         self.turns.saturating_sub(self.inherited_turns)
     }
@@ -295,6 +343,19 @@ impl Progress {
             })
         };
         said.or_else(returned).into()
+    }
+
+    /// Counts the result of the reply's call at `position`.
+    fn count_call(&mut self, position: usize, error: Option<&str>) {
+        let Some(reply) = self.open_turn.as_ref().map(|turn| Arc::clone(&turn.reply)) else { return };
+        reply.calls.get(position).into_iter().for_each(|call| self.count(&call.name, error));
+    }
+
+    fn count(&mut self, tool: &str, error: Option<&str>) {
+        match tool {
+            controls::DONE => self.refusals += u32::from(error.is_some()),
+            _ => self.tool_use.count(tool, error),
+        }
     }
 
     fn step_medium(&mut self, moment: Moment, call: Option<&ToolCall>, cut_at: Option<u64>) {

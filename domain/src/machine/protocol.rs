@@ -14,8 +14,10 @@ pub struct Rules {
     pub wards: Wards,
     /// The tools that may be called, apart from `done`.
     pub tools: Arc<[ToolRule]>,
-    /// The cap that requests carry.
+    /// The user's cap on a reply.
     pub max_tokens: Option<u32>,
+    /// Whether every request carries a cap, even with no budget.
+    pub provider_needs_cap: bool,
     /// The model's window.
     pub context_window: Option<u32>,
     /// Whether every reply must call a tool, whatever the wards say.

@@ -6,7 +6,8 @@ use super::link::Link;
 use crate::{FORMAT_VERSION, connection::params, error::Fault};
 
 /// Entry `n` takes a loom from format `n` to `n + 1`, as SQLite's does. A released entry is never edited.
-const MIGRATIONS: [&str; FORMAT_VERSION as usize] = [include_str!("../../migrations/postgres/1.sql")];
+const MIGRATIONS: [&str; FORMAT_VERSION as usize] =
+    [include_str!("../../migrations/postgres/1.sql"), include_str!("../../migrations/postgres/2.sql")];
 
 pub(super) fn migrate(link: &Link) -> Result<(), Fault> {
     link.command("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtextextended('convoke format', 0))")?;

@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use crate::error::Fault;
 
 /// Entry `n` takes a loom from format `n` to `n + 1`. A released entry is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("../../migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("../../migrations/1.sql"), include_str!("../../migrations/2.sql")];
 
 /// The format that this version writes. It opens every earlier one.
 pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;

@@ -63,7 +63,7 @@ async fn a_dropped_draft_changes_nothing() {
     work_off(&loom, &batch, stopped(Reason::Length)).await;
     let before = loom.recent(10).await.unwrap();
     let mut draft = loom.draft_batch(spec("b")).await.unwrap();
-    draft.push(vec!["new".into(), "a".into()]).await.unwrap();
+    draft.push(vec![Some("new".into()), Some("a".into())]).await.unwrap();
     assert_eq!(draft.forecast().await.unwrap(), Forecast { rows: 2, cut_short: 1, ..Forecast::default() });
     drop(draft);
     assert_eq!(loom.recent(10).await.unwrap(), before);

@@ -104,7 +104,7 @@ async fn a_fork_has_its_sources_records_and_none_of_its_usage() {
 async fn a_submitted_batch_is_claimed_later_and_listed_with_its_setbacks() {
     let loom = lone_loom();
     let mut draft = loom.draft_batch(spec("b")).await.unwrap();
-    draft.push(vec!["a".into(), "b".into(), "c".into()]).await.unwrap();
+    draft.push(["a", "b", "c"].map(|intent| Some(intent.into())).into()).await.unwrap();
     draft.forecast().await.unwrap();
     let batch = draft.id().clone();
     let submission = Submission::new(RunId::from(&batch), true, "{}".into());

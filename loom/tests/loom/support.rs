@@ -44,6 +44,7 @@ pub fn identity(agent: &str) -> (Fingerprint, Arc<Identity>) {
         model: json!({ "model": "m" }),
         tools: Arc::new([]),
         delegates: Vec::new(),
+        backends: None,
         recipe: None,
     };
     (Fingerprint::of(&identity), Arc::new(identity))
@@ -87,7 +88,8 @@ pub fn stopped(reason: Reason) -> Outcome {
 /// Begins a run that the loom has, and ends it after one reply.
 pub async fn work(loom: &Loom, run: &RunId, outcome: Outcome) {
     loom.begin(run.clone(), None, None).await.unwrap();
-    loom.end(vec![reply("answer", 0)], Arc::new(RunResult::new(run.clone(), outcome))).await.unwrap();
+    let result = Arc::new(RunResult::new(run.clone(), outcome));
+    loom.end(vec![reply("answer", 0)], result, Default::default()).await.unwrap();
 }
 
 pub async fn claimed(loom: &Loom) -> RunId {
@@ -112,6 +114,8 @@ pub fn spec(name: &str) -> BatchSpec {
     BatchSpec {
         name: Some(name.to_owned()),
         fresh: false,
+        keep: false,
+        definition_in_format_1: Value::Null,
         label: name.to_owned(),
         agent: "a".into(),
         identity: identity("a"),
@@ -123,7 +127,7 @@ pub fn spec(name: &str) -> BatchSpec {
 
 pub async fn plan(loom: &Loom, spec: BatchSpec, intents: &[impl ToString]) -> (BatchId, Forecast) {
     let mut draft = loom.draft_batch(spec).await.unwrap();
-    draft.push(intents.iter().map(ToString::to_string).collect()).await.unwrap();
+    draft.push(intents.iter().map(|intent| Some(intent.to_string().into())).collect()).await.unwrap();
     let planned = (draft.id().clone(), draft.forecast().await.unwrap());
     draft.commit().await.unwrap();
     planned

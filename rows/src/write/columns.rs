@@ -16,8 +16,19 @@ use crate::{
 
 /// The fields of a row's JSON, or of its `usage`, that a table has before and after the answer's fields.
 const BEFORE_ANSWER: [&str; 2] = ["status", "result"];
-const AFTER_ANSWER: [&str; 7] =
-    ["line", "reason", "error", "input_tokens", "output_tokens", "cost_usd", "run_id"];
+const AFTER_ANSWER: [&str; 11] = [
+    "line",
+    "reason",
+    "error",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "run_id",
+    "model",
+    "descendants",
+    "tool_errors",
+    "warning",
+];
 /// Those that it has only if they are chosen.
 const OPTIONAL: [&str; 8] =
     ["index", "input", "detail", "turns", "usage", "cached_tokens", "trace_id", "diff"];

@@ -1,6 +1,6 @@
 //! A row beside its result, as one JSON object. Every format is made from this.
 
-use convoke_domain::{Reason, RunId, RunResult, Status, Usage};
+use convoke_domain::{Descendants, Reason, RunId, RunResult, Status, Usage};
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
@@ -20,6 +20,11 @@ struct Line<'a> {
     error: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<&'a str>,
+    model: Option<&'a str>,
+    descendants: Descendants,
+    tool_errors: u64,
     turns: u32,
     usage: &'a Usage,
     run_id: Option<&'a RunId>,
@@ -39,6 +44,10 @@ pub(super) fn json(index: usize, input: &RowInput, result: &RunResult) -> serde_
         reason: result.reason,
         error: result.error.as_deref(),
         detail: result.detail.as_deref(),
+        warning: result.warning.as_deref(),
+        model: result.model.as_deref(),
+        descendants: result.descendants,
+        tool_errors: result.tool_errors,
         turns: result.turns,
         usage: &result.usage,
         run_id: has_run.then_some(&result.run_id),

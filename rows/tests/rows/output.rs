@@ -74,7 +74,7 @@ fn csv_has_a_column_for_every_field_and_no_clash() {
             r#"c||1|terminated|{"score":[1],"intent":"y"}|y|[1]|3||"#,
         ]
     );
-    assert_eq!(sheet[0][10..], ["input_tokens", "output_tokens", "cost_usd", "run_id"]);
+    assert_eq!(sheet[0][10..14], ["input_tokens", "output_tokens", "cost_usd", "run_id"]);
 }
 
 #[test]

@@ -241,7 +241,9 @@ impl Handler {
 fn stop_reason(result: &RunResult) -> StopReason {
     match result.reason {
         None => StopReason::EndTurn,
-        Some(Reason::Length | Reason::MaxTotalTokens | Reason::MaxCostUsd) => StopReason::MaxTokens,
+        Some(Reason::Length | Reason::PromptCut | Reason::MaxTotalTokens | Reason::MaxCostUsd) => {
+            StopReason::MaxTokens
+        }
         Some(Reason::ContentFilter) => StopReason::Refusal,
         Some(Reason::Cancelled) => StopReason::Cancelled,
         Some(_) => StopReason::MaxTurnRequests,

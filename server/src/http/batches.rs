@@ -68,6 +68,8 @@ struct Batch {
     status: &'static str,
     /// What stopped it.
     stopped: Option<String>,
+    /// What was wrong with its answers when it last ended, such as a tool that never worked.
+    warnings: Vec<String>,
     label: String,
     agent: String,
     rows: u64,
@@ -211,7 +213,7 @@ async fn resume_batch(
     asked: Asked,
     Body(new): Body<Resumption>,
 ) -> Result<Response, ApiError> {
-    app.service().resume_batch(id.clone(), asked.within(new.max_total_tokens, new.max_cost_usd)?).await?;
+    app.service().resume_batch(id.clone(), new.terms(asked)?).await?;
     accepted(app, id).await
 }
 
@@ -231,6 +233,7 @@ impl From<BatchView> for Batch {
                 BatchPhase::Stopped => "stopped",
             },
             stopped,
+            warnings: summary.warnings,
             label: summary.label,
             agent: summary.agent,
             rows: tally.rows,

@@ -115,7 +115,7 @@ impl Teller {
             }
             Occurrence::Recorded(Record::Folded { summary, .. }) => ("folded", json!({ "summary": summary })),
             Occurrence::Recorded(_) => return None,
-            Occurrence::Ended(result) => ("ended", json!(Outcome::from(result))),
+            Occurrence::Ended(result) => ("ended", json!(Outcome::from(*result))),
         };
         let mut data = json!({ "run_id": run, "parent_id": run.parent(), "at": Time::from(at) });
         if let (Value::Object(data), Value::Object(fields)) = (&mut data, fields) {

@@ -161,6 +161,7 @@ impl FromRequestParts<App> for Asked {
         }
         let traceparent = header("traceparent").filter(|value| value.len() <= MAX_KEY_BYTES);
         Ok(Self(Terms {
+            accepts_changes: false,
             idempotency_key: key.map(|key| key.escape_ascii().to_string()),
             traceparent: traceparent.map(|value| String::from_utf8_lossy(value).into_owned()),
             ..Terms::default()

@@ -65,8 +65,20 @@ struct NewFork {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Resumption {
-    pub max_total_tokens: Option<u64>,
-    pub max_cost_usd: Option<f64>,
+    max_total_tokens: Option<u64>,
+    max_cost_usd: Option<f64>,
+    /// Go on although the agent has changed. Otherwise that is a 409.
+    #[serde(default)]
+    accept_changes: bool,
+}
+
+impl Resumption {
+    pub(super) fn terms(self, asked: Asked) -> Result<Terms, ApiError> {
+        Ok(Terms {
+            accepts_changes: self.accept_changes,
+            ..asked.within(self.max_total_tokens, self.max_cost_usd)?
+        })
+    }
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -138,8 +150,13 @@ async fn start_run(
     Body(new): Body<NewRun>,
 ) -> Result<Response, ApiError> {
     let terms = asked.within(new.max_total_tokens, new.max_cost_usd)?;
-    let order =
-        RunOrder { agent: new.agent, intent: new.intent, conversation: new.conversation, history: None };
+    let order = RunOrder {
+        agent: new.agent,
+        intent: new.intent,
+        conversation: new.conversation,
+        history: None,
+        output_schema: None,
+    };
     let id = app.service().submit(order, Terms { streams: new.stream == Some(true), ..terms }).await?;
     accepted(&app, &id, new.wait == Some(true)).await
 }
@@ -202,7 +219,7 @@ async fn resume_run(
     asked: Asked,
     Body(new): Body<Resumption>,
 ) -> Result<Response, ApiError> {
-    app.service().resume(id.clone(), asked.within(new.max_total_tokens, new.max_cost_usd)?).await?;
+    app.service().resume(id.clone(), new.terms(asked)?).await?;
     accepted(&app, &id, false).await
 }
 

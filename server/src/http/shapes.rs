@@ -43,12 +43,28 @@ pub(super) struct Outcome {
     /// More about the reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
+    /// Set when its answer rests on work that failed, such as that of all its children.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
+    /// The name of the model that gave the result.
+    model: Option<String>,
+    descendants: Descendants,
+    /// How many of its tree's tool calls failed.
+    tool_errors: u64,
     turns: u32,
     usage: Usage,
     trace_id: Option<String>,
     /// The files that its tree changed, as a unified diff.
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<String>,
+}
+
+/// How the entities below a run ended, at every depth.
+#[derive(Serialize, ToSchema)]
+struct Descendants {
+    terminated: u64,
+    truncated: u64,
+    failed: u64,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -121,6 +137,7 @@ impl Run {
 
 impl From<RunResult> for Outcome {
     fn from(run: RunResult) -> Self {
+        let domain::Descendants { terminated, truncated, failed, .. } = run.descendants;
         Self {
             run_id: run.run_id.to_string(),
             parent_id: run.run_id.parent().as_ref().map(RunId::to_string),
@@ -129,6 +146,10 @@ impl From<RunResult> for Outcome {
             reason: run.reason.map(domain::Reason::as_str),
             error: run.error,
             detail: run.detail,
+            warning: run.warning,
+            model: run.model,
+            descendants: Descendants { terminated, truncated, failed },
+            tool_errors: run.tool_errors,
             turns: run.turns,
             usage: run.usage.into(),
             trace_id: run.trace_id,

@@ -6,7 +6,7 @@ use super::{batch, run};
 use crate::cli::{
     Context, Exit, Outcome,
     cluster::ClusterOptions,
-    options::{BudgetOptions, batch_named},
+    options::{BudgetOptions, batch_named, max_tokens},
     view::{screen, text},
 };
 
@@ -26,15 +26,18 @@ pub struct Args {
     id: Option<RunId>,
     /// Print a run's whole result, or the summary of a batch that writes to a file, as JSON
     #[arg(long)]
-    json: bool,
-    /// Don't ask before paying again for rows that an agent answered before it changed
+    pub json: bool,
+    /// Go on although the agent has changed. A batch's outdated rows then start over, side effects included
     #[arg(short, long)]
-    yes: bool,
+    pub yes: bool,
+    /// The cap on each reply, in place of the one that it had
+    #[arg(long, value_name = "N", value_parser = max_tokens)]
+    pub max_tokens: Option<u32>,
     #[command(flatten)]
-    budget: BudgetOptions,
+    pub budget: BudgetOptions,
     // Only a batch is handed to workers.
     #[command(flatten)]
-    cluster: ClusterOptions,
+    pub cluster: ClusterOptions,
 }
 
 impl Args {
@@ -48,16 +51,13 @@ impl Args {
             },
         };
         match entry {
-            Some(Entry::Batch(batch)) => {
-                batch::resume(context, history, batch, (self.budget, self.cluster), (self.yes, self.json))
-                    .await
-            }
+            Some(Entry::Batch(batch)) => batch::resume(context, history, batch, self).await,
             Some(Entry::Run(stopped)) => {
                 let id = &stopped.result.run_id;
                 screen::note(format!("Resuming {id}: {}", text::line(&stopped.intent, 60)));
                 let convoke = context.open().await?;
-                run::answer(context, &convoke, convoke.resume(id).budget(self.budget.budget()), self.json)
-                    .await
+                let cast = convoke.resume(id).accept_changes(self.yes).max_tokens(self.max_tokens);
+                run::answer(context, &convoke, cast.budget(self.budget.budget()), self.json).await
             }
             _ => {
                 screen::note("There is no unfinished run or batch to resume.");

@@ -64,7 +64,7 @@ pub async fn answer(context: &Context<'_>, convoke: &Convoke, cast: Cast, json: 
     }
     let show = || format!("The result is kept: {}", context.command(format!("show {}", result.run_id)));
     printed.map_err(|error| Failure::midway(error).and(show()))?;
-    Ok(Exit::done_if(result.is_terminated()))
+    Ok(Exit::done_if(result.is_success()))
 }
 
 /// Starts `cast`, and shows its progress until it has ended and is all recorded.

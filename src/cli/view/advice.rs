@@ -13,6 +13,9 @@ pub fn for_run(result: &RunResult, command: impl Fn(String) -> String) -> Option
         (Status::Terminated, _) | (_, Some(Reason::ContentFilter)) => return None,
         (_, Some(Reason::MaxTotalTokens)) => raised(" --max-total-tokens N", "max_total_tokens"),
         (_, Some(Reason::MaxCostUsd)) => raised(" --max-cost DOLLARS", "max_cost_usd"),
+        (_, Some(Reason::Length)) => {
+            format!("To go on, raise the cap on a reply: {}", resume(" --max-tokens N"))
+        }
         (_, Some(reason)) if let Some(limit) = limit(reason) => {
             format!("To go on, raise {limit}, then: {}", resume(""))
         }
@@ -30,7 +33,10 @@ pub fn for_batch(
 ) -> Option<String> {
     let again = |flags: &str| text::strong(again(flags));
     Some(match &report.stopped {
-        _ if report.tally.is_done() => return None,
+        _ if report.is_success() => return None,
+        _ if report.tally.is_done() => {
+            "Mend the cause, and run the same command. If that reuses the answers, add --fresh.".to_owned()
+        }
         Some(BatchStop::Budget(_)) => {
             let is_hit = |reason| causes.reasons().is_empty() || causes.reasons().contains(&reason);
             let tokens = budget.max_total_tokens.filter(|_| is_hit(Reason::MaxTotalTokens));
@@ -73,7 +79,8 @@ fn limit(reason: Reason) -> Option<&'static str> {
         Reason::MaxTurns => Some("the agent's `max_turns` ward"),
         Reason::MaxTotalTokens => Some("the agent's `max_total_tokens` ward"),
         Reason::MaxCostUsd => Some("the agent's `max_cost_usd` ward"),
-        Reason::Length => Some("the model's `max_tokens`"),
+        Reason::Length => Some("the model's `max_tokens` (or add --max-tokens N)"),
+        Reason::PromptCut => Some("the context length of the model's server"),
         _ => None,
     }
 }

@@ -123,7 +123,7 @@ pub fn summary(
     output: Option<(&Path, Written)>,
 ) -> String {
     let is_done = report.tally.is_done();
-    let mark = if is_done { text::good("✓") } else { text::wary("!") };
+    let mark = if report.is_success() { text::good("✓") } else { text::wary("!") };
     let mut lines = vec![format!("{mark} {} in {}", tally(&report.tally), text::time(elapsed))];
     let earlier = if progress.reused > 0 { ", earlier runs included" } else { "" };
     lines.push(format!("  Spent: {}{earlier}", text::usage(&report.tally.usage)));
@@ -134,6 +134,8 @@ pub fn summary(
     }));
     let stop = report.stopped.as_ref().filter(|_| !is_done).map(BatchStop::to_string);
     lines.extend(causes.lines("index", stop.as_deref()));
+    lines.extend(causes.below_answers());
+    lines.extend(report.warnings.iter().map(|warning| text::warning(warning)));
     lines.extend(stop.map(|why| format!("{} {}", text::bad("The batch stopped:"), text::line(&why, 1000))));
     lines.join("\n")
 }

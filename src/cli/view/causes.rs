@@ -1,6 +1,6 @@
 //! What went wrong, grouped by cause, in bounded memory.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use convoke::{Reason, RunResult};
 use convoke_domain::text::gist;
@@ -17,6 +17,11 @@ pub struct Causes {
     /// Those that came once there was no room for another group.
     ungrouped: u64,
     reasons: Vec<Reason>,
+    /// Of those that have an answer: how many have each kind of trouble below them.
+    with_tool_errors: u64,
+    with_unanswered_children: u64,
+    /// How many each model answered.
+    models: BTreeMap<String, u64>,
 }
 
 #[derive(Debug)]
@@ -30,8 +35,14 @@ struct Group {
 }
 
 impl Causes {
-    /// Counts `result` if it ended with no answer. `example` names it.
+    /// Counts `result`. `example` names it if it has no answer.
     pub fn add(&mut self, result: &RunResult, example: impl FnOnce() -> String) {
+        if result.is_terminated() {
+            self.with_tool_errors += u64::from(result.tool_errors > 0);
+            self.with_unanswered_children +=
+                u64::from(result.descendants.failed + result.descendants.truncated > 0);
+            result.model.iter().for_each(|model| *self.models.entry(model.clone()).or_default() += 1);
+        }
         let Some(cause) = text::cause(result) else { return };
         let reason = result.reason;
         self.reasons.extend(reason.filter(|reason| !self.reasons.contains(reason)));
@@ -44,6 +55,21 @@ impl Causes {
         } else {
             self.ungrouped += 1;
         }
+    }
+
+    /// What a reader of the answers should know: failures below them, and which models gave them if several did.
+    pub fn below_answers(&self) -> impl Iterator<Item = String> {
+        let rows = |count, what| {
+            (count > 0).then(|| format!("  {} had {what}", text::counted(count, "finished row")))
+        };
+        let models = self
+            .models
+            .iter()
+            .map(|(model, rows)| format!("{} ({})", text::line(model, 80), text::count(*rows)));
+        let models = (self.models.len() > 1).then(|| format!("  Answered by: {}", text::list(models)));
+        (rows(self.with_unanswered_children, "children that failed or did not finish").into_iter())
+            .chain(rows(self.with_tool_errors, "tool calls that failed"))
+            .chain(models)
     }
 
     /// Everything that truncated any of them.

@@ -10,6 +10,8 @@ use super::{screen, text, tree::Tree};
 
 /// A narrower table leaves out the start and the agent, to keep room for the work.
 const FULL_TABLE_WIDTH: usize = 110;
+/// For work that has ended with answers, and with a warning about them.
+const DOUBTFUL: &str = "doubtful";
 
 pub fn table(entries: &[Entry]) -> String {
     let row = |id: &str, at: Option<SystemTime>, agent: &str, status: &str, usage: &Usage, work: String| {
@@ -34,7 +36,7 @@ pub fn table(entries: &[Entry]) -> String {
                 batch.id.as_str(),
                 Some(batch.started_at),
                 &batch.agent,
-                batch_status(batch),
+                batch_word(batch),
                 &tally.usage,
                 work,
             ))
@@ -62,15 +64,18 @@ pub fn run(runs: &[RunSummary], history: Option<&History>) -> String {
         format!("run {} {}", text::strong(&result.run_id), run_status(top)),
         top.started_at.map(|at| format!("started {}", when(at))).unwrap_or_default(),
         text::counted(result.turns.into(), "turn"),
+        result.model.as_ref().map(|model| format!("by {}", text::line(model, 80))).unwrap_or_default(),
         result.trace_id.as_ref().map(|id| format!("trace {}", text::line(id, 40))).unwrap_or_default(),
     ])];
     lines.extend(top.forked_from.as_ref().map(|(run, turn)| format!("Forked from {run} after turn {turn}")));
     lines.extend(history.into_iter().flat_map(earlier_messages));
     lines.extend(tree.lines(usize::MAX, screen::page_width()));
     lines.extend(tree.children());
+    lines.extend(super::run::tool_errors(result));
     lines.extend(fallbacks(runs));
     lines.extend(tree.causes.lines("as in", None));
     lines.extend(text::cause(result).map(|cause| format!("{} {cause}", text::bad("The run stopped:"))));
+    lines.extend(result.warning.as_deref().map(text::warning));
     lines.extend(
         Some(result.text())
             .filter(|answer| !answer.is_empty())
@@ -111,12 +116,25 @@ pub fn batch(batch: &BatchSummary) -> String {
     ];
     let facts: Vec<_> =
         facts.into_iter().filter_map(|(name, fact)| Some([format!("  {name}"), fact?])).collect();
-    let head = format!("batch {} {}", text::strong(&batch.id), batch_status(batch));
-    format!("{head}\n{}", text::columns(&facts, [Left, Left]).join("\n"))
+    let head = format!("batch {} {}", text::strong(&batch.id), batch_word(batch));
+    let warnings = batch.warnings.iter().map(|warning| text::warning(warning));
+    Vec::from_iter([head].into_iter().chain(text::columns(&facts, [Left, Left])).chain(warnings)).join("\n")
 }
 
 fn run_status(run: &RunSummary) -> &'static str {
-    if run.is_interrupted { "interrupted" } else { run.result.status.as_str() }
+    match run {
+        RunSummary { is_interrupted: true, .. } => "interrupted",
+        RunSummary { result, .. } if result.warning.is_some() => DOUBTFUL,
+        RunSummary { result, .. } => result.status.word(),
+    }
+}
+
+fn batch_word(batch: &BatchSummary) -> &'static str {
+    match batch_status(batch) {
+        "terminated" if batch.warnings.is_empty() => "done",
+        "terminated" => DOUBTFUL,
+        other => other,
+    }
 }
 
 pub(super) fn batch_status(batch: &BatchSummary) -> &'static str {

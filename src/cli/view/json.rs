@@ -55,6 +55,7 @@ pub fn batch(batch: &BatchSummary) -> Value {
         "failed": tally.failed,
         "skipped": tally.skipped,
         "pending": tally.pending(),
+        "warnings": batch.warnings,
         "usage": tally.usage,
         "budget": batch.budget,
         "started_at": timestamp(batch.started_at),

@@ -36,19 +36,16 @@ pub fn budget(budget: Budget) -> Option<String> {
     tokens.into_iter().chain(dollars).reduce(|tokens, dollars| format!("{tokens} and {dollars}"))
 }
 
-/// Why finished rows would be paid for again, if any would.
-pub fn outdated(plan: &BatchPlan) -> Option<String> {
+/// Which finished rows a change has outdated, if any, and whether they are `kept`.
+pub fn outdated(plan: &BatchPlan, kept: bool) -> Option<String> {
     (plan.outdated() > 0).then(|| {
-        let changes = Some(plan.changes()).filter(|changes| !changes.is_empty());
-        format!(
-            "{} will be paid for again, because of a change to {}",
-            text::counted(plan.outdated(), "finished row"),
-            changes.map_or_else(|| "the agent".to_owned(), |changes| changes.join(" and "))
-        )
+        let fate = if kept { "will be kept, in spite of" } else { "will be paid for again, because of" };
+        let rows = text::counted(plan.outdated(), "finished row");
+        format!("{rows} {fate} a change to {}", plan.changes().join(" and "))
     })
 }
 
-pub fn dry_run(plan: &BatchPlan, agent: &Agent, input: &Input) -> io::Result<String> {
+pub fn dry_run(plan: &BatchPlan, agent: &Agent, keeps: bool, input: &Input) -> io::Result<String> {
     let mut lines = vec![opening(plan, agent, input.skipped() as u64), String::new()];
     let (mut asked, mut bytes) = (0, 0);
     for (index, intent) in input.intents().enumerate() {
@@ -62,7 +59,10 @@ pub fn dry_run(plan: &BatchPlan, agent: &Agent, input: &Input) -> io::Result<Str
         }
     }
     lines.push(String::new());
-    lines.extend(outdated(plan).map(|notice| format!("{}.", text::clean(&notice))));
+    lines.extend(outdated(plan, keeps).map(|notice| format!("{}.", text::clean(&notice))));
+    lines.extend(
+        plan.check().err().map(|refusal| text::clean(&format!("It needs --keep or --yes: {refusal}."))),
+    );
     lines.push(estimate((asked as u64).saturating_sub(plan.reused()), agent, bytes / asked.max(1) as u64));
     lines.push("No model was called.".to_owned());
     Ok(lines.join("\n"))

@@ -65,10 +65,18 @@ pub fn summary(result: &RunResult, tree: &Tree) {
         let (height, width) = screen::size();
         lines = tree.lines(height / 2, width);
     }
-    let head = format!("run {} {}: {}", result.run_id, result.status, tree.totals());
-    lines.push(text::faint([head].into_iter().chain(children).collect::<Vec<_>>().join("; ")));
+    let head = format!("run {} {}: {}", result.run_id, result.status.word(), tree.totals());
+    lines.push(text::faint(
+        [head].into_iter().chain(children).chain(tool_errors(result)).collect::<Vec<_>>().join("; "),
+    ));
     let cause = text::cause(result);
     lines.extend(tree.causes.lines("as in", result.error.as_deref()));
     lines.extend(cause.map(|cause| format!("{} {cause}", text::bad("The run stopped:"))));
+    lines.extend(result.warning.as_deref().map(text::warning));
     screen::note(lines.join("\n"));
+}
+
+/// Such as `3 tool calls failed`.
+pub fn tool_errors(result: &RunResult) -> Option<String> {
+    (result.tool_errors > 0).then(|| format!("{} failed", text::counted(result.tool_errors, "tool call")))
 }

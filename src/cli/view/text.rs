@@ -77,6 +77,11 @@ pub fn cause(result: &RunResult) -> Option<String> {
     }
 }
 
+/// A line that says why answers can't be trusted.
+pub fn warning(why: &str) -> String {
+    format!("{} {}", bad("Not to be trusted:"), line(why, 1000))
+}
+
 /// `word` as a shell must be given it.
 pub fn shell_word(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:,+@".contains(c));

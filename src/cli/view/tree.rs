@@ -147,7 +147,7 @@ impl Node {
     }
 
     fn settle(&mut self, result: &RunResult, ended: Option<SystemTime>) {
-        self.state = result.reason.map_or(result.status.as_str(), |reason| reason.as_str()).to_owned();
+        self.state = result.reason.map_or(result.status.word(), |reason| reason.as_str()).to_owned();
         (self.status, self.usage) = (result.status, result.usage);
         self.ended = ended.filter(|_| result.status != Status::Running);
     }

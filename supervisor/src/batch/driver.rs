@@ -72,7 +72,7 @@ enum Message {
     Reported(Slot, RowEnd),
     /// Workers have come or gone.
     Resized,
-    Released(Result<Tally, LoomError>),
+    Released(Result<(Tally, Vec<String>), LoomError>),
 }
 
 /// Where the supply of rows stands.
@@ -322,12 +322,13 @@ impl State {
         self.queue.clear();
     }
 
-    fn report(&mut self, tally: Result<Tally, LoomError>) {
+    fn report(&mut self, tally: Result<(Tally, Vec<String>), LoomError>) {
         // Ended before anyone hears, so that a process that exits next has exported it.
         self.span = Span::none();
         let tally = self.broken.take().map_or(tally, Err);
-        let report =
-            tally.map(|tally| BatchReport { tally, stopped: self.stopped.take() }).map_err(Into::into);
+        let report = tally
+            .map(|(tally, warnings)| BatchReport { tally, stopped: self.stopped.take(), warnings })
+            .map_err(Into::into);
         self.standing.send_modify(|standing| {
             (standing.progress, standing.settled) = (self.progress, self.job.rows);
             standing.report = Some(report);

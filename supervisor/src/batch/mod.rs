@@ -73,6 +73,15 @@ pub struct BatchReport {
     pub tally: Tally,
     /// What left rows undone, if anything did.
     pub stopped: Option<BatchStop>,
+    /// What is wrong with its answers: a tool that never worked, or rows whose children all failed.
+    pub warnings: Vec<String>,
+}
+
+impl BatchReport {
+    /// Whether every row has an answer, and there is no warning about them.
+    pub fn is_success(&self) -> bool {
+        self.tally.is_done() && self.warnings.is_empty()
+    }
 }
 
 /// Why a batch left rows undone. Running it again goes on with them.

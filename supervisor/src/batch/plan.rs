@@ -4,8 +4,9 @@ use std::{convert::Infallible, pin::pin, sync::Arc};
 
 use convoke_actors::{Agent, Approver};
 use convoke_domain::{BatchId, Budget, Identity};
-use convoke_loom::{BatchSpec, BatchSummary, Draft, Forecast, Submission, Submitted};
+use convoke_loom::{BatchSpec, BatchSummary, Draft, Forecast, StagedRow, Submission, Submitted};
 use futures::{Stream, StreamExt};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Batch, driver};
@@ -25,6 +26,8 @@ pub struct BatchBuilder {
     label: Option<String>,
     origin: Option<Value>,
     fresh: bool,
+    keep: bool,
+    accepts_changes: bool,
     concurrency: Option<usize>,
     budget: Budget,
     approver: Option<Arc<dyn Approver>>,
@@ -37,7 +40,7 @@ pub struct BatchBuilder {
 pub struct BatchPlan {
     builder: BatchBuilder,
     draft: Draft,
-    definition: Value,
+    definition: Vec<Identity>,
     forecast: Forecast,
 }
 
@@ -51,6 +54,8 @@ impl BatchBuilder {
             label: None,
             origin: None,
             fresh: false,
+            keep: false,
+            accepts_changes: false,
             concurrency,
             budget,
             approver: None,
@@ -65,6 +70,17 @@ impl BatchBuilder {
     /// Starts over, whatever an earlier batch of this name has done.
     pub fn fresh(self, fresh: bool) -> Self {
         Self { fresh, ..self }
+    }
+
+    /// Keeps finished rows' answers although the agent or a file that they read has changed. A row that has had side
+    /// effects and has not finished goes on under the new agent.
+    pub fn keep(self, keep: bool) -> Self {
+        Self { keep, ..self }
+    }
+
+    /// Lets a change make rows start over whose tools have had side effects. Otherwise such a batch is refused.
+    pub fn accept_changes(self, accepts_changes: bool) -> Self {
+        Self { accepts_changes, ..self }
     }
 
     /// How many rows are worked on at once, and at least 1. Unless this is set: 64, or all that a cluster's workers can take.
@@ -128,61 +144,61 @@ impl BatchBuilder {
         T: Into<String>,
         E: std::error::Error + Send + Sync + 'static,
     {
-        self.plan_rows(intents.map(|intent| intent.map(Some))).await
+        self.plan_rows(intents.map(|intent| intent.map(|intent| Some(StagedRow::from(intent))))).await
     }
 
-    /// The same for rows of which some have nothing to ask. Each `None` keeps its place, as `skipped`.
-    pub async fn plan_rows<T, E>(
+    /// The same for rows that a template made. Each `None` has nothing to ask, and keeps its place as `skipped`.
+    #[doc(hidden)]
+    pub async fn plan_rows<E>(
         mut self,
-        intents: impl Stream<Item = Result<Option<T>, E>>,
+        rows: impl Stream<Item = Result<Option<StagedRow>, E>>,
     ) -> Result<BatchPlan, Error>
     where
-        T: Into<String>,
         E: std::error::Error + Send + Sync + 'static,
     {
         let reachable = self.convoke.brief(&self.agent, self.budget).await?;
         self.agent = reachable.first().cloned().unwrap_or(self.agent);
-        let definition: Value = reachable
-            .iter()
-            .map(|agent| json!(Identity { recipe: None, ..Identity::clone(agent.identity().1) }))
-            .collect();
+        let definition = Vec::from_iter(
+            reachable.iter().map(|agent| Identity { recipe: None, ..Identity::clone(agent.identity().1) }),
+        );
+        let without_backends =
+            definition.iter().map(|agent| json!(Identity { backends: None, ..agent.clone() }));
         let spec = BatchSpec {
             name: self.name.clone(),
             fresh: self.fresh,
             label: self.label.as_deref().or(self.name.as_deref()).unwrap_or("(unnamed)").to_owned(),
             agent: self.agent.id().into(),
             identity: (self.agent.identity().0, Arc::clone(self.agent.identity().1)),
-            definition: definition.clone(),
+            keep: self.keep,
+            definition: json!(definition),
+            definition_in_format_1: without_backends.collect(),
             budget: self.budget,
             origin: self.origin.clone(),
         };
         let mut draft = self.convoke.loom().draft_batch(spec).await?;
         self.convoke.check(&self.agent, draft.budget()).await?;
-        stage(&mut draft, intents).await?;
+        stage(&mut draft, rows).await?;
+        self.convoke.find_changed_sources(&draft).await?;
         Ok(BatchPlan { forecast: draft.forecast().await?, builder: self, draft, definition })
     }
 }
 
-async fn stage<T, E>(
+async fn stage<E>(
     draft: &mut Draft,
-    intents: impl Stream<Item = Result<Option<T>, E>>,
+    rows: impl Stream<Item = Result<Option<StagedRow>, E>>,
 ) -> Result<(), Error>
 where
-    T: Into<String>,
     E: std::error::Error + Send + Sync + 'static,
 {
-    let mut intents = pin!(intents.map(|intent| {
-        intent.map(|intent| intent.map(Into::<String>::into)).map_err(|error| Error::Input(Arc::new(error)))
-    }));
-    let (mut chunk, mut bytes, mut row) = (Vec::new(), 0, 0);
-    while let Some(intent) = intents.next().await.transpose()? {
-        if intent.as_ref().is_some_and(|intent| intent.trim().is_empty()) {
-            return Err(Error::EmptyIntent { row: Some(row) });
+    let mut rows = pin!(rows.map(|row| row.map_err(|error| Error::Input(Arc::new(error)))));
+    let (mut chunk, mut bytes, mut index) = (Vec::new(), 0, 0);
+    while let Some(row) = rows.next().await.transpose()? {
+        if row.as_ref().is_some_and(|row| row.intent.trim().is_empty()) {
+            return Err(Error::EmptyIntent { row: Some(index) });
         }
-        let intent = intent.unwrap_or_default();
-        row += 1;
-        bytes += intent.len();
-        chunk.push(intent);
+        index += 1;
+        bytes += row.as_ref().map_or(0, |row| row.intent.len());
+        chunk.push(row);
         if chunk.len() >= CHUNK_ROWS || bytes >= CHUNK_BYTES {
             draft.push(std::mem::take(&mut chunk)).await?;
             bytes = 0;
@@ -212,34 +228,42 @@ impl BatchPlan {
         self.forecast.cut_short
     }
 
-    /// Those that were answered by the agent as it was before, and will be paid for again.
+    /// Those that were answered before a change, and will be paid for again unless they are [kept](BatchBuilder::keep).
     pub fn outdated(&self) -> u64 {
         self.forecast.outdated
     }
 
-    /// What has changed since the outdated rows were answered, such as "the system message of `worker`".
+    /// Those that a change would make start over although their tools have had side effects.
+    pub fn repeated(&self) -> u64 {
+        self.forecast.repeated
+    }
+
+    /// What has changed since those rows were run, such as "the system message of `worker`" or "the file a.md".
     pub fn changes(&self) -> Vec<String> {
-        let parts = [
-            ("system_message", "system message"),
-            ("context", "context"),
-            ("model", "model or sampling settings"),
-            ("tools", "tools or output schema"),
-            ("commands", "commands of the tools"),
-            ("delegates", "delegates"),
-        ];
-        let agents = |definition: &Value| definition.as_array().cloned().unwrap_or_default();
-        let before = self.forecast.earlier_definition.as_ref().map(agents).unwrap_or_default();
+        let Forecast { earlier_definition, has_new_template, changed_sources, .. } = &self.forecast;
+        let before = earlier_definition.as_ref().and_then(|agents| Vec::<Identity>::deserialize(agents).ok());
         let mut changes = Vec::new();
-        for (then, now) in before.iter().zip(agents(&self.definition)) {
-            let id = now["agent"].as_str().unwrap_or_default();
-            if then["agent"] != id {
-                changes.push(format!("the agent, now `{id}`"));
+        for (then, now) in before.iter().flatten().zip(&self.definition) {
+            changes.extend(now.changes_since(then));
+            if now.agent != then.agent {
                 break;
             }
-            let changed = parts.iter().filter(|(key, _)| then[key] != now[key]);
-            changes.extend(changed.map(|(_, part)| format!("the {part} of `{id}`")));
         }
+        changes.extend((changes.is_empty() && earlier_definition.is_some()).then(|| "the agent".to_owned()));
+        changes.extend(has_new_template.then(|| "the template".to_owned()));
+        changes.extend(changed_sources.iter().map(ToString::to_string));
+        changes.dedup();
         changes
+    }
+
+    /// Fails if [`start`](Self::start) would refuse to repeat side effects.
+    pub fn check(&self) -> Result<(), Error> {
+        match self.repeated() {
+            rows @ 1.. if !self.builder.accepts_changes => {
+                Err(Error::WouldRepeat { rows, changes: self.changes() })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The budget that it will run under.
@@ -254,6 +278,7 @@ impl BatchPlan {
 
     /// Enters the batch in the loom, and starts it.
     pub async fn start(self) -> Result<Batch, Error> {
+        self.check()?;
         let Self {
             builder: BatchBuilder { convoke, agent, concurrency, approver, .. }, draft, forecast, ..
         } = self;

@@ -37,6 +37,7 @@ impl Service {
         let only_talks = agent.is_ok_and(|agent| {
             agent.tools.is_empty()
                 && agent.output_schema.is_none()
+                && order.output_schema.is_none()
                 && !agent.writes_code
                 && !agent.wards.require_done_tool
         });

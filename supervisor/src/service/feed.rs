@@ -149,7 +149,11 @@ impl Feed {
             self.queue.extend(page.into_iter().map(News::Happened));
         } else if !goes_on {
             let (at, run) = (end_of(&root), self.run.clone());
-            self.queue.push_back(News::Happened(Happening { at, run, what: Occurrence::Ended(root.result) }));
+            self.queue.push_back(News::Happened(Happening {
+                at,
+                run,
+                what: Occurrence::Ended(root.result.into()),
+            }));
             self.is_over = true;
             return Ok(());
         } else {

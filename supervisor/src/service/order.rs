@@ -19,6 +19,8 @@ pub struct Terms {
     pub traceparent: Option<String>,
     /// Whether the first entity's replies are passed on as they are written.
     pub streams: bool,
+    /// Whether work that is resumed may go on although its agent has changed.
+    pub accepts_changes: bool,
 }
 
 /// One intent for one agent.
@@ -34,6 +36,9 @@ pub struct RunOrder {
     /// In place of a conversation, what the client remembers of one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<Arc<History>>,
+    /// A JSON Schema that the answer must match, in place of the agent's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<serde_json::Value>,
 }
 
 /// Many intents for one agent.

@@ -113,9 +113,10 @@ impl Performer {
     async fn cast(&self, job: &Job, has_begun: bool) -> Result<Cast, Error> {
         let convoke = &self.convoke;
         Ok(match &job.order.work {
-            Work::Run(RunOrder { agent, intent, conversation, history }) if !has_begun => {
+            Work::Run(RunOrder { agent, intent, conversation, history, output_schema }) if !has_begun => {
+                let (id, output_schema) = (agent.clone(), output_schema.clone());
                 let agent =
-                    convoke.agent(AgentChoice { id: agent.clone(), ..AgentChoice::default() }).await?;
+                    convoke.agent(AgentChoice { id, output_schema, ..AgentChoice::default() }).await?;
                 match (conversation, history) {
                     (Some(name), _) => convoke.conversation(&agent, name).send(intent),
                     (None, Some(history)) => {
@@ -127,7 +128,8 @@ impl Performer {
             Work::Fork { from, turn, intent } if !has_begun => {
                 intent.iter().fold(convoke.fork(from, *turn), crate::Fork::intent).cast()
             }
-            _ => convoke.resume(&job.id),
+            // It was accepted, so it goes on, also after a restart with a new config.
+            _ => convoke.resume(&job.id).accept_changes(true),
         })
     }
 

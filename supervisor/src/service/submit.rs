@@ -4,8 +4,9 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use convoke_actors::Agent;
 use convoke_config::AgentConfig;
-use convoke_domain::{Budget, RunId, Status, text};
+use convoke_domain::{Budget, RunId, Schema, Status, text};
 use convoke_loom::{Replay, Submission, Submitted};
+use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
@@ -39,7 +40,18 @@ impl Service {
             let problem = format!("a conversation's name is one line of 1 to {MAX_CONVERSATION_BYTES} bytes");
             return Err(ServiceError::invalid("conversation", problem));
         }
-        order.agent = Some(self.usable_agent(order.agent.as_deref(), terms.budget).await?.id().to_owned());
+        let agent = self.usable_agent(order.agent.as_deref(), terms.budget).await?;
+        order.agent = Some(agent.id().to_owned());
+        // A client that asks only for some object gets the agent's own, more exact one.
+        let own =
+            self.convoke().config().agent(agent.id()).ok().and_then(|agent| agent.output_schema.as_ref());
+        let any_object = json!({ "type": "object" });
+        order
+            .output_schema
+            .take_if(|asked| *asked == any_object && own.is_some_and(|own| own["type"] == "object"));
+        if let Some(Err(invalid)) = order.output_schema.clone().map(Schema::of_answers) {
+            return Err(ServiceError::invalid("response_format", format!("it is {invalid}")));
+        }
         let replay = terms.replay(&order);
         self.promise(None, terms.order(Work::Run(order)), replay).await
     }
@@ -82,7 +94,9 @@ impl Service {
                 Order { budget: terms.budget.or(order.budget), ..order }
             }
             None => {
-                convoke.check(&convoke.declared_agent(&run).await?, terms.budget).await?;
+                let agent = convoke.declared_agent(&run).await?;
+                convoke.check(&agent, terms.budget).await?;
+                self.require_same_agents(&run, &agent, &terms).await?;
                 terms.order(Work::Resume)
             }
         };
@@ -119,7 +133,9 @@ impl Service {
         if view.phase == BatchPhase::Running {
             return Ok(());
         }
-        self.usable_agent(Some(&view.summary.agent), terms.budget.or(view.summary.budget)).await?;
+        let agent =
+            self.usable_agent(Some(&view.summary.agent), terms.budget.or(view.summary.budget)).await?;
+        self.require_same_agents(&batch, &agent, &terms).await?;
         self.promise(Some(batch), terms.order(Order::of(&earlier)?.work), None).await.map(drop)
     }
 
@@ -163,6 +179,21 @@ impl Service {
                 let id = format!("`{}` waiting in run {run}", text::one_line(&call, 40));
                 Err(ServiceError::NotFound { kind: "call", id })
             }
+        }
+    }
+
+    async fn require_same_agents(
+        &self,
+        id: &RunId,
+        agent: &Agent,
+        terms: &Terms,
+    ) -> Result<(), ServiceError> {
+        match self.convoke().require_same_agents(id, agent).await {
+            Err(Error::AgentChanged { .. }) if terms.accepts_changes => Ok(()),
+            Err(changed @ Error::AgentChanged { .. }) => {
+                Err(ServiceError::Conflict(format!("{changed}; set `accept_changes` to go on all the same")))
+            }
+            other => Ok(other?),
         }
     }
 

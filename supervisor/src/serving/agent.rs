@@ -91,7 +91,12 @@ fn doing(event: Event) -> Option<String> {
 fn answer(id: &str, result: &RunResult) -> Answer {
     let text = result.text_with_diff();
     if result.is_terminated() {
-        return Answer { text: text.into_owned(), is_error: false };
+        let trouble = result.warning.clone().or_else(|| result.failures_below());
+        let note = trouble.map(|trouble| format!("\n\n[In run {}, {trouble}]", result.run_id));
+        return Answer {
+            text: text.into_owned() + &note.unwrap_or_default(),
+            is_error: !result.is_success(),
+        };
     }
     let reason = result.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let why =

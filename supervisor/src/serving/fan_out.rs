@@ -85,8 +85,11 @@ fn outcome(ended: Result<RunResult, String>) -> Value {
     };
     let mut outcome = json!(result.outcome());
     outcome["run_id"] = json!(result.run_id);
-    if let Some(diff) = result.diff {
-        outcome["diff"] = diff.into();
+    outcome["model"] = json!(result.model);
+    outcome["descendants"] = json!(result.descendants);
+    outcome["tool_errors"] = json!(result.tool_errors);
+    for (field, text) in [("warning", result.warning), ("diff", result.diff)] {
+        text.into_iter().for_each(|text| outcome[field] = text.into());
     }
     outcome
 }

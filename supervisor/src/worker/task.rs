@@ -171,7 +171,7 @@ impl Shift {
         }
         let report = json!(RowEnd::of(&result, None)).to_string();
         loom.begin(run.clone(), None, None).await?;
-        loom.end(Vec::new(), Arc::new(result)).await?;
+        loom.end(Vec::new(), Arc::new(result), convoke_domain::ToolUse::default()).await?;
         Ok(report)
     }
 }

@@ -13,8 +13,7 @@ fn a_run_is_listed_and_drawn_as_a_tree() {
     assert!(convoke(&project, "runs", 0).out.lines().nth(1).unwrap().starts_with(id));
 
     let drawn = convoke(&project, &format!("show {id}"), 0).out;
-    for part in
-        ["✓ lead second", "├─ ✓ worker part-1", "└─ ✓ worker part-2", "terminated", "tokens", "merged"]
+    for part in ["✓ lead second", "├─ ✓ worker part-1", "└─ ✓ worker part-2", " done, ", "tokens", "merged"]
     {
         assert!(drawn.contains(part), "no {part:?} in:\n{drawn}");
     }

@@ -4,6 +4,7 @@ mod acp;
 mod bad_input;
 mod batch;
 mod chat;
+mod failures;
 mod formats;
 mod history;
 mod import;
@@ -14,6 +15,8 @@ mod models;
 mod processes;
 mod prune;
 mod recovery;
+mod reply_caps;
+mod reruns;
 mod run;
 mod saved_files;
 mod service;
@@ -123,6 +126,23 @@ fn team(answer: impl Fn(&Request) -> Response + Send + Sync + 'static) -> (MockP
     let lead = agent("lead", "enable_tools = ['call_agent_batch']\ndelegates = ['worker']", "");
     let project = Project::new(&mock, &(lead + &agent("worker", "", "")));
     (mock, project)
+}
+
+/// A model that calls `tool`, and answers with its result.
+fn relay(tool: &'static str, arguments: Value) -> impl Fn(&Request) -> Response {
+    move |request| {
+        request.results().last().map_or_else(|| call(tool, arguments.clone()), |result| say(*result))
+    }
+}
+
+/// A project whose agent has `tools`, of which `lookup` runs lookup.sh, and has the further keys `keys`.
+fn with_script(mock: &MockProvider, tools: &str, keys: &str) -> Project {
+    let lookup = format!("[tools.lookup]\ndescription = 'd'\ncommand = ['sh', 'lookup.sh']\n{keys}\n");
+    Project::new(mock, &(agent("worker", &format!("enable_tools = [{tools}]"), "") + &lookup))
+}
+
+fn edit_config(project: &Project, old: &str, new: &str) {
+    project.write("convoke.toml", project.read("convoke.toml").replace(old, new));
 }
 
 #[track_caller]

@@ -111,6 +111,6 @@ fn a_batch_is_run_again_when_a_tools_command_changes() {
     project.intents(1);
     convoke(&project, BATCH, 0);
     project.write("convoke.toml", project.read("convoke.toml").replace("'old'", "'new'"));
-    convoke(&project, BATCH, 0).says(&["tools"]);
+    convoke(&project, &format!("{BATCH} --yes"), 0).says(&["tools"]);
     assert_eq!(project.rows()[0]["result"], "new");
 }

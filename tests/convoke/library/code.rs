@@ -239,6 +239,6 @@ async fn the_model_is_told_when_a_replay_goes_another_way() {
     let stopped = convoke.cast(&coder(&model).max_turns(1).build().unwrap(), "go").await.unwrap();
     let without_the_tool =
         Agent::builder("coder").model(model.clone()).medium(CodeMedium::new()).build().unwrap();
-    convoke.resume_with(&without_the_tool, &stopped.run_id).await.unwrap();
+    convoke.resume_with(&without_the_tool, &stopped.run_id).accept_changes(true).await.unwrap();
     assert!(model.prompts()[2].results().last().unwrap().text.contains("could not be replayed"));
 }

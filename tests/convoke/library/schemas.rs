@@ -1,5 +1,5 @@
 use convoke::{
-    Agent, BuildError, Reason, Reply,
+    Agent, BuildError, Reason, Reply, Status,
     model::{ModelClient, ModelSettings, ToolChoice},
 };
 use serde_json::{Value, json};
@@ -35,10 +35,11 @@ async fn a_bare_word_counts_for_a_schema_of_strings() {
 }
 
 #[tokio::test]
-async fn a_wrong_answer_goes_back_with_what_is_wrong_until_the_turns_run_out() {
+async fn a_wrong_answer_goes_back_with_what_is_wrong_and_the_third_fails_the_run() {
     let model = script([Reply::done(json!({ "n": "three" })), Reply::say("{}"), Reply::say("three")]);
-    let result = cast(agent("a", &model).output_schema(count()).max_turns(3), "go").await;
-    assert_eq!(result.reason, Some(Reason::MaxTurns));
+    let result = cast(agent("a", &model).output_schema(count()), "go").await;
+    assert_eq!((result.status, result.turns, &result.result), (Status::Failed, 3, &Value::Null));
+    assert!(result.error.unwrap().contains("is not of type \"object\""));
     let last = model.prompts().pop().unwrap();
     assert!(last.messages[2].text().contains("at /n"), "{last:?}");
     assert!(last.messages[4].text().contains("missing required property \"n\""), "{last:?}");
@@ -69,4 +70,19 @@ async fn a_required_tool_choice_is_simulated_where_it_is_ignored() {
     let model = ModelClient::new(script([Reply::say("prose"), Reply::done("called")]), settings);
     let result = cast(Agent::builder("a").model(model), "go").await;
     assert_eq!((result.result, result.turns), (json!("called"), 2));
+}
+
+#[tokio::test]
+async fn a_refused_answer_is_not_the_result_of_a_run_out_of_turns() {
+    let result =
+        cast(agent("a", &script([Reply::say("three")])).output_schema(count()).max_turns(1), "go").await;
+    assert_eq!((result.reason, result.result), (Some(Reason::MaxTurns), Value::Null));
+}
+
+#[tokio::test]
+async fn a_format_is_asserted() {
+    let model = script([Reply::done("next Tuesday"), Reply::done("2027-02-30"), Reply::done("2027-01-05")]);
+    let result =
+        cast(agent("a", &model).output_schema(json!({ "type": "string", "format": "date" })), "go").await;
+    assert_eq!((result.result, result.turns), (json!("2027-01-05"), 3));
 }

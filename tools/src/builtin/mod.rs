@@ -36,6 +36,12 @@ pub const BUILTIN_TOOLS: &[&str] = &[
     bash::NAME,
 ];
 
+/// The tools that read the file at `path`, that write it, and that list or search files.
+pub(crate) const READER: &str = read_file::NAME;
+pub(crate) const WRITERS: [&str; 4] =
+    [file_write::NAME, file_edit::NAME, code_edit::NAME, code_replace::NAME];
+pub(crate) const SEARCHES: [&str; 4] = [ls::NAME, grep::NAME, glob_files::NAME, inspect_project::NAME];
+
 pub(crate) fn all(workspace: &Workspace, launcher: &Launcher) -> [FnTool; BUILTIN_TOOLS.len()] {
     let launcher = launcher.clone();
     [

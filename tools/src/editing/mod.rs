@@ -89,7 +89,9 @@ impl<'a> Edit<'a> {
         }
         file.write(&after)?;
         caller.state::<Seen>().note(file.place.path(), after.as_bytes());
-        caller.file_changed(FileChange::new(&file.shown, before, Some(after)));
+        let mut change = FileChange::new(&file.shown, before, Some(after));
+        change.is_in_project = true;
+        caller.file_changed(change);
         Ok(format!("`{}`: {what}.", file.shown))
     }
 }

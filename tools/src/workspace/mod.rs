@@ -7,6 +7,7 @@ mod locks;
 mod paths;
 mod protected;
 mod secrets;
+mod versions;
 mod walk;
 mod write;
 

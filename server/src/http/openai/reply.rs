@@ -129,6 +129,11 @@ impl Ending {
         let error =
             |status, code, what: &str| ApiError::new(status, code, format!("run {} {what}", result.run_id));
         let finish_reason = match (result.status, result.reason) {
+            // The protocol has no place for a warning, and a client would take the answer as sound.
+            (Status::Terminated, _) if let Some(warning) = &result.warning => {
+                let what = format!("has an answer, at /v1/runs, that rests on work which failed: {warning}");
+                return Err(error(StatusCode::BAD_GATEWAY, "run_failed", &what));
+            }
             (Status::Terminated, _) => "stop",
             (Status::Truncated, Some(Reason::ContentFilter)) => "content_filter",
             (Status::Truncated, Some(Reason::Cancelled)) => {

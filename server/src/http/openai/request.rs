@@ -5,7 +5,7 @@ use std::sync::Arc;
 use convoke_domain::{History, Remark, text};
 use convoke_supervisor::service::RunOrder;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::http::error::ApiError;
@@ -20,7 +20,7 @@ pub(super) struct ChatRequest {
     stream: Option<bool>,
     #[schema(inline)]
     stream_options: Option<StreamOptions>,
-    /// Put to the model as an instruction, and not checked.
+    /// `json_object` or `json_schema`. The answer is held to it, as to an agent's output schema.
     response_format: Option<Value>,
     /// Only 1.
     n: Option<u32>,
@@ -88,9 +88,12 @@ impl ChatRequest {
                 "the last one, system messages apart, must be the user's and have text",
             )
         })?;
-        instructions.extend(self.response_format.as_ref().and_then(format_instruction));
+        let output_schema = self.response_format.as_ref().map(schema_of).transpose()?.flatten();
+        instructions.extend(output_schema.iter().map(|schema| {
+            format!("Your answer, with no code fence and nothing around it, must be JSON that matches this schema: {schema}")
+        }));
         let history = History::of(&instructions, remarks).map(Arc::new);
-        Ok(RunOrder { agent: Some(self.model), intent, conversation: None, history })
+        Ok(RunOrder { agent: Some(self.model), intent, conversation: None, history, output_schema })
     }
 
     /// Ignoring these would give the client an answer that it can't use.
@@ -125,11 +128,14 @@ fn text_of(content: Value, place: usize) -> Result<String, ApiError> {
     Ok(texts.collect::<Result<Vec<_>, _>>()?.join("\n"))
 }
 
-fn format_instruction(format: &Value) -> Option<String> {
-    let shape = match (format["type"].as_str()?, &format["json_schema"]["schema"]) {
-        ("json_schema", schema @ Value::Object(_)) => format!("JSON that matches this schema: {schema}"),
-        ("json_schema" | "json_object", _) => "a JSON object.".to_owned(),
-        _ => return None,
-    };
-    Some(format!("Your answer, with no code fence and nothing around it, must be {shape}"))
+fn schema_of(format: &Value) -> Result<Option<Value>, ApiError> {
+    match (format["type"].as_str(), &format["json_schema"]["schema"]) {
+        (Some("text"), _) => Ok(None),
+        (Some("json_schema"), schema @ Value::Object(_)) => Ok(Some(schema.clone())),
+        (Some("json_schema" | "json_object"), _) => Ok(Some(json!({ "type": "object" }))),
+        _ => Err(ApiError::invalid(
+            "response_format",
+            "its `type` must be `text`, `json_object` or `json_schema`",
+        )),
+    }
 }

@@ -11,6 +11,8 @@ use std::{
 };
 
 use convoke::{Agent, BatchId, BatchPlan, Convoke};
+use convoke_domain::Fingerprint;
+use convoke_loom::StagedRow;
 use convoke_rows::{Input, Source};
 pub use origin::resume;
 
@@ -67,9 +69,12 @@ pub struct Args {
     /// Show the first intents and an estimate, and call nothing
     #[arg(long)]
     dry_run: bool,
-    /// Don't ask before paying again for rows that an agent answered before it changed
+    /// After a change, run finished rows again without asking, even those whose tools had side effects
     #[arg(short, long)]
     yes: bool,
+    /// Keep finished rows' answers although the agent, the template or a file that they read has changed
+    #[arg(long, conflicts_with = "fresh")]
+    keep: bool,
     #[command(flatten)]
     agent: AgentOptions,
     #[command(flatten)]
@@ -117,13 +122,19 @@ impl Args {
             )));
         }
         if self.dry_run {
-            screen::print(view::plan::dry_run(&plan, &agent, &input)?)?;
+            screen::print(view::plan::dry_run(&plan, &agent, self.keep, &input)?)?;
             return Ok(Exit::Done);
         }
-        if let Some(notice) = view::plan::outdated(&plan) {
+        plan.check()?;
+        if let Some(notice) = view::plan::outdated(&plan, self.keep) {
             screen::warn(notice);
-            if !self.yes && blocking(|| screen::ask("Pay for them again?")).await? == Some(false) {
-                screen::note("Nothing was spent. Undo the change to get the earlier answers back.");
+            if !self.yes
+                && !self.keep
+                && blocking(|| screen::ask("Pay for them again?")).await? == Some(false)
+            {
+                screen::note(
+                    "Nothing was spent. To keep the earlier answers, add --keep or undo the change.",
+                );
                 return Ok(Exit::WorkLeft);
             }
         }
@@ -150,12 +161,17 @@ impl Args {
             }
         };
         let label = self.name.clone().unwrap_or_else(|| Source::from_argument(&self.input).to_string());
-        let batch = (convoke.batch(agent).name(name).fresh(self.fresh))
-            .budget(self.budget.budget())
-            .approver(AtTerminal)
-            .origin(label, origin.and_then(|origin| serde_json::to_value(origin).ok()));
+        let batch =
+            (convoke.batch(agent).name(name).fresh(self.fresh).keep(self.keep).accept_changes(self.yes))
+                .budget(self.budget.budget())
+                .approver(AtTerminal)
+                .origin(label, origin.and_then(|origin| serde_json::to_value(origin).ok()));
         let batch = self.concurrency.iter().fold(batch, |batch, rows| batch.concurrency(rows.get()));
-        Ok(batch.plan_rows(futures::stream::iter(input.intents())).await?)
+        let rows = input.intents().zip(input.inputs()).map(|(intent, cells)| {
+            let cells = Some(Fingerprint::of_text(cells?.as_json()));
+            Ok::<_, std::io::Error>(intent?.map(|intent| StagedRow { intent, cells }))
+        });
+        Ok(batch.plan_rows(futures::stream::iter(rows)).await?)
     }
 
     /// The file that the results go to, unless they go to stdout.

@@ -10,9 +10,8 @@ use super::Args;
 use crate::cli::{
     Cli, Context, Failure, Outcome,
     cluster::ClusterOptions,
-    commands::Command,
+    commands::{Command, resume},
     context::Places,
-    options::BudgetOptions,
     view::{self, screen},
 };
 
@@ -60,8 +59,7 @@ pub async fn resume(
     context: &Context<'_>,
     found_in: Convoke,
     batch: BatchSummary,
-    (budget, cluster): (BudgetOptions, ClusterOptions),
-    (yes, json): (bool, bool),
+    resume::Args { yes, json, max_tokens, budget, cluster, .. }: resume::Args,
 ) -> Outcome {
     let origin = batch.origin.and_then(|origin| Origin::deserialize(origin).ok());
     let Some((args, origin)) = origin.and_then(|origin| Some((origin.args()?, origin))) else {
@@ -85,7 +83,9 @@ pub async fn resume(
     })?;
     // The loom has the latest budget, which may be a later one than the first command gave.
     let cluster = cluster.or(args.cluster, &found_in);
-    let args = Args { fresh: false, yes: yes || args.yes, budget, cluster, ..args };
+    // An earlier --yes was about an earlier change.
+    let mut args = Args { fresh: false, yes, budget, cluster, ..args };
+    args.agent.max_tokens = max_tokens.or(args.agent.max_tokens);
     let prints_summary = json && args.output_file().is_some();
     let exit = args.carry_out(&context, Some((&batch.id, origin))).await?;
     if prints_summary && let Some(batch) = found_in.batch_summary(&batch.id).await? {

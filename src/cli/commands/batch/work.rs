@@ -53,7 +53,7 @@ impl Job<'_> {
         let written = match written {
             Ok(written) => written,
             Err(OutputError::Closed) => {
-                return Ok(Exit::done_if(report.tally.is_done()));
+                return Ok(Exit::done_if(report.is_success()));
             }
             Err(error) => return Err(Failure::midway(error).and(go_on())),
         };
@@ -67,7 +67,7 @@ impl Job<'_> {
         if let Some(advice) = advice::for_batch(&report, budget, &causes, again) {
             screen::note(advice);
         }
-        Ok(Exit::done_if(report.tally.is_done()))
+        Ok(Exit::done_if(report.is_success()))
     }
 
     /// Writes every row. If the loom fails, those that it did not give go out as pending, and its error is returned.

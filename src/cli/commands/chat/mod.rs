@@ -134,7 +134,7 @@ impl Chat<'_> {
             Ok(None) => screen::note(text::wary("Cancelled.")),
             Err(error) => drop(Failure::midway(error).report()),
         }
-        Ok(matches!(ending, Ok(Some(result)) if result.is_terminated()))
+        Ok(matches!(ending, Ok(Some(result)) if result.is_success()))
     }
 
     async fn show(&mut self, beat: Beat, transcript: &mut Transcript) -> Result<(), Unprinted> {
@@ -185,4 +185,5 @@ fn report(result: &RunResult) {
     if let Some(cause) = text::cause(result) {
         screen::note(format!("{} {cause}", text::bad("The turn stopped:")));
     }
+    result.warning.iter().for_each(|warning| screen::note(text::warning(warning)));
 }

@@ -69,7 +69,7 @@ impl Args {
             None if self.model.is_none() => screen::print(format!("\n{NEXT_STEPS}"))?,
             None => {}
         }
-        Ok(Exit::done_if(result.is_terminated()))
+        Ok(Exit::done_if(result.is_success()))
     }
 }
 

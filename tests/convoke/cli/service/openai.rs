@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use convoke_testkit::{self as testkit, completion, refuse, tool_call};
 
 use super::{
-    super::{convoke, team},
+    super::{convoke, scene, team},
     *,
 };
 
@@ -279,4 +279,38 @@ fn a_failed_run_is_not_to_be_retried_and_a_bad_request_names_its_field() {
         );
     }
     assert_eq!(mock.count(), 1);
+}
+
+#[test]
+fn a_requested_format_is_held_to() {
+    let (_mock, project) = scene(0, |request| match (request.intent(), request.said("user").len()) {
+        ("learns", 2) => testkit::say("```json\n{\"n\": 1}\n```"),
+        _ => testkit::say("Plain words."),
+    });
+    let service = Service::start(&project, "");
+    let ask = |text, format, status| {
+        service.post(CHAT, with(asking("worker", text), "response_format", format), status)
+    };
+    let schema = |schema| json!({ "type": "json_schema", "json_schema": { "name": "n", "schema": schema } });
+    assert_eq!(content(&ask("learns", json!({ "type": "json_object" }), 200)), r#"{"n":1}"#);
+    assert_eq!(
+        ask("learns", schema(json!({ "type": "object", "required": ["m"] })), 502)["error"]["code"],
+        "run_failed"
+    );
+    assert_eq!(ask("x", schema(json!({ "type": 7 })), 400)["error"]["param"], "response_format");
+    assert_eq!(content(&ask("x", json!({ "type": "text" }), 200)), "Plain words.");
+}
+
+#[test]
+fn an_answer_whose_children_all_failed_is_an_error() {
+    let (_mock, project) = team(|_| refuse(400, "bad part"));
+    let service = Service::start(&project, "");
+    assert!(
+        service.post(CHAT, asking("lead", "go"), 502)["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("bad part")
+    );
+    let run = &service.get("/v1/runs")["runs"][0];
+    assert_eq!((&run["result"], &run["descendants"]["failed"]), (&json!("merged"), &json!(3)));
 }

@@ -136,3 +136,19 @@ fn a_resume_straight_after_a_cancel_is_not_lost_and_the_wrong_route_cancels_noth
     gate.open();
     assert_eq!(service.ended(&run)["result"], "re: x");
 }
+
+#[test]
+fn a_run_is_resumed_under_a_changed_agent_only_if_that_is_accepted() {
+    let (_mock, project) = scene(0, |request| match request.contains("REWORDED") {
+        true => echo(request),
+        false => convoke_testkit::say("half").finish("length"),
+    });
+    let run = crate::cli::convoke(&project, "run x --json", 1).json();
+    let run = format!("/v1/runs/{}", run["run_id"].as_str().unwrap());
+    crate::cli::edit_config(&project, "SYSTEM-worker", "REWORDED");
+    crate::cli::edit_config(&project, "name = \"m\"", "name = \"m\"\nmax_tokens = 100");
+    let service = Service::start(&project, "");
+    service.post(&format!("{run}/resume"), json!({}), 409);
+    service.post(&format!("{run}/resume"), json!({ "accept_changes": true }), 202);
+    until("the answer", || service.get(&run)["result"] == "re: x");
+}

@@ -11,7 +11,7 @@ import { attempt } from "./messages.js";
 import { IDLE_MS, LIVE_MS, poll } from "./poll.js";
 import { Rate, endedRows, progressBar } from "./progress.js";
 import { onServiceChange, service } from "./service.js";
-import { batchBadge, elapsed, isLive, runBadge, treeBadge } from "./status.js";
+import { batchBadge, elapsed, isLive, runBadge, treeBadge, wordFor } from "./status.js";
 import { Pager, SPENDING, rowLink, table } from "./table.js";
 import { button, choices, crumbs, identifier, notice, placeholder, staleness, stat, time } from "./widgets.js";
 
@@ -115,7 +115,7 @@ export function batchView(host, { id, options }, signal) {
   function rows() {
     const status = options.get("status");
     const go = (to) => (location.hash = batchLink(id, to));
-    const filters = ["terminated", "truncated", "failed", "pending"].map((each) => [each, format.sentence(each), batch[each]]);
+    const filters = ["terminated", "truncated", "failed", "pending"].map((each) => [each, format.sentence(wordFor(each)), batch[each]]);
     return [
       h(
         "div.section-bar",
@@ -132,6 +132,7 @@ export function batchView(host, { id, options }, signal) {
     heading(),
     staleness(error),
     batch.stopped && notice("interrupted", `Stopped with ${format.plural(batch.pending, "row")} left: `, batch.stopped),
+    batch.warnings.map((warning) => notice("truncated", format.sentence(warning))),
     h("div.card.overview", null, figures(batch, rate), progressBar(batch), isLive(batch) && limiter()),
     batch.causes.length > 0 && [
       h("div.section-bar", null, h("h2", null, "Failures by cause")),

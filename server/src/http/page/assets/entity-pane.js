@@ -22,6 +22,7 @@ const REASONS = {
   cancelled: "It was cancelled.",
   parent_terminated: "Its parent ended first.",
   length: "The model's reply was cut at max_tokens.",
+  prompt_cut: "The model's server read only part of the prompt.",
   content_filter: "The model refused, or its provider withheld the reply.",
 };
 
@@ -96,10 +97,14 @@ export class EntityPane {
   #draw() {
     if (!this.#shown) return;
     const { node, run, error, approvals } = this.#shown;
-    const { agent, usage, turns } = node.entity;
+    const { agent, usage, turns, model, descendants, tool_errors: toolErrors } = node.entity;
     const waiting = service.approvals.filter(({ run_id }) => run_id === node.id);
     const facts = [
+      model ?? format.NONE,
       format.plural(turns, "turn"),
+      descendants?.failed ? `${format.count(descendants.failed)} failed below it` : format.NONE,
+      descendants?.truncated ? `${format.count(descendants.truncated)} truncated below it` : format.NONE,
+      toolErrors ? format.plural(toolErrors, "tool error") : format.NONE,
       format.duration(elapsed(node.entity)),
       format.tokenDetail(usage),
       format.cost(usage.cost_usd),
@@ -129,6 +134,7 @@ export class EntityPane {
     const answer = run.status === "terminated" ? "Result" : "Result so far";
     return [
       run.error && notice("failed", run.error),
+      run.warning && notice("truncated", "This answer rests on work that failed: ", run.warning),
       run.reason && notice("truncated", REASONS[run.reason] ?? run.reason, run.detail && ` ${format.sentence(run.detail)}`),
       run.interrupted && notice("interrupted", "It has not ended, and no process is working on it."),
       source && h("p.muted", null, "Forked from ", h("a", { href: runLink(source.run_id) }, `turn ${source.turn} of another run`), "."),

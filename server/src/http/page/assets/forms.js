@@ -128,8 +128,12 @@ export const resume = (section, id) =>
     fields: () => [
       h("p.muted", null, "Work goes on from its last recorded turn. A new budget includes what has been spent."),
       h("div.fields", null, budgetFields("Unchanged")),
+      field(
+        "If the agent has changed",
+        h("select", { name: "changes" }, h("option", { value: "" }, "Refuse"), h("option", { value: "accept" }, "Accept the changes")),
+      ),
     ],
-    submit: (values) => post(path`${section}/${id}/resume`, budget(values)).then(refresh),
+    submit: (values) => post(path`${section}/${id}/resume`, { ...budget(values), accept_changes: values.changes === "accept" }).then(refresh),
   });
 
 export const cancel = (section, id) => attempt(() => post(path`${section}/${id}/cancel`));

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { elapsed, isLive } from "./status.js";
+import { elapsed, isLive, wordFor } from "./status.js";
 
 const WINDOW_MS = 30_000;
 const SETTLING_MS = 3_000;
@@ -18,7 +18,7 @@ export const progressBar = (batch) =>
       "aria-label": "Rows ended",
       "aria-valuemax": batch.rows,
       "aria-valuenow": endedRows(batch),
-      title: [...ENDINGS, "skipped", "pending"].map((status) => `${count(batch[status])} ${status}`).join(", "),
+      title: [...ENDINGS, "skipped", "pending"].map((status) => `${count(batch[status])} ${wordFor(status)}`).join(", "),
     },
     ENDINGS.map((status) => batch[status] > 0 && h("span", { "data-state": status, vars: { share: batch[status] / (batch.rows - batch.skipped) } })),
   );

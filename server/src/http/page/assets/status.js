@@ -26,8 +26,12 @@ export const mark = (state) => h("span.mark", { "data-state": state, title: MEAN
 
 const badge = (state, word, title) => h("span.badge", { "data-state": state, title }, icon(state), word);
 
+const WORDS = { approval: "needs approval", terminated: "done" };
+
+export const wordFor = (state) => WORDS[state] ?? state;
+
 export const runBadge = (run, state = stateOf(run)) =>
-  badge(state, state === "approval" ? "needs approval" : state, MEANINGS[state]);
+  run.warning ? badge("truncated", "doubtful", run.warning) : badge(state, wordFor(state), MEANINGS[state]);
 
 /** For a run in a list, where a call that waits anywhere in its tree is what matters most. */
 export function treeBadge(run) {
@@ -35,4 +39,7 @@ export function treeBadge(run) {
   return runBadge(run, isWaiting ? "approval" : undefined);
 }
 
-export const batchBadge = (batch) => badge(BATCH_LOOKS[batch.status], batch.status, batch.stopped);
+export const batchBadge = (batch) =>
+  batch.status === "finished" && batch.warnings.length > 0
+    ? badge("truncated", "doubtful", batch.warnings[0])
+    : badge(BATCH_LOOKS[batch.status], batch.status, batch.stopped);

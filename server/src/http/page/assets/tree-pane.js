@@ -4,7 +4,7 @@ import { draw, h } from "./dom.js";
 import * as format from "./format.js";
 import { icon } from "./icons.js";
 import { service } from "./service.js";
-import { elapsed, mark, stateOf } from "./status.js";
+import { elapsed, mark, stateOf, wordFor } from "./status.js";
 import { timeline } from "./timeline.js";
 import { choices, iconButton } from "./widgets.js";
 
@@ -121,7 +121,7 @@ export class TreePane {
     const { agent, intent, usage, error, reason } = node.entity;
     const state = needsApproval ? "approval" : stateOf(node.entity);
     const figures = [format.duration(elapsed(node.entity)), format.tokens(usage), format.cost(usage.cost_usd)];
-    const spoken = [needsApproval ? "needs approval" : state, figures[0], `${figures[1]} tokens`, figures[2]];
+    const spoken = [wordFor(state), figures[0], `${figures[1]} tokens`, figures[2]];
     const toggle = (event) => {
       event.stopPropagation();
       this.#collapse(node, !node.collapsed);

@@ -1,0 +1,65 @@
+//! Recording what the tools of a batch's row draw on, and which of those files they change.
+
+use convoke_domain::{Fingerprint, Source};
+use convoke_loom::{LoomError, Reading};
+use convoke_tools::{PreparedTool, Sources};
+use serde_json::Value;
+
+use crate::Launch;
+
+/// The sources of one call. Notes are not waited for: the call's result is queued behind them, and that is.
+pub(crate) struct CallSources<'a> {
+    launch: &'a Launch,
+    /// Those that the call may change, as they were before it.
+    before: Vec<(Source, Fingerprint)>,
+    written: Option<Source>,
+    search: Option<Source>,
+}
+
+impl<'a> CallSources<'a> {
+    /// Notes the files that a call is about to read. Only a batch is run again, so nothing else needs this.
+    pub(crate) async fn before(launch: &'a Launch, tool: &PreparedTool, arguments: &Value) -> Option<Self> {
+        if !launch.scope.is_batch {
+            return None;
+        }
+        let (sources, name) = (&launch.scope.runtime.sources, &tool.spec().name);
+        let mut before = Vec::new();
+        for source in sources.read_by(name, arguments).await {
+            let version = sources.version(&source).await;
+            note(launch, source.clone(), Some(version));
+            before.extend((!tool.traits().read_only).then_some((source, version)));
+        }
+        let written = sources.written_by(name, arguments).await;
+        Some(Self { launch, before, written, search: Sources::search(name, arguments) })
+    }
+
+    /// Notes what the call found or changed. `result` is its text or its error.
+    pub(crate) async fn after(self, result: &Result<String, String>) {
+        let Self { launch, before, written, search } = self;
+        if let (Some(search), Ok(found) | Err(found)) = (search, result) {
+            note(launch, search, Some(launch.scope.runtime.sources.version_of_search(found)));
+        }
+        written.into_iter().filter(|_| result.is_ok()).for_each(|file| note(launch, file, None));
+        note_changes(launch, before).await;
+    }
+}
+
+/// At the end of a row: notes the files that it read and then changed by other means, such as `bash`.
+pub(crate) async fn note_changes_of_row(launch: &Launch) -> Result<(), LoomError> {
+    let readings = launch.scope.runtime.loom.readings_before_side_effects(launch.run.clone()).await?;
+    let files = readings.into_iter().filter(|reading| matches!(reading.source, Source::File(_)));
+    note_changes(launch, files.map(|Reading { source, version, .. }| (source, version)).collect()).await;
+    Ok(())
+}
+
+async fn note_changes(launch: &Launch, before: Vec<(Source, Fingerprint)>) {
+    for (source, version) in before {
+        if launch.scope.runtime.sources.version(&source).await != version {
+            note(launch, source, None);
+        }
+    }
+}
+
+fn note(launch: &Launch, source: Source, version: Option<Fingerprint>) {
+    drop(launch.scope.runtime.loom.note_source(launch.run.root(), source, version));
+}

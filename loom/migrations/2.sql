@@ -1,0 +1,42 @@
+-- How the tool calls of a run's tree went, and its result's warning again, so that a batch's can be found in SQL.
+ALTER TABLE states ADD COLUMN tool_use TEXT;
+ALTER TABLE states ADD COLUMN warning TEXT;
+
+-- What is wrong with a batch's answers, as it stood at ended_us.
+ALTER TABLE batches ADD COLUMN warnings TEXT;
+
+-- A fingerprint of the cells that a row's intent was made from, by which the row is known under another template.
+ALTER TABLE batch_rows ADD COLUMN cells BLOB;
+
+-- Each file or search that the tree of a batch's row drew on.
+CREATE TABLE sources (
+    run     TEXT NOT NULL,
+    key     BLOB NOT NULL, -- of the body
+    body    TEXT NOT NULL,
+    version BLOB,          -- as it was first seen; null once the row's own tools have changed it
+    PRIMARY KEY (run, key)
+) STRICT, WITHOUT ROWID;
+
+-- Results gain `model`, `descendants` and `tool_errors`, from the records.
+UPDATE states SET tool_use = '{"errors":' || failed.calls || '}'
+FROM (SELECT top.run, count(*) AS calls
+      FROM states top JOIN records r ON r.run >= top.run AND r.run < top.run || '`'
+                                     AND (r.run = top.run OR r.run > top.run || '_')
+      WHERE (body LIKE '{"type":"observed"%,"is_error":true}' OR body LIKE '{"type":"answered","result":{"Err"%')
+      GROUP BY top.run) failed
+WHERE failed.run = states.run;
+
+UPDATE states SET warning = 'all its children failed'
+WHERE status = 'terminated' AND (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'failed') > 0
+  AND (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'terminated') = 0;
+
+UPDATE states SET result = substr(result, 1, length(result) - 1)
+    || coalesce(',"warning":"' || warning || '"', '')
+    || coalesce(',"model":' || (SELECT iif(json_valid(body), body -> '$.model', NULL) FROM records r
+                                WHERE r.run = states.run AND states.status != 'failed' AND body LIKE '{"type":"replied"%'
+                                ORDER BY seq DESC LIMIT 1), '')
+    || ',"descendants":{"terminated":' || (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'terminated')
+    || ',"truncated":' || (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'truncated')
+    || ',"failed":' || (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'failed')
+    || '},"tool_errors":' || coalesce(tool_use ->> 'errors', '0') || '}'
+WHERE result IS NOT NULL;

@@ -1,0 +1,39 @@
+-- The changes of ../2.sql, which says what each is for.
+
+ALTER TABLE states ADD COLUMN tool_use TEXT;
+ALTER TABLE states ADD COLUMN warning TEXT;
+
+ALTER TABLE batches ADD COLUMN warnings TEXT;
+
+ALTER TABLE batch_rows ADD COLUMN cells BYTEA;
+
+CREATE TABLE sources (
+    run     TEXT COLLATE "C" NOT NULL,
+    key     BYTEA NOT NULL,
+    body    TEXT NOT NULL,
+    version BYTEA,
+    PRIMARY KEY (run, key)
+);
+
+UPDATE states SET tool_use = '{"errors":' || failed.calls || '}'
+FROM (SELECT top.run, count(*) AS calls
+      FROM states top JOIN records r ON r.run >= top.run AND r.run < top.run || '`'
+                                     AND (r.run = top.run OR r.run > top.run || '_')
+      WHERE (body LIKE '{"type":"observed"%,"is_error":true}' OR body LIKE '{"type":"answered","result":{"Err"%')
+      GROUP BY top.run) failed
+WHERE failed.run = states.run;
+
+UPDATE states SET warning = 'all its children failed'
+WHERE status = 'terminated' AND (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'failed') > 0
+  AND (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'terminated') = 0;
+
+UPDATE states SET result = substr(result, 1, length(result) - 1)
+    || coalesce(',"warning":"' || warning || '"', '')
+    || coalesce(',"model":' || (SELECT substring(body FROM '^.*,"model":("(?:[^"\\]|\\.)*"),') FROM records r
+                                WHERE r.run = states.run AND states.status != 'failed' AND body LIKE '{"type":"replied"%'
+                                ORDER BY seq DESC LIMIT 1), '')
+    || ',"descendants":{"terminated":' || (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'terminated')
+    || ',"truncated":' || (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'truncated')
+    || ',"failed":' || (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'failed')
+    || '},"tool_errors":' || coalesce(tool_use::json ->> 'errors', '0') || '}'
+WHERE result IS NOT NULL;

@@ -1,0 +1,186 @@
+//! What makes a finished row out of date, and what running it again takes.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use convoke_testkit::{MockProvider, Project, call, refuse, say};
+use serde_json::json;
+
+use super::{BATCH, convoke, echo, edit_config, relay, scene, team, with_script};
+
+fn results(project: &Project) -> Vec<String> {
+    project.rows().iter().map(|row| row["result"].as_str().unwrap().trim().to_owned()).collect()
+}
+
+/// Three rows, each of which adds a line to sent.log.
+fn mailer() -> (MockProvider, Project) {
+    let mock = MockProvider::start(relay("lookup", json!({})));
+    let project = with_script(&mock, "'lookup'", "");
+    project.write("lookup.sh", "echo sent | tee -a sent.log");
+    project.write("in.txt", "a\nb\nb\n");
+    (mock, project)
+}
+
+fn sent(project: &Project) -> usize {
+    project.read("sent.log").lines().count()
+}
+
+#[test]
+fn another_server_does_not_inherit_answers_and_the_first_keeps_its_own() {
+    let ((first, project), second) = (scene(2, echo), MockProvider::start(|_| say("second")));
+    convoke(&project, BATCH, 0);
+    edit_config(&project, &first.base_url(), &second.base_url());
+    convoke(&project, BATCH, 0).says(&["2 finished rows will be paid for again", "the model's server"]);
+    assert_eq!(results(&project), ["second"; 2]);
+    edit_config(&project, &second.base_url(), &format!("{}/", first.base_url()));
+    convoke(&project, BATCH, 0);
+    assert_eq!((results(&project)[0].as_str(), first.count()), ("re: task-0", 2));
+}
+
+#[test]
+fn a_changed_script_outdates_answers_unless_they_are_kept() {
+    let mock = MockProvider::start(relay("lookup", json!({})));
+    let project = with_script(&mock, "'lookup'", "read_only = true");
+    project.intents(2);
+    project.write("lookup.sh", "echo old");
+    convoke(&project, BATCH, 0);
+    project.write("lookup.sh", "echo new");
+    convoke(&project, &format!("{BATCH} --keep"), 0).says(&["2 finished rows will be kept"]);
+    assert_eq!(results(&project), ["old"; 2]);
+    convoke(&project, BATCH, 0).says(&["2 finished rows will be paid for again", "the file lookup.sh"]);
+    convoke(&project, BATCH, 0);
+    assert_eq!((results(&project), mock.count()), (vec!["new".to_owned(); 2], 8));
+}
+
+#[test]
+fn only_the_rows_that_read_a_changed_or_a_new_file_are_run_again() {
+    let mock =
+        MockProvider::start(|request| relay("read_file", json!({ "path": request.intent() }))(request));
+    let project = with_script(&mock, "'read_file'", "");
+    project.write("in.txt", "a.md\n./b.md\nc.md\n");
+    project.write("a.md", "A");
+    project.write("b.md", "B");
+    convoke(&project, "batch in.txt -o out.jsonl", 0);
+    project.write("a.md", "A");
+    project.write("b.md", "B2");
+    project.write("c.md", "C");
+    convoke(&project, "batch in.txt -o out.jsonl", 0)
+        .says(&["2 finished rows", "the file b.md and the file c.md"]);
+    assert_eq!((results(&project).join(" "), mock.count()), ("A B2 C".to_owned(), 10));
+}
+
+#[test]
+fn a_search_is_outdated_by_what_it_would_find_and_not_by_the_output() {
+    for (tool, arguments) in [("grep", json!({ "pattern": "refund" })), ("ls", json!({}))] {
+        let mock = MockProvider::start(relay(tool, arguments));
+        let project = with_script(&mock, &format!("'{tool}'"), "");
+        project.intents(2);
+        project.write("a.md", "No refund.");
+        convoke(&project, BATCH, 0);
+        convoke(&project, BATCH, 0);
+        assert_eq!(mock.count(), 4, "{tool}");
+        project.write("b.md", "A full refund.");
+        convoke(&project, BATCH, 0).says(&[&format!("the files that `{tool}` finds")]);
+        assert!(results(&project).iter().all(|result| result.contains("b.md")), "{tool}");
+    }
+}
+
+#[test]
+fn files_that_the_batch_changed_itself_outdate_nothing() {
+    let mock = MockProvider::start(|request| match (request.results().len(), request.intent()) {
+        (0, _) => call("ls", json!({})),
+        (1, _) => call("read_file", json!({ "path": "notes" })),
+        (2, "task-1") => call("lookup", json!({})),
+        (2, "task-2") => call("file_write", json!({ "path": "new", "content": "x" })),
+        _ => say("over"),
+    });
+    let project = with_script(&mock, "'ls', 'read_file', 'file_write', 'lookup'", "");
+    edit_config(&project, "'lookup.sh']", "'lookup.sh', 'sent.log']");
+    project.intents(3);
+    project.write("notes", "first\n");
+    project.write("lookup.sh", "echo more | tee -a notes $1");
+    convoke(&project, &format!("{BATCH} --concurrency 1"), 0);
+    let calls = mock.count();
+    assert!(!convoke(&project, BATCH, 0).err.contains("again"));
+    assert_eq!((mock.count(), sent(&project)), (calls, 1));
+}
+
+#[test]
+fn side_effects_are_repeated_only_with_yes_whatever_has_changed() {
+    type Change = fn(&Project);
+    let changes: [(&str, &str, Change); 3] = [
+        ("system message", "", |project| edit_config(project, "SYSTEM-worker", "SYSTEM-worker.")),
+        ("lookup.sh", "", |project| drop(project.write("lookup.sh", "echo SENT | tee -a sent.log"))),
+        ("the template", "-t {{intent}}!", |_| {}),
+    ];
+    for (cause, flags, change) in changes {
+        let (_mock, project) = mailer();
+        convoke(&project, "batch in.txt --yes", 0);
+        change(&project);
+        let again = format!("batch in.txt {flags}");
+        convoke(&project, &again, 2).says(&["3 rows", cause, "--yes", "--keep"]);
+        convoke(&project, &format!("{again} --keep"), 0);
+        assert_eq!(sent(&project), 3, "{cause}");
+        convoke(&project, &format!("{again} --limit 1 --yes"), 0);
+        convoke(&project, &again, 2).says(&["2 rows"]);
+        convoke(&project, &format!("{again} --yes"), 0);
+        convoke(&project, &again, 0);
+        assert_eq!(sent(&project), 6, "{cause}");
+    }
+}
+
+#[test]
+fn new_rows_at_the_same_path_are_no_repeat() {
+    let (_mock, project) = mailer();
+    convoke(&project, "batch in.txt", 0);
+    project.write("in.txt", "c\nb\nb\nb\n");
+    convoke(&project, "batch in.txt", 0);
+    assert_eq!(sent(&project), 5);
+}
+
+#[test]
+fn an_unfinished_row_does_not_repeat_its_side_effect_after_a_change() {
+    let mock = MockProvider::start(|request| match (request.results().len(), request.contains("REWORDED")) {
+        (0, _) => call("lookup", json!({})),
+        (_, false) => refuse(400, "not so"),
+        (_, true) => say("over"),
+    });
+    let project = with_script(&mock, "'lookup'", "");
+    project.write("lookup.sh", "echo sent | tee -a sent.log");
+    project.intents(2);
+    convoke(&project, &format!("{BATCH} --yes"), 1);
+    edit_config(&project, "SYSTEM-worker", "REWORDED");
+    convoke(&project, "resume", 2).says(&["2 rows", "side effects"]);
+    convoke(&project, &format!("{BATCH} --keep"), 0);
+    assert_eq!((results(&project), sent(&project)), (vec!["over".to_owned(); 2], 2));
+}
+
+#[test]
+fn a_run_goes_on_under_a_changed_agent_or_delegate_only_with_yes() {
+    for changed in ["lead", "worker"] {
+        let (mock, project) = team(echo);
+        edit_config(&project, "[agents.lead.wards]", "[agents.lead.wards]\nmax_turns = 1");
+        convoke(&project, "run go --agent lead", 1);
+        let id = convoke(&project, "runs --json", 0).json()[0]["run_id"].as_str().unwrap().to_owned();
+        edit_config(&project, "max_turns = 1", "");
+        edit_config(&project, &format!("SYSTEM-{changed}"), &format!("SYSTEM-{changed}!"));
+        convoke(&project, &format!("resume {id}"), 2)
+            .says(&[&format!("system message of `{changed}`"), "--yes"]);
+        assert_eq!(mock.count(), 4);
+        assert_eq!(convoke(&project, &format!("resume {id} --yes"), 0).out, "merged\n");
+    }
+}
+
+#[test]
+fn a_run_with_no_reply_yet_goes_on_under_a_mended_agent() {
+    let is_first = AtomicBool::new(true);
+    let (_mock, project) =
+        scene(
+            0,
+            move |request| {
+                if is_first.swap(false, Ordering::SeqCst) { refuse(400, "no") } else { echo(request) }
+            },
+        );
+    convoke(&project, "run go", 1);
+    edit_config(&project, "SYSTEM-worker", "MENDED");
+    convoke(&project, "resume", 0);
+}
