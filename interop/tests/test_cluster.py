@@ -57,6 +57,32 @@ def check_finished(batch, project, model):
     assert Counter(model.asked) == Counter(INTENTS)
 
 
+def test_a_worker_waits_out_a_full_disk_and_buys_no_reply_twice(cluster, project, model):
+    model.is_open.clear()
+    worker = cluster.worker("--concurrency=4")
+    batch = cluster.start(*BATCH)
+    until("the calls to be held", lambda: len(set(model.asked) - set(INTENTS[:10])) == 4)
+    cluster.sql(
+        """CREATE FUNCTION brim() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+        CREATE TRIGGER brim BEFORE INSERT ON convoke.records FOR EACH ROW EXECUTE FUNCTION brim()"""
+    )
+    model.is_open.set()
+    worker.comes_to_say("can't be written")
+
+    cluster.sql("DROP TRIGGER brim ON convoke.records")
+
+    check_finished(batch, project, model)
+
+
+def test_a_worker_stops_when_its_loom_is_dropped(cluster):
+    worker = cluster.worker()
+
+    cluster.sql("DROP SCHEMA convoke CASCADE")
+
+    assert worker.wait() == 1
+    worker.comes_to_say("was removed or replaced")
+
+
 def test_with_no_worker_the_submitter_says_so_and_waits(cluster, project, model):
     batch = cluster.start(*BATCH)
     batch.comes_to_say("no worker is running")

@@ -222,6 +222,16 @@ def test_the_token_is_asked_for_and_kept_for_the_tab(open_tab):
     tab.excuse("401")
 
 
+def test_a_token_in_the_address_is_used_and_taken_out_of_it(open_tab):
+    service, tab = open_tab(guarded=True)
+    start(service, "worker", "say private")
+
+    tab.page.goto(f"{service.url}/#token={service.token}")
+
+    expect(tab.page.get_by_role("link", name="say private")).to_be_visible()
+    assert service.token not in tab.page.url
+
+
 def test_html_from_users_and_models_stays_text(open_tab):
     service, tab = open_tab()
     run = start(service, "worker", f"echo {HTML}")

@@ -10,6 +10,7 @@ from components.mock_model import call, say
 TOOL = """
 [agents.worker]
 description = "Sends."
+system_message = "Send it."
 enable_tools = ["send"]
 
 [tools.send]
@@ -19,9 +20,11 @@ command = ["echo", "side-effect"]
 
 
 def trace(project, strace, *arguments):
-    """Runs convoke, and gives the time and name of each write and sync of its log, and each start of `send`."""
+    """Runs convoke, and gives the time and name of each write and sync of its log, and start of `send`."""
     watch = ["-f", "--seccomp-bpf", "-ttt", "-y", "-o", "trace", "-e", "trace=fdatasync,pwrite64,execve"]
-    subprocess.run([*strace, *watch, project.binary, *arguments], cwd=project.folder, env=project.env, check=True)
+    subprocess.run(
+        [*strace, *watch, project.binary, *arguments], cwd=project.folder, env=project.env, check=True
+    )
     step = r'([\d.]+) (\w+)\((?:\d+<[^>]*loom\.db-wal>|.*"side-effect")'
     return [(float(at), name) for at, name in re.findall(step, (project.folder / "trace").read_text())]
 

@@ -192,7 +192,8 @@ impl Health {
 impl State {
     fn has_given_up(&self, role: Role) -> bool {
         // The lease goes on trying, and so finds when the outage is over.
-        !self.down.is_empty()
+        // A connection whose disk is full still answers.
+        self.down.iter().any(|(down, _)| *down != Role::Disk)
             && (self.is_closing || self.is_removed() || (self.is_given_up && role != Role::Lease))
     }
 

@@ -157,7 +157,7 @@ impl Server {
             tokio::join!(service.drain(), app.mcp().drain(service.drain_time()));
             if let Some(LoomError::Removed { path }) = fence {
                 tracing::error!(
-                    "the loom {path} is gone, so all work has stopped, and the service is about to"
+                    "the loom {path} is gone, so all work has stopped; the service exits in ten seconds"
                 );
                 let _ = tokio::time::timeout(REMOVAL_NOTICE, stop).await;
             }

@@ -3,8 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{body::Body, extract::Request, response::Response};
+use convoke_loom::LoomError;
 use convoke_supervisor::{
-    Convoke,
+    Convoke, Error,
     serving::{Menu, Session},
 };
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
@@ -48,7 +49,10 @@ impl Endpoint {
     /// Gives calls half of `patience` to finish in, cancels the rest, and ends every session and stream.
     pub(crate) async fn drain(&self, patience: Duration) {
         let _ = timeout(patience / 2, self.clients.idle()).await;
-        if let Ok(Err(error)) = timeout(patience / 2 + RECORDING, self.clients.close()).await {
+        if let Ok(Err(error)) = timeout(patience / 2 + RECORDING, self.clients.close()).await
+            // The service reports these itself.
+            && !matches!(error, Error::Loom(LoomError::Removed { .. } | LoomError::Fenced { .. }))
+        {
             tracing::warn!("the last calls over MCP may not be recorded: {error}");
         }
         sleep(FAREWELL).await;
