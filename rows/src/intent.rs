@@ -9,8 +9,10 @@ use crate::{
     MAX_ROW_BYTES,
     error::{Place, Problem, listed, shown},
     jinja::{self, FUEL, Miss, Program},
-    row::{Cell, INTENT, Kind, Row, is_blank},
+    row::{Cell, INTENT, Kind, Row, alike, is_blank},
 };
+
+const TOTAL_LABELS: [&str; 5] = ["total", "totals", "subtotal", "grand total", "sum"];
 
 /// Makes intents with the user's template, or from a column when there is none.
 pub(crate) struct Intents<'s> {
@@ -95,6 +97,7 @@ impl Template<'_> {
             && named().flatten().all(|cell| cell.is_nested() || cell.is_empty());
         match intent {
             Ok(_) if is_empty => Ok(None),
+            _ if (self.program.uses_whole_row || named().flatten().any(Cell::is_empty)) && is_total(row) => Ok(None),
             Err(_)
                 if is_empty
                     && !self.program.uses_whole_row
@@ -115,6 +118,16 @@ impl Template<'_> {
             }
         }
     }
+}
+
+/// Whether it is a table's line of totals: a word such as `Total`, then sums, and gaps under the columns of text.
+fn is_total(row: &Row) -> bool {
+    let mut filled = row.cells.iter().filter(|(_, cell)| !cell.is_empty()).map(|(_, cell)| cell.text());
+    let is_label = |text: &str| TOTAL_LABELS.iter().any(|label| alike(text.trim_end_matches([':', ' ']), label));
+    row.kind == Kind::Table
+        && filled.next().is_some_and(is_label)
+        && filled.all(jinja::is_amount)
+        && row.cells.iter().any(|(_, cell)| cell.is_empty())
 }
 
 fn from_column(row: &Row) -> Result<Option<String>, Problem> {

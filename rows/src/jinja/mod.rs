@@ -17,6 +17,7 @@ use minijinja::{AutoEscape, Environment, Error, UndefinedBehavior, Value};
 pub(crate) use self::{
     program::Program,
     scope::{Lookups, Miss},
+    spelling::is_amount,
 };
 use crate::row::Row;
 

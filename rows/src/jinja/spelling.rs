@@ -22,8 +22,7 @@ pub(super) fn number(text: &str, notation: Notation) -> Option<Value> {
         (Notation::Point, point, _) => point?,
         (Notation::LikelyPoint, Some(point), _) if !size.contains(',') || text.contains(['$', '£']) => point,
         (_, Some(_), Some(_)) => return None,
-        (Notation::LikelyPoint, point, _) => point?,
-        (Notation::Either, point, comma) => point.or(comma)?,
+        (_, point, comma) => point.or(comma).or_else(|| ungrouped(&size.replace(is_padding, " "), ' ', ','))?,
     };
     let plain = format!("{sign}{digits}");
     if digits.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -74,7 +73,7 @@ pub(super) fn is_quantity(text: &str) -> bool {
 }
 
 /// A quantity with no words in it, such as `1,200`.
-pub(super) fn is_amount(text: &str) -> bool {
+pub(crate) fn is_amount(text: &str) -> bool {
     is_quantity(text) && !text.contains(char::is_alphabetic)
 }
 
@@ -92,8 +91,10 @@ mod tests {
             ("1,200,000", [Some(1.2e6); 3]),
             ("1,200", [Some(1200.0), None, None]),
             ("1.200", [Some(1.2), Some(1.2), None]),
-            ("1,5", [None, None, Some(1.5)]),
-            ("1.234,5 €", [None, None, Some(1234.5)]),
+            ("1,5", [None, Some(1.5), Some(1.5)]),
+            ("1.234,5 €", [None, Some(1234.5), Some(1234.5)]),
+            ("1\u{a0}234,5", [None, Some(1234.5), Some(1234.5)]),
+            ("020 794", [None; 3]),
             ("15%", [None; 3]),
             ("inf", [None; 3]),
             ("12e", [None; 3]),

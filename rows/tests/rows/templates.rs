@@ -65,7 +65,7 @@ fn mistakes_are_explained() {
 
 #[test]
 fn likely_waste_is_noted() {
-    let table = "id,text\n1,a\nTotal,\n";
+    let table = "id,text\n1,a\n2,\n";
     assert!(read("in.csv", table, Some("{{ id }}: {{ text }}")).notes()[0].contains("line 3"));
     assert!(read("in.csv", table, Some("Classify")).notes()[0].contains("same intent"));
 }
@@ -90,5 +90,14 @@ fn a_row_is_skipped_when_all_that_the_template_uses_is_empty() {
         let intents = intents(&read("in.jsonl", rows, Some(template)));
         let found: String = intents.iter().map(|intent| if intent.is_empty() { '0' } else { '1' }).collect();
         assert_eq!(found, asked, "{template}");
+    }
+}
+
+#[test]
+fn a_line_of_totals_is_skipped_though_the_template_uses_its_label() {
+    let table = "name,text,amount\nTotal,Sells oil,5\nShell,,6\nGrand Total:,,$11\n";
+    for template in ["{{ name }}: {{ text }}", "{{ row }}"] {
+        let skipped: Vec<bool> = intents(&read("in.csv", table, Some(template))).iter().map(String::is_empty).collect();
+        assert_eq!(skipped, [false, false, true]);
     }
 }
