@@ -97,7 +97,9 @@ impl Template<'_> {
             && named().flatten().all(|cell| cell.is_nested() || cell.is_empty());
         match intent {
             Ok(_) if is_empty => Ok(None),
-            _ if (self.program.uses_whole_row || named().flatten().any(Cell::is_empty)) && is_total(row) => Ok(None),
+            _ if (self.program.uses_whole_row || named().flatten().any(Cell::is_empty)) && is_total(row) => {
+                Ok(None)
+            }
             Err(_)
                 if is_empty
                     && !self.program.uses_whole_row
@@ -123,7 +125,8 @@ impl Template<'_> {
 /// Whether it is a table's line of totals: a word such as `Total`, then sums, and gaps under the columns of text.
 fn is_total(row: &Row) -> bool {
     let mut filled = row.cells.iter().filter(|(_, cell)| !cell.is_empty()).map(|(_, cell)| cell.text());
-    let is_label = |text: &str| TOTAL_LABELS.iter().any(|label| alike(text.trim_end_matches([':', ' ']), label));
+    let is_label =
+        |text: &str| TOTAL_LABELS.iter().any(|label| alike(text.trim_end_matches([':', ' ']), label));
     row.kind == Kind::Table
         && filled.next().is_some_and(is_label)
         && filled.all(jinja::is_amount)

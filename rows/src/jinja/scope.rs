@@ -227,7 +227,8 @@ pub(super) fn format(out: &mut Output<'_>, state: &mut State<'_, '_>, value: &Va
     if value.kind() == ValueKind::Plain {
         return Err(ErrorKind::UndefinedError.into());
     }
-    match as_written(value, lookups(state).as_deref()) {
+    let lookups = value.is_number().then(|| lookups(state)).flatten();
+    match as_written(value, lookups.as_deref()) {
         Some(text) => Ok(out.write_str(&text)?),
         None => minijinja::escape_formatter(out, state, value),
     }

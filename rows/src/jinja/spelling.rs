@@ -22,7 +22,9 @@ pub(super) fn number(text: &str, notation: Notation) -> Option<Value> {
         (Notation::Point, point, _) => point?,
         (Notation::LikelyPoint, Some(point), _) if !size.contains(',') || text.contains(['$', '£']) => point,
         (_, Some(_), Some(_)) => return None,
-        (_, point, comma) => point.or(comma).or_else(|| ungrouped(&size.replace(is_padding, " "), ' ', ','))?,
+        (_, point, comma) => {
+            point.or(comma).or_else(|| ungrouped(&size.replace(is_padding, " "), ' ', ','))?
+        }
     };
     let plain = format!("{sign}{digits}");
     if digits.bytes().all(|byte| byte.is_ascii_digit()) {

@@ -27,6 +27,7 @@ use crate::{
     collect::{Collector, Guess},
     error::{Place, Problem},
     row::{Row, is_blank, is_invisible, is_padding},
+    write::TABLE_OPENING,
 };
 
 const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
@@ -55,7 +56,10 @@ pub(crate) fn stream(
         Source::Stdin => String::new(),
     };
     match choose(text, &extension, options, rows)? {
-        Shape::Table(layout) => TableRows::open(text, layout, options)?.read(text, rows)?,
+        Shape::Table(layout) => {
+            let opens_as_own = start.starts_with(TABLE_OPENING.as_bytes());
+            TableRows::open(text, layout, opens_as_own, options)?.read(text, rows)?;
+        }
         Shape::Json => JsonReader { text, rows }
             .read(options.rows.as_deref(), matches!(&*extension, "jsonl" | "ndjson"))?,
         Shape::Lines => lines(text, rows)?,

@@ -32,10 +32,11 @@ pub(super) struct TableRows {
 }
 
 impl TableRows {
-    /// Skips to the header and reads it.
+    /// Skips to the header and reads it. A file that `opens_as_own` begins as convoke's tables do.
     pub(super) fn open(
         text: &mut Text<'_>,
         layout: Layout,
+        opens_as_own: bool,
         options: &ReadOptions,
     ) -> Result<Self, InputError> {
         let Layout { mut splitter, header_line, width, .. } = layout;
@@ -53,11 +54,11 @@ impl TableRows {
             if !layout.has_header && options.header_line.is_none() {
                 return Err(Problem::no_header(&record.cells, record.line));
             }
-            is_own = is_own_header(&record.cells, splitter.was_quoted && splitter.ended_in_cr_lf());
+            is_own = is_own_header(&record.cells) || (opens_as_own && splitter.ended_in_cr_lf());
             record.cells.iter_mut().filter(|_| is_own).for_each(guard::remove);
             Header::new(record, notation)?
         };
-        let trusts_quotes = options.quote.is_some() || splitter.was_quoted;
+        let trusts_quotes = options.quote.is_some() || splitter.was_quoted || is_own;
         let has_header = !options.no_header;
         Ok(Self { splitter, header, has_header, trusts_quotes, is_own, has_short_row: false, unnamed: None })
     }

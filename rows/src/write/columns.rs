@@ -139,11 +139,9 @@ pub(super) fn add_fields(fields: &mut Vec<Arc<str>>, answer: &Value) {
     }
 }
 
-/// Whether a header was written here, even if it was saved again since. One that `--columns` cut down is
-/// known only while it `is_as_written`: quoted, and ending in CR LF.
-pub(crate) fn is_own_header(names: &[String], is_as_written: bool) -> bool {
-    let has = |name: &str| names.iter().any(|other| other == name);
-    has("result") && (is_as_written || ["status", "output_tokens", "run_id"].into_iter().all(has))
+/// Whether a header was written here, even if a spreadsheet has saved it again since.
+pub(crate) fn is_own_header(names: &[String]) -> bool {
+    ["status", "result", "output_tokens", "run_id"].iter().all(|own| names.iter().any(|name| name == own))
 }
 
 fn own(name: &str) -> Column {

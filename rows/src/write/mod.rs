@@ -16,12 +16,12 @@ use std::{
 use convoke_domain::{RunResult, saved, text};
 use flate2::{Compression, write::GzEncoder};
 
-pub(crate) use self::columns::is_own_header;
 pub use self::options::{OutputFormat, OutputOptions};
 use self::{
     columns::Columns,
     target::{Stream, Target},
 };
+pub(crate) use self::{columns::is_own_header, table::TABLE_OPENING};
 use crate::{Input, OutputError, RowInput, read::uncompressed, spool::SpoolWriter};
 
 /// Where a batch's results go. Dropped before [`finish`](Self::finish), it leaves a file as it was.
@@ -190,6 +190,5 @@ pub fn are_results(path: &Path) -> bool {
     let start = String::from_utf8_lossy(&start);
     let header = start.split(['\r', '\n']).next().unwrap_or_default();
     let names: Vec<String> = header.split([',', ';', '\t']).map(|name| name.replace('"', "")).collect();
-    is_read
-        && (start.trim_start_matches(['[', '\n']).starts_with(line::OPENING) || is_own_header(&names, false))
+    is_read && (start.trim_start_matches(['[', '\n']).starts_with(line::OPENING) || is_own_header(&names))
 }

@@ -7,6 +7,9 @@ use csv::{QuoteStyle, Terminator, WriterBuilder};
 use super::columns::Columns;
 use crate::guard;
 
+/// How every table begins, whatever its columns. Few other programs write both the mark and the quote.
+pub(crate) const TABLE_OPENING: &str = "\u{feff}\"";
+
 /// `rows` are each row's JSON.
 pub(super) fn write(
     out: &mut dyn Write,

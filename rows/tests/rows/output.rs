@@ -100,14 +100,16 @@ fn a_table_keeps_long_cells_and_phone_numbers() {
 fn the_guard_is_undone_in_convokes_own_table_and_in_no_other() {
     let texts = ["- first point", "=1+1", "'=1+1", "''@a", "'tis", "+44 20", "'+44 20", " -a\n1,b\n2,c"];
     let input = read("in.json", json!(texts).to_string(), None);
-    for (name, options) in [("out.csv", OutputOptions::default()), ("out.tsv", only("intent,result"))] {
+    for (name, options) in [("out.csv", OutputOptions::default()), ("out.tsv", only("intent"))] {
         let table =
             written_with(name, &input, &options, texts.map(|text| Outcome::terminated(json!(text))).into());
-        for template in ["{{ intent }}", "{{ result }}"] {
-            assert_eq!(intents(&read(name, &table, Some(template))), texts);
-        }
+        assert_eq!(intents(&read(name, &table, None)), texts);
     }
-    assert_eq!(intents(&read("in.csv", "status,result\nok,'=1+1\n", Some("{{ result }}"))), ["'=1+1"]);
+    for theirs in ["\u{feff}status,result\r\nok,'=1+1\r\n", "\"result\"\r\n\"'=1+1\"\r\n"] {
+        assert_eq!(intents(&read("in.csv", theirs, Some("{{ result }}"))), ["'=1+1"]);
+    }
+    let saved_again = "status,result,output_tokens,run_id\nterminated,'- a,1,x\n";
+    assert_eq!(intents(&read("in.csv", saved_again, Some("{{ result }}"))), ["- a"]);
 }
 
 #[test]

@@ -97,7 +97,8 @@ fn a_row_is_skipped_when_all_that_the_template_uses_is_empty() {
 fn a_line_of_totals_is_skipped_though_the_template_uses_its_label() {
     let table = "name,text,amount\nTotal,Sells oil,5\nShell,,6\nGrand Total:,,$11\n";
     for template in ["{{ name }}: {{ text }}", "{{ row }}"] {
-        let skipped: Vec<bool> = intents(&read("in.csv", table, Some(template))).iter().map(String::is_empty).collect();
+        let skipped: Vec<bool> =
+            intents(&read("in.csv", table, Some(template))).iter().map(String::is_empty).collect();
         assert_eq!(skipped, [false, false, true]);
     }
 }

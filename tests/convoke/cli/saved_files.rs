@@ -101,9 +101,14 @@ fn the_output_replaces_no_file_that_the_job_reads() {
             status,
         )
     };
-    for output in
-        files.into_iter().chain(["soft", "hard", "convoke.toml", ".convoke/loom.db", ".convoke/loom.db-wal"])
-    {
+    for output in files.into_iter().chain([
+        "soft",
+        "hard",
+        "convoke.toml",
+        ".convoke/loom.db",
+        ".convoke/loom.db-wal",
+        ".convoke/loom.db-journal",
+    ]) {
         batch(output, 2).says(&["write the results to another file"]);
     }
     assert!(files.iter().all(|&name| project.read(name) == content(name)) && mock.count() == 0);

@@ -36,7 +36,13 @@ pub fn refuse_as_output(args: &Args, convoke: &Convoke, agent: &Agent) -> Result
 
 /// Nothing is opened unless `source` is a folder: closing a handle on the loom would drop this process's locks on it.
 fn is_part_of(output: &Path, source: &Path) -> bool {
-    let (Ok(written), Ok(read)) = (fs::metadata(output), fs::metadata(source)) else { return false };
+    let (Ok(written), Ok(read)) = (fs::metadata(output), fs::metadata(source)) else {
+        // SQLite would take a new file of that name for its journal.
+        let real = || {
+            Some(std::path::absolute(output).ok()?.parent()?.canonicalize().ok()?.join(output.file_name()?))
+        };
+        return real().is_some_and(|output| output == source);
+    };
     if !written.is_file() {
         return false;
     }
