@@ -104,9 +104,7 @@ def main() -> None:
         run = service.json("/v1/runs", {"agent": "lead", "intent": INTENT})["run_id"]
         page = Tab(browser, service.url, viewport={"width": 1280, "height": 790}).visit(f"runs/{run}")
         page.get_by_role("treeitem", name="refunds.py, needs approval").click()
-        expect(
-            page.get_by_role("treeitem", name=re.compile("(payouts|retries).py, done"))
-        ).to_have_count(2)
+        expect(page.get_by_role("treeitem", name=re.compile("(payouts|retries).py, done"))).to_have_count(2)
         page.mouse.move(0, 0)
         page.screenshot(path=PICTURE, animations="disabled")
         service.json(f"/v1/runs/{run}/cancel", {})

@@ -46,7 +46,10 @@ def test_work_goes_on_and_nothing_is_paid_for_again(project, postgres, mock_mode
 
     # The fixtures' server does not exist, so the mock answers for it as a proxy.
     project.configure("http://model.invalid/v1", (ROOT / "tests/fixtures/agents.toml").read_text())
-    project.env |= {"HTTP_PROXY": mock_model(answer).removesuffix("/v1"), "CONVOKE_LOOM": load(postgres, fixture)}
+    project.env |= {
+        "HTTP_PROXY": mock_model(answer).removesuffix("/v1"),
+        "CONVOKE_LOOM": load(postgres, fixture),
+    }
 
     tree = project.result("runs")[-1]
     assert (tree["result"], tree["model"], tree["descendants"]["terminated"]) == (["re: a", "re: b"], "m", 2)
@@ -64,6 +67,7 @@ def test_changes_outdate_rows_as_on_sqlite(project, postgres, mock_model):
     agent = """
         [agents.worker]
         description = "Looks things up."
+        system_message = "Look it up."
         enable_tools = ["lookup"]
         [tools.lookup]
         description = "Looks it up."
