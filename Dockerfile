@@ -18,6 +18,8 @@ COPY docker/config/ /etc/convoke/
 RUN chmod -R a+rX /usr/local/bin /etc/convoke \
     && install -d -o 10001 -g 10001 -m 700 /data /run/cluster
 ENV HOME=/data CONVOKE_CONFIG=/etc/convoke/convoke.toml CONVOKE_LOOM=/data/loom.db
+# The container is the boundary, and the system can't confine `bash` within it.
+ENV CONVOKE_CONTAINED=1
 USER 10001:10001
 WORKDIR /data
 VOLUME /data

@@ -94,7 +94,7 @@ pub mod medium {
 /// Tools: what it takes to write your own.
 pub mod tool {
     pub use convoke_domain::{
-        FileChange, ToolSpec, ToolSpecs,
+        FileChange, Permissions, ToolSpec, ToolSpecs,
         mcp::{McpServer, McpTransport},
     };
     pub use convoke_tools::{

@@ -133,6 +133,12 @@ impl Agent {
         &self.kit(&self.wards()).specs
     }
 
+    /// The tools that it runs, without those that the runtime answers itself.
+    #[doc(hidden)]
+    pub fn prepared_tools(&self) -> &[PreparedTool] {
+        &self.definition().tools
+    }
+
     /// How much its entities keep from one intent to the next.
     pub fn memory_size(&self) -> MemorySize {
         self.definition().habits.memory_size

@@ -69,7 +69,8 @@ pub(crate) struct Asked {
 }
 
 /// With a `fold`, the prompt asks for its summary. `cut_at` is the length at which the last reply was cut, or 0.
-pub(crate) async fn ask(setting: &Setting, prompt: Prompt, fold: Option<Fold>, cut_at: u32) -> Asked {
+pub(crate) async fn ask(setting: &Setting, mut prompt: Prompt, fold: Option<Fold>, cut_at: u32) -> Asked {
+    setting.launch.scope.runtime.redactor.redact_prompt(&mut prompt);
     let agent = &setting.launch.agent;
     let model = if fold.is_some() { agent.summariser() } else { agent.model() };
     let span = spans::chat(&setting.launch.span, model);

@@ -1,22 +1,55 @@
-//! Tools that run a program, declared under `[tools.NAME]`.
+//! Tools that run a program: `[tools.bash]`, and the commands declared under `[tools.NAME]`.
 
-use convoke_domain::{CommandArgument, CommandSettings, ToolSpec, controls, text::suggest};
+use convoke_domain::{CommandArgument, CommandSettings, Permissions, ToolSpec, controls, text::suggest};
 use serde_json::{Value, json};
 
 use crate::{
     agents::{ALL, Scope},
+    environment::Environment,
     error::Result,
     file::{Tables, Text, ToolTable},
+    source::Span,
 };
 
+const BASH: &str = "bash";
+/// Set by the Docker image, which is itself the boundary, and in which the system can't confine.
+const CONTAINED: &str = "CONVOKE_CONTAINED";
 /// Programs that run an argument as code, and the letter of the option that has them do so.
 const INTERPRETERS: [(&[&str], char); 2] =
     [(&["sh", "bash", "dash", "zsh", "ksh", "fish", "python"], 'c'), (&["node", "perl", "ruby", "bb"], 'e')];
 
-/// A tool for each table that is not a specialist's. `scope` has the tools that there are without them.
+/// What `bash` may reach when the config does not say.
+pub(crate) fn default_for_bash(env: &Environment) -> Permissions {
+    // A `.env` comes with a project, and may be a stranger's.
+    let is_contained = env.real().any(|(name, value)| name == CONTAINED && matches!(&**value, "1" | "true"));
+    if is_contained { Permissions::unconfined() } else { Permissions::confined() }
+}
+
+/// What `bash` may reach.
+pub(crate) fn bash(scope: &Scope<'_>, tables: &Tables<ToolTable>) -> Result<Permissions> {
+    let default = default_for_bash(scope.env);
+    let Some((_, table)) = tables.iter().find(|(name, _)| name.get_ref() == BASH) else { return Ok(default) };
+    if let Some(key) = table.first_command_key.clone().or_else(|| agent_key(table)) {
+        let fix = "remove this, or give a tool of your own another name";
+        let problem = "there is already a tool called `bash`, which takes only `confine` and `pass_env`";
+        return Err(scope.source.error(key, problem, fix));
+    }
+    Ok(passing(table.confine.clone().unwrap_or(default), &table.pass_env))
+}
+
+pub(crate) fn passing(permissions: Permissions, pass_env: &[Text]) -> Permissions {
+    pass_env.iter().map(Text::get_ref).fold(permissions, Permissions::pass_env)
+}
+
+/// Where a key is that only a specialist takes.
+fn agent_key(table: &ToolTable) -> Option<Span> {
+    table.model.as_ref().map(Text::span).or(table.memory_size.as_ref().map(|size| size.span()))
+}
+
+/// A tool for each table that is not for `bash` or a specialist. `scope` has the tools that there are without them.
 pub(crate) fn declared(scope: &Scope<'_>, tables: &Tables<ToolTable>) -> Result<Vec<CommandSettings>> {
-    let commands =
-        tables.iter().filter(|(name, _)| !controls::SPECIALISTS.contains(&name.get_ref().as_str()));
+    let is_built_in = |name: &str| name == BASH || controls::SPECIALISTS.contains(&name);
+    let commands = tables.iter().filter(|(name, _)| !is_built_in(name.get_ref()));
     commands.map(|(name, table)| command(scope, name, table)).collect()
 }
 
@@ -26,7 +59,7 @@ fn command(scope: &Scope<'_>, name: &Text, table: &ToolTable) -> Result<CommandS
     let is_taken = id == ALL || controls::is_reserved(id) || scope.tools.contains(&id);
     let Some((program, arguments)) = table.command.split_first() else {
         if is_taken || table.first_command_key.is_none() {
-            let fix = suggest(id, controls::SPECIALISTS);
+            let fix = suggest(id, controls::SPECIALISTS.into_iter().chain([BASH]));
             let fix = format!("{fix} (a tool of your own needs a new name and a `command`)");
             return refuse(format!("`{id}` is not a tool that has settings"), &fix);
         }
@@ -48,8 +81,7 @@ fn command(scope: &Scope<'_>, name: &Text, table: &ToolTable) -> Result<CommandS
             r#"add a line such as `description = "What it does."`"#,
         );
     };
-    if let Some(span) = table.model.as_ref().map(Text::span).or(table.memory_size.as_ref().map(|s| s.span()))
-    {
+    if let Some(span) = agent_key(table) {
         return Err(scope.source.error(
             span,
             format!("`{id}` runs a command, so this has no effect"),
@@ -74,6 +106,7 @@ fn command(scope: &Scope<'_>, name: &Text, table: &ToolTable) -> Result<CommandS
         timeout: table.timeout,
         read_only: table.read_only.as_ref().is_some_and(|flag| *flag.get_ref()),
         reads_content: table.reads_content,
+        permissions: passing(table.confine.clone().unwrap_or_default(), &table.pass_env),
     })
 }
 

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use convoke_domain::{CommandSettings, mcp::McpServer, text::suggest};
+use convoke_domain::{CommandSettings, Permissions, mcp::McpServer, secrets, text::suggest};
 
 use crate::{
     agents::{AgentConfig, Scope},
@@ -48,6 +48,7 @@ struct Loaded {
     specialists: Vec<AgentConfig>,
     commands: Vec<CommandSettings>,
     schema_files: Vec<PathBuf>,
+    bash: Permissions,
 }
 
 impl Config {
@@ -126,15 +127,65 @@ impl Config {
         self.0.env.get(name).map(|variable| variable.value)
     }
 
-    /// The variables for a process that convoke starts: the real environment's, less every secret of
-    /// convoke's and any variable that holds one.
+    /// The variables for a process that convoke starts: the real environment's, less those that look like a
+    /// secret or hold one.
     pub fn inherited_variables(&self) -> Vec<(String, String)> {
         inherited::variables(&self.0.env, &self.0.key_variables)
     }
 
-    /// The values of providers' keys and of convoke's own secrets, to be redacted.
-    pub fn secrets(&self) -> Vec<&str> {
-        inherited::secrets(&self.0.env, &self.0.key_variables)
+    /// The texts to redact: keys, and the secrets of the environment, of a `.env`, and of what programs are given.
+    pub fn secrets(&self) -> Vec<String> {
+        let Loaded { env, key_variables, servers, commands, bash, .. } = &*self.0;
+        let of_tools = commands.iter().map(|command| &command.permissions).chain([bash]);
+        let passed = (of_tools.flat_map(|permissions| &permissions.pass_env))
+            .chain(servers.iter().flat_map(|(_, server)| &server.pass_env).map(Text::get_ref));
+        let written = servers.iter().flat_map(|(_, server)| &server.env);
+        let mut secrets = inherited::secrets(env, key_variables);
+        secrets.extend(passed.flat_map(|name| self.secrets_in(name)));
+        secrets.extend(written.flat_map(|(name, value)| secrets::in_variable(name, value)));
+        secrets
+    }
+
+    /// The texts to redact once a program is given the variable `name`.
+    pub fn secrets_in(&self, name: &str) -> Vec<String> {
+        self.0.env.get(name).map(|set| secrets::in_private_variable(name, set.bare())).unwrap_or_default()
+    }
+
+    /// What `bash` may reach.
+    pub fn bash(&self) -> &Permissions {
+        &self.0.bash
+    }
+
+    /// What the MCP server `name` may reach, if it is a program.
+    pub fn server_permissions(&self, name: &str) -> Option<Permissions> {
+        let (_, server) = self.0.servers.iter().find(|(known, _)| known.get_ref() == name)?;
+        server.command.is_some().then(|| server.permissions())
+    }
+
+    /// The program and the fixed arguments of each command tool and MCP server that may do more than a confined
+    /// program may by default.
+    pub fn command_lines(&self) -> impl Iterator<Item = Vec<&str>> {
+        let commands =
+            self.0.commands.iter().filter(|command| command.permissions != Permissions::confined());
+        let servers =
+            self.0.servers.iter().filter(|(_, server)| server.permissions() != Permissions::confined());
+        let of_tools = commands.map(|command| command.fixed_words().collect());
+        of_tools.chain(servers.filter_map(|(_, server)| {
+            Some(
+                [server.command.as_ref()?.get_ref()]
+                    .into_iter()
+                    .chain(&server.args)
+                    .map(String::as_str)
+                    .collect(),
+            )
+        }))
+    }
+
+    /// The files that the next start from the same place would read its settings from, whether or not they exist.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let Loaded { path, cwd, directory, .. } = &*self.0;
+        let usual = [directory.join(".env"), cwd.join(".env"), cwd.join(FILE_NAME)];
+        usual.into_iter().chain(path.clone()).collect()
     }
 
     /// The tools that run a program, in the file's order.
@@ -232,6 +283,7 @@ impl Loaded {
             cwd: cwd.to_owned(),
             directory: cwd.to_owned(),
             source: Source::default(),
+            bash: commands::default_for_bash(&env),
             env,
             allowed_directories: vec![cwd.to_owned()],
             agent_cache_size: DEFAULT_AGENT_CACHE_SIZE,
@@ -277,6 +329,7 @@ impl Loaded {
             directory: &self.directory,
         };
         self.specialists = specialists::configured(&scope, &file.tools)?;
+        self.bash = commands::bash(&scope, &file.tools)?;
         self.commands = commands::declared(&scope, &file.tools)?;
         let commands = self.commands.iter().map(|command| command.spec.name.as_str());
         let tools: Vec<&str> = scope.tools.iter().copied().chain(commands).collect();

@@ -73,6 +73,11 @@ impl Environment {
         self.layers.iter().filter(|layer| layer.file.is_none()).flat_map(|layer| &layer.values)
     }
 
+    /// Every setting of every variable, with its name.
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&str, Variable<'_>)> {
+        self.names().flat_map(|name| self.settings(name).map(move |setting| (name, setting)))
+    }
+
     /// The setting of `name` that wins.
     pub(crate) fn get(&self, name: &str) -> Option<Variable<'_>> {
         self.settings(name).next()

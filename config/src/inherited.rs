@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use convoke_domain::DatabaseUrl;
+use convoke_domain::{DatabaseUrl, Redactor, secrets};
 
 use crate::environment::Environment;
 
@@ -10,14 +10,6 @@ const TOKEN: &str = "CONVOKE_TOKEN";
 const LOOM: &str = "CONVOKE_LOOM";
 const LOOM_PASSWORD: &str = "PGPASSWORD";
 const NATS: &str = "CONVOKE_NATS";
-/// Where the providers' own libraries look for a key, though convoke does not.
-const CUSTOMARY_KEYS: [&str; 5] = [
-    "ANTHROPIC_AUTH_TOKEN",
-    "AZURE_OPENAI_AD_TOKEN",
-    "AZURE_OPENAI_API_KEY",
-    "GOOGLE_API_KEY",
-    "OPENAI_ADMIN_KEY",
-];
 /// A shorter value is a stand-in such as `none`, which other variables may hold by chance.
 const MIN_SOUGHT_BYTES: usize = 8;
 
@@ -26,11 +18,7 @@ fn is_headers(name: &str) -> bool {
 }
 
 fn is_secret(name: &str, key_variables: &[String]) -> bool {
-    name == TOKEN
-        || name == LOOM_PASSWORD
-        || CUSTOMARY_KEYS.contains(&name)
-        || is_headers(name)
-        || key_variables.iter().any(|key| key == name)
+    name == TOKEN || name == LOOM_PASSWORD || is_headers(name) || key_variables.iter().any(|key| key == name)
 }
 
 fn password_in(loom: &str) -> Option<&str> {
@@ -46,7 +34,7 @@ fn logins_in(servers: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Every value of `key_variables` and of convoke's own secrets, those that another setting overrides too.
-pub(crate) fn secrets<'a>(env: &'a Environment, key_variables: &[String]) -> Vec<&'a str> {
+fn configured<'a>(env: &'a Environment, key_variables: &[String]) -> Vec<&'a str> {
     let mut secrets = Vec::new();
     for name in env.names().filter(|name| is_secret(name, key_variables)) {
         for value in env.settings(name).map(|setting| setting.bare()) {
@@ -65,19 +53,27 @@ pub(crate) fn secrets<'a>(env: &'a Environment, key_variables: &[String]) -> Vec
     secrets
 }
 
+/// The texts to redact on account of the environment and the `.env` files.
+pub(crate) fn secrets(env: &Environment, key_variables: &[String]) -> Vec<String> {
+    let found = env.all().flat_map(|(name, setting)| match setting.file {
+        Some(_) => secrets::in_private_variable(name, setting.bare()),
+        None => secrets::in_variable(name, setting.bare()),
+    });
+    configured(env, key_variables).into_iter().map(str::to_owned).chain(found).collect()
+}
+
 /// The real environment, less the variables that are secrets or hold one.
 pub(crate) fn variables(env: &Environment, key_variables: &[String]) -> Vec<(String, String)> {
-    let secrets = secrets(env, key_variables);
-    let holds_secret = |name: &str, value: &str| {
-        (name == LOOM && password_in(value).is_some())
+    let (keys, redactor) = (configured(env, key_variables), Redactor::new(secrets(env, key_variables)));
+    let is_withheld = |name: &str, value: &str| {
+        is_secret(name, key_variables)
+            || secrets::is_secret_variable(name, value)
+            || (name == LOOM && password_in(value).is_some())
             || (name == NATS && logins_in(value).next().is_some())
-            || secrets
-                .iter()
-                .any(|s| if s.len() < MIN_SOUGHT_BYTES { value.trim() == *s } else { value.contains(s) })
+            || keys.contains(&value.trim())
+            || redactor.redact(value) != value
     };
-    // A stand-in key such as `lm-studio` can also be a folder on the path.
-    let is_kept = |name: &str, value: &str| {
-        !is_secret(name, key_variables) && (name == "PATH" || !holds_secret(name, value))
-    };
+    // No program works without these, and a weak password can also be the name of a folder.
+    let is_kept = |name: &str, value: &str| matches!(name, "PATH" | "HOME") || !is_withheld(name, value);
     env.real().filter(|(name, value)| is_kept(name, value)).map(|(n, v)| (n.clone(), v.clone())).collect()
 }

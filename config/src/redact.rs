@@ -2,12 +2,13 @@
 
 use std::iter;
 
+use convoke_domain::secrets::is_secret_name;
+
 const KEY_PREFIXES: [&str; 6] = ["sk-", "sk_", "gsk_", "hf_", "xai-", "AIza"];
 /// No name that a person chose has this many letters and digits in a row.
 const RANDOM_RUN: usize = 20;
-/// The endings of words after which a line may hold a secret.
-const TELLING_WORDS: [&str; 8] =
-    ["key", "token", "secret", "password", "auth", "authorization", "headers", "url"];
+/// The endings of words, besides the names of secrets, after which a line may hold one.
+const TELLING_WORDS: [&str; 4] = ["key", "auth", "headers", "url"];
 
 /// Whether `word` has the look of an API key.
 pub(crate) fn looks_secret(word: &str) -> bool {
@@ -28,6 +29,7 @@ pub(crate) fn toml_line(line: &str) -> String {
         let hide = hiding || looks_secret(word);
         let word = word.to_lowercase();
         hiding |= rest.starts_with("://")
+            || is_secret_name(&word)
             || word.split(['_', '-']).any(|part| TELLING_WORDS.iter().any(|telling| part.ends_with(telling)));
         hide
     })

@@ -2,11 +2,14 @@
 
 use std::{path::Path, time::Duration};
 
-use convoke_domain::mcp::{self, McpServer, McpTransport};
+use convoke_domain::{
+    Permissions,
+    mcp::{self, McpServer, McpTransport},
+};
 use url::Url;
 
 use crate::{
-    ConfigError,
+    ConfigError, commands,
     environment::{Environment, Variable},
     error::Result,
     file::Text,
@@ -20,6 +23,7 @@ pub(crate) struct ServerTable {
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
     pub pass_env: Vec<Text>,
+    pub confine: Permissions,
     pub url: Option<Text>,
     pub api_key_env: Option<Text>,
     pub headers: Vec<(String, Text)>,
@@ -77,6 +81,10 @@ impl ServerTable {
         self.api_key_env.iter().chain(in_headers).map(|variable| variable.get_ref().clone())
     }
 
+    pub fn permissions(&self) -> Permissions {
+        commands::passing(self.confine.clone(), &self.pass_env)
+    }
+
     /// The server, with the values of its variables.
     pub fn resolve(
         &self,
@@ -106,15 +114,13 @@ impl ServerTable {
             }
             McpTransport::Http { url: url.get_ref().as_str().into(), headers }
         } else {
-            let mut env: Vec<_> =
-                self.env.iter().map(|(name, text)| (name.clone(), text.as_str().into())).collect();
-            for name in &self.pass_env {
-                env.push((name.get_ref().clone(), variable(name)?.value.into()));
-            }
+            let env = self.env.iter().map(|(name, text)| (name.clone(), text.as_str().into())).collect();
+            self.pass_env.iter().try_for_each(|name| variable(name).map(drop))?;
             let command = self.command.as_ref().map(|command| command.get_ref().into()).unwrap_or_default();
             McpTransport::Stdio { command, args: self.args.clone(), env, directory: directory.to_owned() }
         };
         let mut server = McpServer::new(name, transport);
+        server.permissions = self.permissions();
         server.timeout = self.timeout.unwrap_or(server.timeout);
         server.startup_timeout = self.startup_timeout.unwrap_or(server.startup_timeout);
         Ok(server)

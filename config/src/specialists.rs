@@ -55,7 +55,7 @@ pub(crate) fn configured(scope: &Scope<'_>, tables: &Tables<ToolTable>) -> Resul
         else {
             continue;
         };
-        if let Some(key) = &table.first_command_key {
+        if let Some(key) = table.first_command_key.as_ref().or(table.first_program_key.as_ref()) {
             let problem = format!("`{}` is a built-in agent, and this key is for a command", specialist.id);
             return Err(scope.source.error(
                 key.clone(),

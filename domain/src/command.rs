@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::ToolSpec;
+use crate::{Permissions, ToolSpec};
 
 /// A command tool, as the config has checked it.
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub struct CommandSettings {
     pub read_only: bool,
     /// All that it does is show files.
     pub reads_content: bool,
+    /// What its program may reach.
+    pub permissions: Permissions,
 }
 
 impl CommandSettings {

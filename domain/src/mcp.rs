@@ -4,6 +4,8 @@ use std::{path::PathBuf, time::Duration};
 
 use secrecy::SecretString;
 
+use crate::Permissions;
+
 const SEPARATOR: &str = "__";
 /// Leaves half of a tool's name to the tool.
 const MAX_SERVER_NAME: usize = 30;
@@ -19,6 +21,8 @@ pub struct McpServer {
     pub timeout: Duration,
     /// How long it may take to start, and to list its tools.
     pub startup_timeout: Duration,
+    /// What its program may reach, if it is one.
+    pub permissions: Permissions,
 }
 
 /// Where an MCP server is.
@@ -49,7 +53,13 @@ impl McpServer {
     /// A server with timeouts of a minute. A name that can't begin a tool's is changed to one that can.
     pub fn new(name: &str, transport: McpTransport) -> Self {
         let minute = Duration::from_secs(60);
-        Self { name: server_name_for(name), transport, timeout: minute, startup_timeout: minute }
+        Self {
+            name: server_name_for(name),
+            transport,
+            timeout: minute,
+            startup_timeout: minute,
+            permissions: Permissions::unconfined(),
+        }
     }
 
     /// What the names of its tools begin with.

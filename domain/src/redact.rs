@@ -10,10 +10,12 @@ use std::{
 use regex::Regex;
 use serde_json::Value;
 
+use crate::{Message, Prompt, secrets::holds_private_key};
+
 /// What stands where a secret was.
 pub const REDACTED: &str = "[redacted]";
 /// A shorter value is a stand-in such as `none` or `ollama`, which any text may hold by chance.
-const SHORTEST_SECRET: usize = 8;
+pub(crate) const SHORTEST_SECRET: usize = 8;
 /// What local servers' guides tell people to use for a key or a password.
 const STAND_INS: [&str; 8] =
     ["lm-studio", "lmstudio", "not-needed", "placeholder", "anything", "changeme", "postgres", "password"];
@@ -32,10 +34,15 @@ static SHAPES: LazyLock<Option<Regex>> = LazyLock::new(|| {
           | A[KS]IA[A-Z0-9]{16}\b | eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*
         )
         | Bearer\x20 ( [\w.~+/=-]{19,}[\w=] )
-        | ( -----BEGIN[A-Z\x20]*PRIVATE\x20KEY----- [A-Za-z0-9+/=\s\\]{32,} )",
+        | ( -----BEGIN[A-Z\x20]*PRIVATE\x20KEY(?:\x20BLOCK)?----- [A-Za-z0-9+/=\s\\]{32,} )",
     )
     .ok()
 });
+
+/// Whether `text` holds something in the shape of a key.
+pub(crate) fn has_key_shape(text: &str) -> bool {
+    SHAPES.as_ref().is_some_and(|shapes| shapes.is_match(text))
+}
 
 /// Replaces secrets with `[redacted]`. Cheap to clone, and it copies no text that holds none.
 #[derive(Clone)]
@@ -94,6 +101,34 @@ impl Redactor {
             }
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
+    }
+
+    /// Redacts what a model is about to be sent. Its own replies stay as they are, since providers sign them.
+    pub fn redact_prompt(&self, prompt: &mut Prompt) {
+        if let Some(system) = &mut prompt.system
+            && let Cow::Owned(redacted) = self.for_model(system)
+        {
+            *system = redacted.into();
+        }
+        for place in 0..prompt.messages.len() {
+            let redacted = match &prompt.messages[place] {
+                Message::Assistant(_) => continue,
+                message => self.for_model(message.text()),
+            };
+            let Cow::Owned(redacted) = redacted else { continue };
+            match &mut Arc::make_mut(&mut prompt.messages)[place] {
+                Message::User(text) => *text = redacted.into(),
+                Message::Tool(result) => Arc::make_mut(result).text = redacted,
+                Message::Assistant(_) => {}
+            }
+        }
+    }
+
+    /// `text` without the known secrets. Shapes stay, since a model that works on a file must see what merely looks
+    /// like a key, unless the text holds a private key.
+    pub fn for_model<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let seeks_shapes = text.contains(PEM_START) && holds_private_key(text);
+        Self { secrets: Arc::clone(&self.secrets), seeks_shapes }.redact(text)
     }
 
     /// For text that comes in pieces, which a secret may be split across.

@@ -1,13 +1,12 @@
 //! Files as editors and shells save them.
 
-use std::{ffi::OsStr, io::Read};
+use std::io::Read;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// The files in which a project describes itself to an agent.
 pub const PROJECT_SUMMARIES: [&str; 2] = ["PROJECT_SUMMARY.md", ".convoke/code_index.txt"];
-const TEMPLATE_ENDINGS: [&str; 6] = [".example", ".sample", ".template", ".tmpl", ".tpl", ".dist"];
 
 /// Bytes that are neither UTF-8 nor UTF-16 with a byte-order mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,12 +45,4 @@ pub fn text(bytes: &[u8]) -> Result<String, NotText> {
 /// `text` with LF for each CR LF, CR CR LF or lone CR.
 pub fn plain_line_ends(text: &str) -> String {
     text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n")
-}
-
-/// Whether a file of this name holds secrets, as `.env.local` does and `.env.example` does not.
-pub fn is_dotenv(name: &OsStr) -> bool {
-    // Some file systems ignore case.
-    let name = name.to_string_lossy().to_ascii_lowercase();
-    name == ".env"
-        || (name.starts_with(".env.") && !TEMPLATE_ENDINGS.iter().any(|ending| name.ends_with(ending)))
 }

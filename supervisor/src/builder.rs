@@ -1,23 +1,27 @@
 //! Setting a runtime up.
 
 use std::{
+    collections::HashMap,
     fmt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use convoke_config::{Config, Environment};
-use convoke_domain::{DatabaseUrl, Redactor, controls};
+use convoke_domain::{DatabaseUrl, Permissions, Redactor, controls};
 use convoke_loom::Loom;
 use convoke_providers::Providers;
 use convoke_tools::{
-    BUILTIN_TOOLS, Briefing, CommandTool, Launcher, PreparedTool, Registry, Sources, Tool, Workspace,
+    BUILTIN_TOOLS, Briefing, CommandTool, PreparedTool, Registry, Sources, Tool, ignore_records,
+    secrets_of_repository,
 };
 
 use crate::{
-    Convoke, Error, catalog::Catalog, limit_notes::LimitNotes, relocation, sandbox, servers::Servers,
+    Convoke, Error, catalog::Catalog, limit_notes::LimitNotes, programs::Programs, relocation, sandbox,
+    servers::Servers,
 };
 
+const BASH: &str = "bash";
 const CAPTURE_CONTENT: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
 
 /// Sets up a [`Convoke`]. Left as it is, it finds the config and the loom as the command line does.
@@ -34,6 +38,7 @@ pub struct ConvokeBuilder {
     is_serverless: bool,
     excluded: Vec<PathBuf>,
     secrets: Vec<String>,
+    permissions: HashMap<String, Permissions>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -98,13 +103,19 @@ impl ConvokeBuilder {
         self
     }
 
+    /// Sets what `bash` or a command tool may reach, in place of the config's `confine` and `pass_env`.
+    pub fn permissions(mut self, tool: impl Into<String>, permissions: Permissions) -> Self {
+        self.permissions.insert(tool.into(), permissions);
+        self
+    }
+
     /// Keeps a file out of every agent's context: a batch's output, say, which would change the agent between runs.
     pub fn exclude_from_context(mut self, path: impl Into<PathBuf>) -> Self {
         self.excluded.push(path.into());
         self
     }
 
-    /// Adds a secret that the config doesn't know of, to be kept out of tool results, traces and exports.
+    /// Adds a secret that the config doesn't know of, to be kept from models, and out of traces and exports.
     pub fn secret(mut self, value: impl Into<String>) -> Self {
         self.secrets.push(value.into());
         self
@@ -162,10 +173,19 @@ impl ConvokeBuilder {
         let traces_content =
             config.var(CAPTURE_CONTENT).is_some_and(|on| on.eq_ignore_ascii_case("true") || on == "1");
         let catalog = self.catalog(config.clone(), config.directory(), &loom, providers)?;
-        let password = self.loom.url().and_then(|url| url.written_password());
-        let redactor =
-            Redactor::new(self.secrets.iter().map(String::as_str).chain(config.secrets()).chain(password));
-        Convoke::start(catalog, loom, traces_content, redactor).await
+        Convoke::start(catalog, loom, traces_content, self.redactor(&config)).await
+    }
+
+    fn redactor(&self, config: &Config) -> Redactor {
+        let password = self.loom.url().and_then(|url| url.written_password()).map(str::to_owned);
+        let passed = self.permissions.values().flat_map(|permissions| &permissions.pass_env);
+        let given = self
+            .secrets
+            .iter()
+            .cloned()
+            .chain(password)
+            .chain(passed.flat_map(|name| config.secrets_in(name)));
+        Redactor::new(given.chain(config.secrets()).chain(secrets_of_repository(config.directory())))
     }
 
     /// The config's agents, with tools that work in `directory`.
@@ -176,7 +196,6 @@ impl ConvokeBuilder {
         loom: &Loom,
         providers: Providers,
     ) -> Result<Catalog, Error> {
-        let allowed = relocation::moved(config.allowed_directories(), &config, directory);
         let hidden: Vec<PathBuf> = loom
             .path()
             .map(Path::to_path_buf)
@@ -184,26 +203,35 @@ impl ConvokeBuilder {
             .chain([config.default_loom()])
             .filter(|place| !is_url(place))
             .collect();
-        let workspace = Workspace::new(directory, &allowed, &hidden)?.with_config(config.path());
-        let launcher = Launcher::new(directory, config.inherited_variables());
-        let mut tools = Registry::builtin(workspace.clone(), &launcher);
+        let programs = Programs::new(&config, directory, &hidden, self.redactor(&config))?;
+        let runs_program =
+            |name: &str| name == BASH || config.commands().iter().any(|command| command.spec.name == name);
+        if let Some(name) = self.permissions.keys().find(|name| !runs_program(name)) {
+            let hint = "only `bash` and the config's command tools take permissions".to_owned();
+            return Err(Error::UnknownTool { name: name.clone(), hint });
+        }
+        let launcher = |name: &str, configured| {
+            programs.for_tool(name, self.permissions.get(name).unwrap_or(configured))
+        };
+        let mut tools = Registry::builtin(programs.workspace.clone(), &launcher(BASH, config.bash()));
         if let Some(eval) = sandbox::eval() {
             tools.add(PreparedTool::new(eval)?);
         }
         let excluded = Vec::from_iter(self.excluded.iter().map(|path| self.absolute(path)));
-        let mut sources = Sources::new(workspace, tools.clone(), &excluded);
+        let mut sources = Sources::new(programs.workspace.clone(), tools.clone(), &excluded);
         Servers::add_commands(&mut sources, &config);
         let briefing = Briefing { base: directory.to_owned(), hidden, excluded };
         for command in config.commands() {
+            let launcher = launcher(&command.spec.name, &command.permissions);
             let command = relocation::anchored(command.clone(), &config, directory);
             sources.add_command(command.spec.name.clone(), directory, command.fixed_words());
-            tools.add(PreparedTool::new(Arc::new(CommandTool::new(command, launcher.clone())))?);
+            tools.add(PreparedTool::new(Arc::new(CommandTool::new(command, launcher)))?);
         }
         for tool in &self.tools {
             tools.add(PreparedTool::new(Arc::clone(tool))?);
         }
         let capacity = self.agent_cache_size.unwrap_or(config.agent_cache_size());
-        let servers = Servers::new(config.mcp_servers().filter(|_| !self.is_serverless), launcher);
+        let servers = Servers::new(config.mcp_servers().filter(|_| !self.is_serverless), programs);
         let mut catalog = Catalog::new(config, providers, (tools, sources), servers, briefing, capacity);
         catalog.is_keyless = self.is_keyless;
         catalog.origin = self.clone();
@@ -222,7 +250,14 @@ fn is_url(place: &Path) -> bool {
 
 async fn open(place: PathBuf, config: &Config) -> Result<Loom, Error> {
     let config = config.clone();
-    let open = move || Loom::at(&place, &|name| config.var(name).map(str::to_owned));
+    let open = move || {
+        let ignored = if is_url(&place) || place.is_dir() { Ok(()) } else { ignore_records(&place) };
+        let loom = Loom::at(&place, &|name| config.var(name).map(str::to_owned));
+        if let (Ok(_), Err(error)) = (&loom, ignored) {
+            tracing::warn!("git can't be told to ignore the loom `{}`: {error}", place.display());
+        }
+        loom
+    };
     Ok(tokio::task::spawn_blocking(open).await.map_err(|_| Error::ShutDown)??)
 }
 

@@ -156,9 +156,9 @@ impl Convoke {
         Ok(servers.tools(name, config).await?.to_vec())
     }
 
-    /// A client of an MCP server that the config does not have. Its process gets no provider's key.
+    /// A client of an MCP server that the config does not have. Its process gets only the secrets that its permissions name.
     pub fn mcp_client(&self, server: McpServer) -> McpClient {
-        McpClient::new(server, self.0.catalog.servers.launcher.clone())
+        self.0.catalog.servers.programs.client_of(server)
     }
 
     /// Gives the config's MCP servers a moment to end by themselves. Otherwise they are killed when this process ends.
@@ -279,11 +279,20 @@ impl Convoke {
         self.0.catalog.cached().await
     }
 
-    /// Checks that every agent which `agent` can come to call can be prepared, and can keep to its
-    /// budgets and to `budget`. Casts and batches do this before they start. Returns those agents, `agent` first.
+    /// Checks that every agent which `agent` can come to call can be prepared, can run its tools, and can keep
+    /// to its budgets and to `budget`. Casts and batches do this before they start. Returns those agents, `agent` first.
     pub async fn check(&self, agent: &Agent, budget: Budget) -> Result<Vec<Agent>, Error> {
         let runtime = &self.0.runtime;
         let reachable = runtime.reachable(agent).await?;
+        for agent in &reachable {
+            for tool in agent.prepared_tools() {
+                tool.check().await.map_err(|why| Error::UnusableTool {
+                    agent: agent.id().to_owned(),
+                    name: tool.spec().name.clone(),
+                    why: why.to_string(),
+                })?;
+            }
+        }
         for (place, capped) in reachable.iter().enumerate() {
             if capped.wards().max_cost_usd.is_some() || (place == 0 && budget.max_cost_usd.is_some()) {
                 let below = runtime.reachable(capped).await?;

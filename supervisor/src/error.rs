@@ -109,6 +109,16 @@ pub enum Error {
         /// The nearest that there is.
         hint: String,
     },
+    /// No call of a tool could work: its program is missing, or can't be confined.
+    #[error("agent `{agent}` can't use its tool `{name}`: {why}")]
+    UnusableTool {
+        /// The agent that has it.
+        agent: String,
+        /// The tool.
+        name: String,
+        /// What is wrong, and what would mend it.
+        why: String,
+    },
     /// Another process has been working on the conversation for as long as this one will wait.
     #[error(
         "the conversation {0:?} is busy with an intent from another process; try again when that has ended"

@@ -16,6 +16,7 @@ mod fork;
 mod limit_notes;
 mod metrics;
 mod notices;
+mod programs;
 mod relocation;
 mod root;
 mod run;

@@ -4,25 +4,25 @@ use std::collections::{BTreeSet, HashMap};
 
 use convoke_config::{AgentConfig, Config};
 use convoke_domain::{Fingerprint, mcp, text::suggest};
-use convoke_tools::{Launcher, McpClient, PreparedTool, Sources};
+use convoke_tools::{McpClient, PreparedTool, Sources};
 use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
 
-use crate::Error;
+use crate::{Error, programs::Programs};
 
 /// Set for every server that convoke starts, so that one which is convoke can tell.
 pub(crate) const NESTED_VARIABLE: &str = "CONVOKE_NESTED";
 
 #[derive(Debug)]
 pub(crate) struct Servers {
-    pub launcher: Launcher,
+    pub programs: Programs,
     clients: HashMap<String, OnceCell<McpClient>>,
 }
 
 impl Servers {
     /// Agents are prepared without the tools of any server that `names` leaves out.
-    pub(crate) fn new<'a>(names: impl Iterator<Item = &'a str>, launcher: Launcher) -> Self {
-        Self { launcher, clients: names.map(|name| (name.to_owned(), OnceCell::new())).collect() }
+    pub(crate) fn new<'a>(names: impl Iterator<Item = &'a str>, programs: Programs) -> Self {
+        Self { programs, clients: names.map(|name| (name.to_owned(), OnceCell::new())).collect() }
     }
 
     pub(crate) async fn tools(&self, name: &str, config: &Config) -> Result<&[PreparedTool], Error> {
@@ -31,11 +31,7 @@ impl Servers {
             env.push((NESTED_VARIABLE.to_owned(), "1".into()));
         }
         let Some(client) = self.clients.get(name) else { return Ok(&[]) };
-        Ok(client
-            .get_or_init(|| async { McpClient::new(server, self.launcher.clone()) })
-            .await
-            .tools()
-            .await?)
+        Ok(client.get_or_init(|| async { self.programs.client_of(server) }).await.tools().await?)
     }
 
     /// A fingerprint of the command or the address of each server that one of `tools` comes from.

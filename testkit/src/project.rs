@@ -81,12 +81,14 @@ impl Project {
     }
 
     /// A command for `binary` in this folder, with no input and nothing of the environment but `PATH`.
+    /// Its `bash` is confined only if the config asks, so that tests pass on a system that can't confine.
     pub fn command(&self, binary: impl AsRef<Path>) -> Command {
         let mut command = Command::new(binary.as_ref());
         command.current_dir(self.path()).stdin(Stdio::null()).env_clear();
         command
             .env("HOME", self.path())
             .env("NO_COLOR", "1")
+            .env("CONVOKE_CONTAINED", "1")
             .envs(env::var_os("PATH").map(|path| ("PATH", path)));
         command
     }

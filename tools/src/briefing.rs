@@ -12,13 +12,12 @@ use convoke_domain::saved;
 
 use crate::{
     ToolError, Workspace,
-    workspace::{Access, Entry, Walk},
+    workspace::{Access, Entry, OWN_FOLDER, Walk},
 };
 
 /// About half a million tokens: more than any model could use beside its task.
 const MAX_BYTES: usize = 2 << 20;
 const MAX_LISTED: usize = 400;
-const OWN_FOLDER: &str = ".convoke";
 
 /// Reads contexts. It never shows what file tools would not, but is not held to `allowed_directories`,
 /// since it is the config and not a model that names the files.
@@ -130,12 +129,19 @@ impl Reader<'_> {
 
     fn add_structure(&mut self) -> Result<(), ToolError> {
         let mut names = Vec::new();
-        Walk { path: Some("."), recursive: true, include_ignored: false }.run(self.access, |entry| {
-            if entry.kind.is_file() && !self.leaves_out(&entry) {
-                names.push(entry.shown);
-            }
-            Ok(if names.len() > MAX_LISTED * 50 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        })?;
+        Walk { path: Some("."), recursive: true, include_ignored: false }.run_for_names(
+            self.access,
+            |entry| {
+                if entry.kind.is_file() && !self.leaves_out(&entry) {
+                    names.push(entry.shown);
+                }
+                Ok(if names.len() > MAX_LISTED * 50 {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                })
+            },
+        )?;
         // When there are too many, those nearest the top say the most.
         names.sort_by_key(|name| name.matches('/').count());
         let more = if names.len() > MAX_LISTED { "\n[There are more files.]" } else { "" };

@@ -4,10 +4,7 @@ use async_trait::async_trait;
 use convoke_domain::{CommandArgument, CommandSettings, Fingerprint, text::of_value};
 use serde_json::Value;
 
-use crate::{
-    Launcher, Tool, ToolContext, ToolError, ToolTraits,
-    process::{DEFAULT_TIMEOUT, Ending},
-};
+use crate::{Launcher, Tool, ToolContext, ToolError, ToolTraits, process::DEFAULT_TIMEOUT};
 
 /// A tool that the config declares. A call's arguments reach its program as data, with no shell between.
 #[derive(Debug)]
@@ -76,6 +73,10 @@ impl Tool for CommandTool {
         self.settings.spec.parameters.clone()
     }
 
+    async fn check(&self) -> Result<(), ToolError> {
+        Ok(self.launcher.check(&self.settings.program).await?)
+    }
+
     async fn execute(&self, mut arguments: Value, _: &ToolContext) -> Result<Value, ToolError> {
         let CommandSettings { program, timeout, .. } = &self.settings;
         self.add_defaults(&mut arguments);
@@ -84,7 +85,7 @@ impl Tool for CommandTool {
         let input = format!("{arguments}\n");
         let run = self.launcher.run(command, Some(input.as_bytes()), timeout.unwrap_or(DEFAULT_TIMEOUT));
         let finished = run.await.map_err(|error| format!("can't run `{program}`: {error}"))?;
-        if !matches!(finished.ending, Ending::Exited(status) if status.success()) {
+        if !finished.has_succeeded() {
             return Err(ToolError::new(finished));
         }
         let output = finished.stdout.text();

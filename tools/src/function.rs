@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Tool, ToolContext, ToolError, ToolTraits, arguments};
+use crate::{Launcher, Tool, ToolContext, ToolError, ToolTraits, arguments};
 
 type Call = Pin<Box<dyn Future<Output = Result<Value, ToolError>> + Send>>;
 type Start = dyn Fn(Value, &ToolContext) -> Result<Call, ToolError> + Send + Sync;
@@ -21,6 +21,8 @@ pub struct FnTool {
     schema: Value,
     traits: ToolTraits,
     start: Box<Start>,
+    /// The program that it runs, if it is a built-in tool that runs one.
+    program: Option<(Launcher, &'static str)>,
 }
 
 impl FnTool {
@@ -52,6 +54,7 @@ impl FnTool {
             description: description.into(),
             schema: arguments::schema_of::<A>(),
             traits: ToolTraits::new(),
+            program: None,
             start: Box::new(move |given, context| {
                 let call = function(arguments::parse(given)?, context);
                 Ok(Box::pin(async move {
@@ -75,6 +78,10 @@ impl FnTool {
     pub fn with_traits(self, traits: ToolTraits) -> Self {
         Self { traits, ..self }
     }
+
+    pub(crate) fn running(self, launcher: &Launcher, program: &'static str) -> Self {
+        Self { program: Some((launcher.clone(), program)), ..self }
+    }
 }
 
 #[async_trait]
@@ -89,6 +96,11 @@ impl Tool for FnTool {
 
     fn schema(&self) -> Value {
         self.schema.clone()
+    }
+
+    async fn check(&self) -> Result<(), ToolError> {
+        let Some((launcher, program)) = &self.program else { return Ok(()) };
+        Ok(launcher.check(program).await?)
     }
 
     async fn execute(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError> {

@@ -80,6 +80,11 @@ impl PreparedTool {
         self.0.tool.implementation()
     }
 
+    /// Fails if no call could work.
+    pub async fn check(&self) -> Result<(), ToolError> {
+        self.0.tool.check().await
+    }
+
     /// Checks the arguments, executes the tool and formats its result. Drop the future to cancel.
     pub async fn run(&self, arguments: Value, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let value = self.execute(arguments, context).await.map_err(|error| ToolError(capped(error.0)))?;

@@ -11,7 +11,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// The [built-in tools](crate::BUILTIN_TOOLS). Those for files are confined to `workspace`.
+    /// The [built-in tools](crate::BUILTIN_TOOLS). Those for files are confined to `workspace`, and `launcher` is for `bash`.
     #[expect(clippy::expect_used, reason = "the names and schemas are constants, which the tests prepare")]
     pub fn builtin(workspace: Workspace, launcher: &Launcher) -> Self {
         let prepare = |tool| PreparedTool::new(Arc::new(tool)).expect("a built-in tool is valid");

@@ -23,6 +23,11 @@ pub trait Tool: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Fails if no call could work, say for lack of a program. It is asked before each run or batch starts.
+    async fn check(&self) -> Result<(), ToolError> {
+        Ok(())
+    }
+
     /// Does the work. A call is cancelled by dropping its future.
     async fn execute(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError>;
 

@@ -6,11 +6,13 @@ use toml::Spanned;
 
 use super::{
     AgentTable, ContextEntry, File, McpTable, ModelTable, ProviderTable, ToolTable, WardsTable,
-    server_keys::SERVER, value::Value,
+    permission_keys::{SERVER_CONFINE, TOOL_CONFINE, confine},
+    server_keys::SERVER,
+    value::Value,
 };
 use crate::error::Result;
 
-type Key<T> = (&'static str, fn(&mut T, &Value<'_>) -> Result<()>);
+pub(super) type Key<T> = (&'static str, fn(&mut T, &Value<'_>) -> Result<()>);
 
 /// One kind of table.
 pub(super) struct Section<T: 'static> {
@@ -30,7 +32,7 @@ impl<T> Section<T> {
 }
 
 /// Each section's heading and keys.
-pub fn outline() -> [(&'static str, Vec<&'static str>); 10] {
+pub fn outline() -> [(&'static str, Vec<&'static str>); 12] {
     [
         (TOP.heading, TOP.names()),
         (PROVIDER.heading, PROVIDER.names()),
@@ -42,6 +44,8 @@ pub fn outline() -> [(&'static str, Vec<&'static str>); 10] {
         (WARDS.heading, WARDS.names()),
         (MCP.heading, MCP.names()),
         (TOOL.heading, TOOL.names()),
+        (TOOL_CONFINE.heading, TOOL_CONFINE.names()),
+        (SERVER_CONFINE.heading, SERVER_CONFINE.names()),
     ]
 }
 
@@ -236,6 +240,8 @@ const TOOL: Section<ToolTable> = Section {
             v.flag().map(|x| for_command(t, v).read_only = Some(Spanned::new(v.key_span(), x)))
         }),
         ("reads_content", |t, v| v.flag().map(|x| for_command(t, v).reads_content = x)),
+        ("confine", |t, v| confine(v).map(|x| for_program(t, v).confine = Some(x))),
+        ("pass_env", |t, v| v.items(Value::variable).map(|x| for_program(t, v).pass_env = x)),
     ],
     required: &[],
     synonyms: &[
@@ -243,8 +249,14 @@ const TOOL: Section<ToolTable> = Section {
         ("input_schema", "parameters"),
         ("args", "command"),
         ("run", "command"),
+        ("sandbox", "confine"),
     ],
 };
+
+fn for_program<'t>(table: &'t mut ToolTable, key: &Value<'_>) -> &'t mut ToolTable {
+    table.first_program_key.get_or_insert(key.key_span());
+    table
+}
 
 fn for_command<'t>(table: &'t mut ToolTable, key: &Value<'_>) -> &'t mut ToolTable {
     table.first_command_key.get_or_insert(key.key_span());

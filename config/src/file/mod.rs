@@ -1,13 +1,14 @@
 //! convoke.toml as it is written: each key is known and each value sound, but names are not yet followed.
 
 mod keys;
+mod permission_keys;
 mod server_keys;
 mod unknown;
 mod value;
 
 use std::time::Duration;
 
-use convoke_domain::{MemorySize, ModelSettings, ProviderKind, RateLimits, Wards};
+use convoke_domain::{MemorySize, ModelSettings, Permissions, ProviderKind, RateLimits, Wards};
 use toml::{Spanned, de::DeValue};
 
 use crate::{
@@ -123,6 +124,10 @@ pub(crate) struct ToolTable {
     pub timeout: Option<Duration>,
     pub read_only: Option<Spanned<bool>>,
     pub reads_content: bool,
+    pub confine: Option<Permissions>,
+    pub pass_env: Vec<Text>,
+    /// Where the first key is that only `bash` and command tools take.
+    pub first_program_key: Option<Span>,
     /// Where the first key is that only a command tool takes.
     pub first_command_key: Option<Span>,
 }

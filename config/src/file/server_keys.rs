@@ -1,6 +1,6 @@
 //! The keys of `[mcp_servers.NAME]`.
 
-use super::{keys::Section, value::Value};
+use super::{keys::Section, permission_keys::confine, value::Value};
 use crate::servers::ServerTable;
 
 pub(super) const SERVER: Section<ServerTable> = Section {
@@ -10,6 +10,7 @@ pub(super) const SERVER: Section<ServerTable> = Section {
         ("args", |t, v| v.items(|arg| arg.text().map(str::to_owned)).map(|x| for_command(t, v).args = x)),
         ("env", |t, v| v.variables().map(|x| for_command(t, v).env = x)),
         ("pass_env", |t, v| v.items(Value::variable).map(|x| for_command(t, v).pass_env = x)),
+        ("confine", |t, v| confine(v).map(|x| for_command(t, v).confine = x)),
         ("url", |t, v| v.name().map(|x| t.url = Some(x))),
         ("api_key_env", |t, v| v.variable().map(|x| for_url(t, v).api_key_env = Some(x))),
         ("headers", |t, v| v.headers(Value::header_text).map(|x| for_url(t, v).headers = x)),

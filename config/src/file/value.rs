@@ -34,6 +34,10 @@ impl<'a> Value<'a> {
         self.key_span.clone()
     }
 
+    pub fn is_table(&self) -> bool {
+        self.value.get_ref().is_table()
+    }
+
     pub fn flag(&self) -> Result<bool> {
         self.value.get_ref().as_bool().ok_or_else(|| self.mistyped("true or false", "true"))
     }

@@ -7,6 +7,7 @@ mod ledger;
 mod machine;
 mod numbers;
 mod redaction;
+mod secrets;
 mod wards;
 mod world;
 

@@ -56,12 +56,7 @@ fn create_private(path: &Path) -> io::Result<()> {
         return Err(io::Error::other("it is a folder, and a loom is a file"));
     }
     if let Some(folder) = path.parent() {
-        let is_new = !folder.exists();
         fs::create_dir_all(folder)?;
-        if is_new && path.ends_with(".convoke/loom.db") {
-            // The default place is often in a repository, and the folder may come to hold the user's own files.
-            fs::write(folder.join(".gitignore"), "/.gitignore\n/loom.db*\n")?;
-        }
     }
     let mut options = fs::OpenOptions::new();
     #[cfg(unix)]

@@ -9,7 +9,7 @@ use crate::cli::{
     view::{self, screen, text},
 };
 
-/// Validate the config, and list each agent's model, tools and wards
+/// Validate the config, and list each agent's model, tools and wards, and what it can reach
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Without --connect it calls no model and starts no MCP server, and a missing key is a warning.\n\nExamples:\n  convoke check --config agents.toml\n  convoke check --connect"
@@ -47,8 +47,11 @@ impl Args {
             if model.is_some() {
                 convoke.check(&convoke.agent(declared.id.as_str()).await?, Budget::default()).await?;
             }
-            entries.push(view::agents::entry(declared, model.as_ref()));
+            entries.push(view::agents::entry(config, declared, model.as_ref()));
         }
+        let programs = config.commands().iter().map(|command| &command.permissions).chain([config.bash()]);
+        let unset = programs.flat_map(|program| &program.pass_env).filter(|name| config.var(name).is_none());
+        warnings.extend(unset.map(|name| format!("`pass_env` names {name}, which is not set")));
         let agents = text::counted(entries.len() as u64, "agent");
         entries.push(format!(
             "{} {} is valid, with {agents}.",

@@ -18,6 +18,7 @@ mod recovery;
 mod reply_caps;
 mod reruns;
 mod run;
+mod safety;
 mod saved_files;
 mod service;
 mod setup;
@@ -108,6 +109,17 @@ fn scene(
     let mock = MockProvider::start(answer);
     let project = Project::new(&mock, &agent("worker", "", ""));
     project.intents(rows);
+    (mock, project)
+}
+
+/// A project whose agent calls `tool` once, then answers with what it was told.
+fn calling(tool: &'static str, arguments: Value, settings: &str, tables: &str) -> (MockProvider, Project) {
+    let mock = MockProvider::start(move |request| match request.results().first() {
+        None => call(tool, arguments.clone()),
+        Some(told) => say(*told),
+    });
+    let project =
+        Project::new(&mock, &(agent("ops", &format!("enable_tools = ['{tool}']\n{settings}"), "") + tables));
     (mock, project)
 }
 

@@ -4,18 +4,9 @@ use convoke_testkit::{has_ended, until};
 
 use super::*;
 
-/// A project whose agent calls `tool` once, then answers with what it was told.
-fn calling(tool: &'static str, arguments: Value, tables: &str) -> (MockProvider, Project) {
-    let mock = MockProvider::start(move |request| match request.results().first() {
-        None => call(tool, arguments.clone()),
-        Some(told) => say(*told),
-    });
-    let project = Project::new(&mock, &(agent("ops", "enable_tools = ['all']", "") + tables));
-    (mock, project)
-}
-
 fn told(arguments: Value, keys: &str) -> String {
-    let (_mock, project) = calling("mine", arguments, &format!("[tools.mine]\ndescription = 'd'\n{keys}"));
+    let (_mock, project) =
+        calling("mine", arguments, "", &format!("[tools.mine]\ndescription = 'd'\n{keys}"));
     convoke(&project, "run go", 0).out
 }
 
@@ -50,7 +41,7 @@ fn no_process_of_a_child_outlives_an_interrupted_or_killed_run() {
 fn a_process_gets_the_environment_without_its_secrets() {
     let provider = "[providers.unused]\nbase_url = 'http://127.0.0.1/v1'\napi_key_env = 'MINE'\n\
                     extra_headers_env = { Authorization = 'HEADER' }";
-    let (_mock, project) = calling("bash", json!({ "command": "env > seen" }), provider);
+    let (_mock, project) = calling("bash", json!({ "command": "env > seen" }), "", provider);
     project.write(".env", "GEMINI_API_KEY=hidden-in-file\nOTHER=hidden-too");
     let variables = [
         ("OPENAI_API_KEY", "hidden-1"),
@@ -96,7 +87,6 @@ fn a_command_gets_its_arguments_as_data() {
 fn a_commands_failure_is_an_observation() {
     for (keys, expected) in [
         ("command = ['sh', '-c', 'echo why >&2; exit 4']", "Exit status: 4\nstderr:\nwhy"),
-        ("command = ['./absent']", "can't run `./absent`"),
         ("command = ['sleep', '600']\ntimeout = '50ms'", "Timed out after 50ms"),
     ] {
         let out = told(json!({}), keys);
@@ -107,7 +97,7 @@ fn a_commands_failure_is_an_observation() {
 #[test]
 fn a_batch_is_run_again_when_a_tools_command_changes() {
     let (_mock, project) =
-        calling("mine", json!({}), "[tools.mine]\ndescription = 'd'\ncommand = ['printf', 'old']");
+        calling("mine", json!({}), "", "[tools.mine]\ndescription = 'd'\ncommand = ['printf', 'old']");
     project.intents(1);
     convoke(&project, BATCH, 0);
     project.write("convoke.toml", project.read("convoke.toml").replace("'old'", "'new'"));

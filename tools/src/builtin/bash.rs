@@ -1,4 +1,4 @@
-//! `bash`: a shell command, which nothing confines.
+//! `bash`: a shell command.
 
 use std::time::Duration;
 
@@ -6,25 +6,30 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Launcher, ToolError,
+    FnTool, Launcher, ToolError,
     process::{DEFAULT_TIMEOUT, Ending},
 };
 
 pub(super) const NAME: &str = "bash";
-pub(super) const DESCRIPTION: &str = "Runs a command with bash in the project's directory, and returns its exit \
+const DESCRIPTION: &str = "Runs a command with bash in the project's directory, and returns its exit \
     status and output. Each call is a new shell with no input. Background processes are killed when it ends.";
 
 const MAX_SECONDS: f64 = 3600.0;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Arguments {
+struct Arguments {
     command: String,
     /// Seconds; default 120, at most 3600
     timeout: Option<f64>,
 }
 
-pub(super) async fn run(launcher: Launcher, arguments: Arguments) -> Result<String, ToolError> {
+pub(super) fn tool(launcher: &Launcher) -> FnTool {
+    let own = launcher.clone();
+    FnTool::new(NAME, DESCRIPTION, move |arguments| run(own.clone(), arguments)).running(launcher, NAME)
+}
+
+async fn run(launcher: Launcher, arguments: Arguments) -> Result<String, ToolError> {
     let limit = match arguments.timeout {
         None => DEFAULT_TIMEOUT,
         Some(seconds) if seconds > 0.0 && seconds <= MAX_SECONDS => Duration::from_secs_f64(seconds),

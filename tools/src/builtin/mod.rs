@@ -43,7 +43,6 @@ pub(crate) const WRITERS: [&str; 4] =
 pub(crate) const SEARCHES: [&str; 4] = [ls::NAME, grep::NAME, glob_files::NAME, inspect_project::NAME];
 
 pub(crate) fn all(workspace: &Workspace, launcher: &Launcher) -> [FnTool; BUILTIN_TOOLS.len()] {
-    let launcher = launcher.clone();
     [
         FnTool::new(echo::NAME, echo::DESCRIPTION, |arguments| async { Ok(echo::run(arguments)) })
             .with_traits(ToolTraits::new().read_only()),
@@ -62,7 +61,7 @@ pub(crate) fn all(workspace: &Workspace, launcher: &Launcher) -> [FnTool; BUILTI
         file_tool(inspect_project::NAME, inspect_project::DESCRIPTION, workspace, inspect_project::run)
             .with_traits(ToolTraits::new().read_only()),
         scratch_pad::tool(workspace),
-        FnTool::new(bash::NAME, bash::DESCRIPTION, move |arguments| bash::run(launcher.clone(), arguments)),
+        bash::tool(launcher),
     ]
 }
 

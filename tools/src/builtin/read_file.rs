@@ -86,29 +86,27 @@ pub(super) fn run(
         read.map_err(|error| FileError::Io(path.clone(), error))?;
     }
     let mut file = whole.as_slice().chain(file);
-    let text = advance(&mut file, range).and_then(|()| match search {
-        Some(search) => matches(file, range, search),
-        // Code can take a whole file, since the model never sees it.
-        None => lines(
-            file,
-            range,
-            size,
-            if caller.is_through_medium() { HUGE_BYTES as usize } else { PAGE_BYTES },
-        ),
+    // Code can take a whole file, since the model never sees it.
+    let page = if caller.is_through_medium() { HUGE_BYTES as usize } else { PAGE_BYTES };
+    let read = advance(&mut file, range).and_then(|start| match search {
+        Some(search) => Ok((matches(file, range, search)?, 0..0)),
+        None => lines(file, range, size, page).map(|(text, taken)| (text, start..start + taken)),
     });
-    let text = text.map_err(|error| FileError::Io(path, error))?;
+    let (text, shown) = read.map_err(|error| FileError::Io(path, error))?;
     if is_editable {
-        caller.state::<Seen>().note(place.path(), &whole);
+        caller.state::<Seen>().note(place.path(), &whole, shown);
     }
     Ok(text)
 }
 
-/// Moves to the start of `range`.
-fn advance(file: &mut impl BufRead, range: Range) -> io::Result<()> {
+/// Moves to the start of `range`, and returns its offset.
+fn advance(file: &mut impl BufRead, range: Range) -> io::Result<usize> {
+    let mut offset = 0;
     for line in 1..range.first {
-        let is_empty = file.skip_until(b'\n')? == 0;
+        let length = file.skip_until(b'\n')?;
+        offset += length;
         if file.fill_buf()?.is_empty() {
-            let count = if is_empty { 0 } else { line };
+            let count = if length == 0 { 0 } else { line };
             return Err(io::Error::other(format!(
                 "start_line={} is past its last line, {count}",
                 range.first
@@ -119,11 +117,11 @@ fn advance(file: &mut impl BufRead, range: Range) -> io::Result<()> {
     if (skipped as u64) < range.skip_bytes {
         return Err(io::Error::other(format!("line {} has only {skipped} bytes to skip", range.first)));
     }
-    Ok(())
+    Ok(offset + skipped)
 }
 
-/// The text exactly as it is, up to a page of it.
-fn lines(file: impl Read, range: Range, size: u64, page: usize) -> io::Result<String> {
+/// The text exactly as it is, up to a page of it, and how many of the file's bytes that is.
+fn lines(file: impl Read, range: Range, size: u64, page: usize) -> io::Result<(String, usize)> {
     let mut bytes = Vec::new();
     file.take(page as u64 + 1).read_to_end(&mut bytes)?;
     let mut taken = 0;
@@ -147,7 +145,7 @@ fn lines(file: impl Read, range: Range, size: u64, page: usize) -> io::Result<St
     let text: String = (bytes[..taken].utf8_chunks())
         .flat_map(|chunk| [chunk.valid(), &"???"[..chunk.invalid().len()]])
         .collect();
-    Ok(text + note.as_deref().unwrap_or("") + warning)
+    Ok((text + note.as_deref().unwrap_or("") + warning, taken))
 }
 
 /// Backs up from `index` to where a UTF-8 character begins.

@@ -21,6 +21,8 @@ pub(crate) struct Edit<'a> {
     file: LockedFile<'a>,
     caller: &'a ToolContext,
     before: Option<String>,
+    /// Why the caller may not replace all of it.
+    unseen: Option<&'static str>,
 }
 
 impl<'a> Edit<'a> {
@@ -30,7 +32,7 @@ impl<'a> Edit<'a> {
         caller: &'a ToolContext,
         path: &str,
     ) -> Result<Self, ToolError> {
-        Self::read(LockedFile::acquire(access, path)?, caller)
+        Self::read(access, LockedFile::acquire(access, path)?, caller)
     }
 
     /// Begins on a file that may not exist.
@@ -40,15 +42,24 @@ impl<'a> Edit<'a> {
         path: &str,
     ) -> Result<Self, ToolError> {
         let file = LockedFile::acquire(access, path)?;
-        if file.exists() { Self::read(file, caller) } else { Ok(Self { file, caller, before: None }) }
+        if file.exists() {
+            Self::read(access, file, caller)
+        } else {
+            Ok(Self { file, caller, before: None, unseen: None })
+        }
     }
 
-    fn read(file: LockedFile<'a>, caller: &'a ToolContext) -> Result<Self, ToolError> {
+    fn read(access: &Access<'_>, file: LockedFile<'a>, caller: &'a ToolContext) -> Result<Self, ToolError> {
         let before = file.read()?;
-        if !caller.is_direct() {
-            caller.state::<Seen>().check(file.place.path(), &file.shown, before.as_bytes())?;
-        }
-        Ok(Self { file, caller, before: Some(before) })
+        let unseen = if caller.is_direct() {
+            None
+        } else if !caller.state::<Seen>().check(file.place.path(), &file.shown, before.as_bytes())? {
+            Some("you have read only part of it as it is now; read all of it, or use `file_edit`")
+        } else {
+            (access.redactor.for_model(&before) != before)
+                .then_some("it holds a secret that you were not shown; use `file_edit`")
+        };
+        Ok(Self { file, caller, before: Some(before), unseen })
     }
 
     /// The file's path, as a model should write it.
@@ -69,6 +80,9 @@ impl<'a> Edit<'a> {
 
     /// Like [`Self::save`], but a file that has no form yet gets `content` exactly.
     pub(crate) fn save_whole(self, content: String) -> Result<String, ToolError> {
+        if let Some(why) = self.unseen {
+            return Err(format!("`{}` was not overwritten: {why}", self.file.shown).into());
+        }
         let verb = if self.before.is_some() { "overwritten" } else { "created" };
         let what = format!("{verb} with {} line(s)", content.lines().count());
         match &self.before {
@@ -80,7 +94,7 @@ impl<'a> Edit<'a> {
     }
 
     fn write(self, after: String, what: &str) -> Result<String, ToolError> {
-        let Self { file, caller, before } = self;
+        let Self { file, caller, before, unseen } = self;
         if before.as_ref() == Some(&after) {
             return Ok(format!("`{}`: unchanged, as it already has that text.", file.shown));
         }
@@ -88,7 +102,8 @@ impl<'a> Edit<'a> {
             return Err("the text has a NUL character, which would make the file binary".into());
         }
         file.write(&after)?;
-        caller.state::<Seen>().note(file.place.path(), after.as_bytes());
+        let known = if unseen.is_none() { 0..after.len() } else { 0..0 };
+        caller.state::<Seen>().note(file.place.path(), after.as_bytes(), known);
         let mut change = FileChange::new(&file.shown, before, Some(after));
         change.is_in_project = true;
         caller.file_changed(change);

@@ -1,6 +1,6 @@
-//! The version of each file that an entity last read or wrote.
+//! The version of each file that an entity last read or wrote, and how much of it the entity has seen.
 
-use std::{collections::HashMap, path::Path};
+use std::{collections::HashMap, ops::Range, path::Path};
 
 use blake3::Hash;
 use parking_lot::Mutex;
@@ -8,27 +8,56 @@ use parking_lot::Mutex;
 use crate::ToolError;
 
 const MAX_FILES: usize = 10_000;
+const MAX_RANGES: usize = 64;
 
-/// An entity's state: a hash of the content for each hash of a real path.
+/// An entity's state: a version for each hash of a real path.
 #[derive(Default)]
-pub(crate) struct Seen(Mutex<HashMap<Hash, Hash>>);
+pub(crate) struct Seen(Mutex<HashMap<Hash, Version>>);
+
+struct Version {
+    content: Hash,
+    /// The bytes that were shown, in order. None touches another.
+    shown: Vec<Range<usize>>,
+}
+
+impl Version {
+    fn add(&mut self, range: Range<usize>) {
+        self.shown.push(range);
+        self.shown.sort_by_key(|range| range.start);
+        self.shown.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            if touches {
+                kept.end = kept.end.max(next.end);
+            }
+            touches
+        });
+        self.shown.truncate(MAX_RANGES);
+    }
+}
 
 impl Seen {
-    pub(crate) fn note(&self, path: &Path, content: &[u8]) {
-        let (file, version) = (key(path), blake3::hash(content));
+    /// Notes that the entity was shown the bytes `shown` of `content`.
+    pub(crate) fn note(&self, path: &Path, content: &[u8], shown: Range<usize>) {
+        let (file, content) = (key(path), blake3::hash(content));
         let mut versions = self.0.lock();
         // Forgetting is safe: it costs one more read.
         if versions.len() >= MAX_FILES && !versions.contains_key(&file) {
             versions.clear();
         }
+        let same = versions.remove(&file).filter(|version| version.content == content);
+        let mut version = same.unwrap_or(Version { content, shown: Vec::new() });
+        version.add(shown);
         versions.insert(file, version);
     }
 
-    /// Fails unless `content` is what the entity last saw at `path`, which errors call `shown`.
-    pub(super) fn check(&self, path: &Path, shown: &str, content: &[u8]) -> Result<(), ToolError> {
-        let seen = self.0.lock().get(&key(path)).copied();
-        let problem = match seen {
-            Some(version) if version == blake3::hash(content) => return Ok(()),
+    /// Fails unless `content` is what the entity last saw at `path`, which errors call `shown`. Otherwise says
+    /// whether it has seen all of it.
+    pub(super) fn check(&self, path: &Path, shown: &str, content: &[u8]) -> Result<bool, ToolError> {
+        let now = blake3::hash(content);
+        let problem = match self.0.lock().get(&key(path)) {
+            Some(version) if version.content == now => {
+                return Ok(version.shown.contains(&(0..content.len())));
+            }
             Some(_) => "has changed since you read it",
             None => "exists, and you have not read it",
         };

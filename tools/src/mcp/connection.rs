@@ -57,8 +57,10 @@ impl Connection {
                 let mut command = launcher.command(if is_path { directory.join(name) } else { name.clone() });
                 command.args(args).current_dir(directory);
                 command.envs(env.iter().map(|(name, value)| (name, value.expose_secret())));
-                let (program, pipes) = Program::start(command).map_err(|why| {
-                    format!("can't be started: {}: {why}; install it, or correct `command`", name.display())
+                let (program, pipes) = Program::start(launcher, command).await.map_err(|why| {
+                    let is_system = why.kind() == std::io::ErrorKind::Unsupported;
+                    let fix = if is_system { "" } else { "; install it, or correct `command`" };
+                    format!("can't be started: {}: {why}{fix}", name.display())
                 })?;
                 (client.serve_with_lifecycle(pipes, mode).await, Some(program))
             }

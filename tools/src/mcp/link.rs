@@ -37,7 +37,7 @@ const MIN_SECRET_LENGTH: usize = 8;
 
 pub(super) struct Link {
     server: McpServer,
-    launcher: Launcher,
+    pub launcher: Launcher,
     /// Locked while connecting, so that many callers make one connection.
     state: Mutex<State>,
 }
@@ -118,7 +118,10 @@ impl Link {
             Ok(Arc::clone(state.connection.insert(connection)))
         };
         let opened = timeout(self.server.startup_timeout, reuse_or_open).await;
-        opened.unwrap_or_else(|_| Err(self.slow_start())).map_err(|fault| self.error(fault))
+        match opened.unwrap_or_else(|_| Err(self.slow_start())) {
+            Ok(connection) => Ok(connection),
+            Err(fault) => Err(self.error(self.launcher.explained(fault).await)),
+        }
     }
 
     fn slow_start(&self) -> String {
@@ -135,7 +138,12 @@ impl Link {
             McpTransport::Http { url, headers } => (headers.as_slice(), url.expose_secret().split_once('?')),
             _ => (&[][..], None),
         };
-        let words = values.iter().flat_map(|(_, value)| value.expose_secret().split_whitespace());
+        let passed = self.server.permissions.pass_env.iter().filter_map(|name| self.launcher.variable(name));
+        let words = values
+            .iter()
+            .map(|(_, value)| value.expose_secret())
+            .chain(passed)
+            .flat_map(str::split_whitespace);
         for secret in
             words.chain(query.map(|(_, query)| query)).filter(|word| word.len() >= MIN_SECRET_LENGTH)
         {

@@ -9,7 +9,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::Process;
+use crate::Launcher;
 
 /// How long it has to end by itself once its input is closed.
 const GRACE: Duration = Duration::from_secs(1);
@@ -25,9 +25,12 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub fn start(mut command: Command) -> io::Result<(Self, (DuplexStream, ChildStdin))> {
+    pub async fn start(
+        launcher: &Launcher,
+        mut command: Command,
+    ) -> io::Result<(Self, (DuplexStream, ChildStdin))> {
         command.stdin(Stdio::piped());
-        let mut process = Process::spawn(command)?;
+        let mut process = launcher.spawn(command).await?;
         let pipes = process.stdout.take().zip(process.stdin.take());
         let (stdout, stdin) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
         let (sifted, messages) = duplex(PIPE_BYTES);

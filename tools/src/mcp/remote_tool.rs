@@ -90,7 +90,11 @@ impl Tool for RemoteTool {
         let result = self.link.call(call).await?;
         let failed = result.is_error == Some(true);
         let output = output(result);
-        if failed { Err(ToolError::new(self.format(&output))) } else { Ok(output) }
+        if failed {
+            Err(ToolError(self.link.launcher.explained(self.format(&output)).await))
+        } else {
+            Ok(output)
+        }
     }
 }
 

@@ -18,7 +18,7 @@ const WATCHDOG: &str = r#"trap '' HUP INT TERM; read group || exit; read never; 
 /// The whole group is killed when the leader has been [waited for](Self::wait), when this is dropped,
 /// and when convoke ends. A process that moves to another group escapes.
 #[derive(Debug)]
-pub struct Process {
+pub(crate) struct Process {
     /// Its input, if that is piped.
     pub stdin: Option<ChildStdin>,
     /// Its output, if that is piped.
@@ -39,7 +39,7 @@ struct Group {
 }
 
 impl Process {
-    /// Starts a command that [`Launcher::command`](crate::Launcher::command) made.
+    /// Starts a command that is ready. [`Launcher::spawn`](crate::Launcher::spawn) is the way to get here.
     pub fn spawn(command: Command) -> io::Result<Self> {
         let (watched, lifeline) = io::pipe()?;
         let watchdog = Command::new("/bin/sh")
@@ -76,7 +76,7 @@ impl Process {
     }
 
     /// Kills the whole group now.
-    pub fn kill(&mut self) {
+    fn kill(&mut self) {
         self.group = None;
     }
 }

@@ -11,18 +11,23 @@ use std::{
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
-use convoke_domain::text::nearest;
+use convoke_domain::{Redactor, secrets::holds_private_key, text::nearest};
 
-use super::{FileError, Layout, Root, paths, secrets::Secrets};
+use super::{FileError, Layout, Root, Workspace, paths, secrets::Secrets};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_NAMES_COMPARED: usize = 1000;
+/// How much of a file tells whether it is text.
+const TEXT_PROBE_BYTES: usize = 8 << 10;
+/// How much of a file is searched for a private key.
+const KEY_PROBE_BYTES: u64 = 1 << 20;
 
 /// One call's use of the workspace. Its methods block.
 pub(crate) struct Access<'a> {
     pub(super) layout: &'a Layout,
-    pub(super) config: Option<&'a Path>,
+    pub(super) protected: &'a [PathBuf],
+    pub(crate) redactor: &'a Redactor,
     pub(super) secrets: Secrets<'a>,
     cancelled: &'a dyn Fn() -> bool,
     started: Instant,
@@ -43,8 +48,16 @@ pub(crate) struct OpenFile<'a> {
 }
 
 impl<'a> Access<'a> {
-    pub(super) fn new(layout: &'a Layout, config: Option<&'a Path>, cancelled: &'a dyn Fn() -> bool) -> Self {
-        Self { layout, config, secrets: Secrets::new(layout), cancelled, started: Instant::now() }
+    pub(super) fn new(workspace: &'a Workspace, cancelled: &'a dyn Fn() -> bool) -> Self {
+        let Workspace { layout, protected, redactor, .. } = workspace;
+        Self {
+            layout,
+            protected,
+            redactor,
+            secrets: Secrets::new(layout),
+            cancelled,
+            started: Instant::now(),
+        }
     }
 
     /// Fails once the call is cancelled or out of time.
@@ -148,9 +161,15 @@ impl<'a> Access<'a> {
         let file = open_without_waiting(&folder, name).map_err(failed)?;
         let metadata = file.metadata().map_err(failed)?;
         self.admit(place, &metadata)?;
-        let mut text = BufReader::new(OpenFile { access: self, file, size: metadata.len() });
-        if !is_text(text.fill_buf().map_err(failed)?) {
+        let capacity = (metadata.len().min(KEY_PROBE_BYTES) as usize).max(TEXT_PROBE_BYTES);
+        let mut text =
+            BufReader::with_capacity(capacity, OpenFile { access: self, file, size: metadata.len() });
+        let start = text.fill_buf().map_err(failed)?;
+        if !is_text(&start[..start.len().min(TEXT_PROBE_BYTES)]) {
             return Err(FileError::Binary(self.show(&place.path)));
+        }
+        if holds_private_key(start) {
+            return Err(FileError::Secret(self.show(&place.path)));
         }
         Ok(text)
     }

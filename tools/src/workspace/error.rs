@@ -9,7 +9,9 @@ use super::MAX_EDITED_BYTES;
 pub(crate) enum FileError {
     #[error("`{path}` is outside the allowed directories, which are: {allowed}")]
     Outside { path: String, allowed: String },
-    #[error("`{0}` is off limits: tools never show or write `.env` files or convoke's own records")]
+    #[error(
+        "`{0}` is off limits: tools never show or write `.env` files, credentials or convoke's own records"
+    )]
     Secret(String),
     #[error("`{0}` is a hard link, in a tree too large to rule out that it is a link to a secret")]
     UncheckedLink(String),
@@ -25,7 +27,9 @@ pub(crate) enum FileError {
     TooLong,
     #[error("can't read `{0}`: {1}")]
     Io(String, io::Error),
-    #[error("`{0}` is protected: tools never write `.git`, `.env` or convoke's config; ask the user to")]
+    #[error(
+        "`{0}` is protected: tools never write `.env`, convoke's config, the scripts of tools that lack `confine = true`, or git's files and hooks; ask the user to"
+    )]
     Protected(String),
     #[error("`{0}` is read-only; ask the user to make it writable")]
     ReadOnly(String),

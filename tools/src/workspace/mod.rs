@@ -18,16 +18,21 @@ use std::{
 };
 
 use cap_std::{ambient_authority, fs::Dir};
+use convoke_domain::Redactor;
 use tokio::sync::{Semaphore, oneshot};
 
 pub(crate) use self::{
     access::{Access, Place},
     error::FileError,
+    paths::{links_on_the_way, real},
+    protected::CONFIG,
     walk::{Entry, Walk},
     write::{LockedFile, MAX_EDITED_BYTES},
 };
 use crate::ToolError;
 
+/// The folder of the default loom and of the scratch pad.
+pub(crate) const OWN_FOLDER: &str = ".convoke";
 /// Bounds the threads, open files and buffers that thousands of children can hold at once.
 const MAX_CALLS_AT_ONCE: usize = 32;
 
@@ -35,7 +40,8 @@ const MAX_CALLS_AT_ONCE: usize = 32;
 #[derive(Clone, Debug)]
 pub struct Workspace {
     layout: Arc<Layout>,
-    config: Option<Arc<Path>>,
+    protected: Arc<[PathBuf]>,
+    redactor: Redactor,
     slots: Arc<Semaphore>,
 }
 
@@ -44,6 +50,8 @@ struct Layout {
     base: PathBuf,
     /// None is inside another.
     roots: Vec<Root>,
+    /// The allowed directories as they were given, with their links still in them.
+    allowed: Vec<PathBuf>,
     hidden: Vec<PathBuf>,
 }
 
@@ -83,14 +91,57 @@ impl Workspace {
             }
         }
         let hidden = hidden.iter().map(|path| base.join(path)).collect();
-        let layout = Arc::new(Layout { base, roots, hidden });
-        Ok(Self { layout, config: None, slots: Arc::new(Semaphore::new(MAX_CALLS_AT_ONCE)) })
+        let allowed = allowed.iter().map(|path| base.join(path)).collect();
+        let layout = Arc::new(Layout { base, roots, allowed, hidden });
+        Ok(Self {
+            layout,
+            protected: Arc::default(),
+            redactor: Redactor::new([""; 0]),
+            slots: Arc::new(Semaphore::new(MAX_CALLS_AT_ONCE)),
+        })
     }
 
-    /// Names the config file in use, which tools then can't write, whatever it is called.
+    /// Names files that tools then can't write or create, whatever they are called: the config, and tools' scripts.
     #[must_use]
-    pub fn with_config(self, path: Option<&Path>) -> Self {
-        Self { config: path.map(|path| self.layout.base.join(path).into()), ..self }
+    pub fn protecting(self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        let added = paths.into_iter().map(|path| self.layout.base.join(path));
+        Self { protected: self.protected.iter().cloned().chain(added).collect(), ..self }
+    }
+
+    /// Names the secrets that a model is never shown, and so must not overwrite.
+    #[must_use]
+    pub fn with_redactor(self, redactor: Redactor) -> Self {
+        Self { redactor, ..self }
+    }
+
+    /// The real path of the directory that relative paths start at.
+    pub(crate) fn base(&self) -> &Path {
+        &self.layout.base
+    }
+
+    /// The real paths of the allowed directories.
+    pub(crate) fn roots(&self) -> impl Iterator<Item = &Path> {
+        self.layout.roots.iter().map(|root| root.path.as_path())
+    }
+
+    /// The allowed directories, as they were given.
+    pub(crate) fn allowed(&self) -> &[PathBuf] {
+        &self.layout.allowed
+    }
+
+    /// The looms' paths, as they were given.
+    pub(crate) fn looms(&self) -> &[PathBuf] {
+        &self.layout.hidden
+    }
+
+    /// What the real paths of the looms' files begin with.
+    pub(crate) fn loom_prefixes(&self) -> Vec<PathBuf> {
+        self.layout.hidden_prefixes()
+    }
+
+    /// The files that were named as protected.
+    pub(crate) fn protected(&self) -> &[PathBuf] {
+        &self.protected
     }
 
     /// Does `work` on a thread that may block. Dropping the future interrupts it.
@@ -98,11 +149,11 @@ impl Workspace {
         self,
         work: impl FnOnce(&Access<'_>) -> Result<T, ToolError> + Send + 'static,
     ) -> Result<T, ToolError> {
-        let slot = self.slots.acquire_owned().await?;
+        let slot = Arc::clone(&self.slots).acquire_owned().await?;
         let (caller, _waiting) = oneshot::channel::<()>();
         tokio::task::spawn_blocking(move || {
             let _slot = slot;
-            work(&Access::new(&self.layout, self.config.as_deref(), &|| caller.is_closed()))
+            work(&Access::new(&self, &|| caller.is_closed()))
         })
         .await?
     }

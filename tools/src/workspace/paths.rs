@@ -10,7 +10,7 @@ const MAX_LINKS: usize = 40;
 /// The absolute `path` with its links followed, even if its end does not exist.
 ///
 /// A `..` after a missing directory stays in the result, where it can't be opened.
-pub(super) fn real(path: &Path) -> io::Result<PathBuf> {
+pub(crate) fn real(path: &Path) -> io::Result<PathBuf> {
     let mut head = path.to_owned();
     let mut tail = Vec::new();
     let mut links = 0;
@@ -34,6 +34,29 @@ pub(super) fn real(path: &Path) -> io::Result<PathBuf> {
             }
             Err(_) => tail.extend(last),
         }
+    }
+}
+
+/// Each link that resolving the absolute `path` passes, with its target, and where it ends.
+pub(crate) fn links_on_the_way(path: &Path) -> (Vec<(PathBuf, PathBuf)>, PathBuf) {
+    let (mut links, mut real, mut rest) = (Vec::new(), PathBuf::new(), path.to_owned());
+    loop {
+        let mut components = rest.components();
+        let Some(component) = components.next() else { return (links, real) };
+        let mut after = components.as_path().to_owned();
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(real.pop()),
+            _ => {
+                real.push(component);
+                if let Some(target) = fs::read_link(&real).ok().filter(|_| links.len() < MAX_LINKS) {
+                    after = target.join(after);
+                    links.push((real.clone(), target));
+                    real.pop();
+                }
+            }
+        }
+        rest = after;
     }
 }
 

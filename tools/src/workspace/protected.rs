@@ -1,16 +1,12 @@
 //! What tools may read and never write, since it decides what git or convoke will run.
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use super::{Access, FileError, Place, paths};
+use crate::git;
 
-const CONFIG: &str = "convoke.toml";
+pub(crate) const CONFIG: &str = "convoke.toml";
 const GIT: &str = ".git";
-const MAX_POINTER_BYTES: u64 = 4096;
 
 impl<'a> Access<'a> {
     /// Where `path` leads, if a tool may write there.
@@ -28,7 +24,7 @@ impl<'a> Access<'a> {
         let has_protected_name = (place.path.iter().chain(Path::new(path)))
             .any(|name| name.eq_ignore_ascii_case(GIT) || name.eq_ignore_ascii_case(CONFIG));
         let homes = place.path.ancestors().skip(1).chain([&*self.layout.base]);
-        let is_linked_to = (homes.flat_map(protected_in).chain(self.config.map(Path::to_owned)))
+        let is_linked_to = (homes.flat_map(protected_in).chain(self.protected.iter().cloned()))
             .filter_map(|path| paths::real(&path).ok())
             .any(|target| place.path.starts_with(target));
         if has_protected_name || is_linked_to {
@@ -40,13 +36,7 @@ impl<'a> Access<'a> {
 
 /// Any of these may be a link to a file with an ordinary name, or to one that does not exist yet.
 fn protected_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    [GIT, CONFIG, ".env"].map(|name| folder.join(name)).into_iter().chain(separate_git_dir(folder))
-}
-
-/// Where a `.git` that is a file says that the repository is kept.
-fn separate_git_dir(folder: &Path) -> Option<PathBuf> {
-    let pointer = Some(folder.join(GIT)).filter(|path| path.is_file())?;
-    let mut text = String::new();
-    File::open(pointer).ok()?.take(MAX_POINTER_BYTES).read_to_string(&mut text).ok()?;
-    Some(folder.join(text.strip_prefix("gitdir:")?.trim()))
+    let repository = git::directory_of(folder);
+    let controls = repository.as_ref().map(|directory| git::controls(directory, folder)).unwrap_or_default();
+    [GIT, CONFIG, ".env"].map(|name| folder.join(name)).into_iter().chain(repository).chain(controls)
 }

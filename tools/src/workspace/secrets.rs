@@ -1,4 +1,4 @@
-//! What tools never show: `.env` files, the loom, and other names for them.
+//! What tools never show: credential files, the loom, and other names for them.
 
 use std::{
     cell::OnceCell,
@@ -10,7 +10,7 @@ use std::{
 
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::Metadata;
-use convoke_domain::saved::is_dotenv;
+use convoke_domain::secrets::{is_credential_file, is_credential_folder, is_dotenv};
 
 use super::{Layout, paths};
 
@@ -30,14 +30,7 @@ pub(super) struct Secrets<'a> {
 
 impl<'a> Secrets<'a> {
     pub(super) fn new(layout: &'a Layout) -> Self {
-        let mut prefixes = Vec::new();
-        for path in &layout.hidden {
-            // When the loom is a link, some of its files sit beside the link and some beside the target.
-            let beside = path.parent().zip(path.file_name());
-            prefixes.extend(beside.and_then(|(parent, name)| Some(paths::real(parent).ok()?.join(name))));
-            prefixes.extend(paths::real(path));
-        }
-        prefixes.dedup();
+        let prefixes = layout.hidden_prefixes();
         let homes = layout.roots.iter().map(|root| &root.path).chain([&layout.base]);
         let env_targets = homes.filter_map(|home| home.join(".env").canonicalize().ok()).collect();
         Self { layout, prefixes, env_targets, identities: OnceCell::new() }
@@ -45,6 +38,16 @@ impl<'a> Secrets<'a> {
 
     /// Whether the absolute `path` is a secret or is inside one.
     pub(super) fn covers(&self, path: &Path) -> bool {
+        // An allowed directory is not judged by its own name, nor by those above it.
+        let root = self.layout.root_of(path).map(|root| root.path.as_path());
+        let mut folders = path.ancestors().take_while(|folder| root.is_some_and(|root| root != *folder));
+        self.covers_name(path)
+            || (is_credential_file(path) && !path.is_dir())
+            || folders.any(is_credential_folder)
+    }
+
+    /// Whether not even the name of the absolute `path` is shown: that of a `.env`, or of a loom's file.
+    pub(super) fn covers_name(&self, path: &Path) -> bool {
         let bytes = path.as_os_str().as_encoded_bytes();
         let inside = self.layout.root_of(path).and_then(|root| path.strip_prefix(&root.path).ok());
         inside.map_or_else(|| path.file_name().is_some_and(is_dotenv), |inside| inside.iter().any(is_dotenv))
@@ -93,6 +96,21 @@ impl<'a> Secrets<'a> {
             }
         }
         Some(found)
+    }
+}
+
+impl Layout {
+    /// What the real paths of the loom's files begin with.
+    pub(super) fn hidden_prefixes(&self) -> Vec<PathBuf> {
+        let mut prefixes = Vec::new();
+        for path in &self.hidden {
+            // When the loom is a link, some of its files sit beside the link and some beside the target.
+            let beside = path.parent().zip(path.file_name());
+            prefixes.extend(beside.and_then(|(parent, name)| Some(paths::real(parent).ok()?.join(name))));
+            prefixes.extend(paths::real(path));
+        }
+        prefixes.dedup();
+        prefixes
     }
 }
 

@@ -12,12 +12,14 @@ use std::{
 
 use cap_std::fs::FileType;
 
-use super::{Access, Place, ignores::Ignores};
+use super::{Access, Place, ignores::Ignores, secrets::Secrets};
 use crate::ToolError;
 
 const MAX_DEPTH: usize = 64;
 /// A larger directory is read again for each batch of this many names.
 const NAMES_AT_ONCE: usize = 32 * 1024;
+
+type Hides = fn(&Secrets<'_>, &Path) -> bool;
 
 /// What to visit.
 pub(crate) struct Walk<'a> {
@@ -44,6 +46,24 @@ impl Walk<'_> {
     pub(crate) fn run(
         &self,
         access: &Access<'_>,
+        visit: impl FnMut(Entry<'_>) -> Result<ControlFlow<()>, ToolError>,
+    ) -> Result<usize, ToolError> {
+        self.run_hiding(access, |secrets, path| secrets.covers(path), visit)
+    }
+
+    /// The same for a caller that takes only names, and may be told those of credential files.
+    pub(crate) fn run_for_names(
+        &self,
+        access: &Access<'_>,
+        visit: impl FnMut(Entry<'_>) -> Result<ControlFlow<()>, ToolError>,
+    ) -> Result<usize, ToolError> {
+        self.run_hiding(access, |secrets, path| secrets.covers_name(path), visit)
+    }
+
+    fn run_hiding(
+        &self,
+        access: &Access<'_>,
+        hides: Hides,
         mut visit: impl FnMut(Entry<'_>) -> Result<ControlFlow<()>, ToolError>,
     ) -> Result<usize, ToolError> {
         let mut skipped = 0;
@@ -54,7 +74,7 @@ impl Walk<'_> {
                 start.open_dir().map_err(failed)?;
                 let ignores = (!self.include_ignored).then(|| Ignores::above(&start, &access.layout.base));
                 let (recursive, skipped) = (self.recursive, &mut skipped);
-                Walker { access, start: &start.path, recursive, ignores, skipped, visit: &mut visit }
+                Walker { access, start: &start.path, recursive, hides, ignores, skipped, visit: &mut visit }
                     .descend(&start, 0)?
             } else {
                 let (shown, path) = (access.show(&start.path), start.path.clone());
@@ -72,6 +92,7 @@ struct Walker<'a, F> {
     access: &'a Access<'a>,
     start: &'a Path,
     recursive: bool,
+    hides: Hides,
     ignores: Option<Ignores>,
     skipped: &'a mut usize,
     visit: F,
@@ -147,7 +168,7 @@ impl<'a, F: FnMut(Entry<'_>) -> Result<ControlFlow<()>, ToolError>> Walker<'a, F
             kind = place.metadata().ok()?.file_type();
         }
         let is_ignored = self.ignores.as_ref().is_some_and(|rules| rules.ignores(&path, kind.is_dir()));
-        if is_ignored || self.access.secrets.covers(&path) {
+        if is_ignored || (self.hides)(&self.access.secrets, &path) {
             return None;
         }
         let shown = self.access.show(&path);

@@ -97,6 +97,32 @@ async fn secrets_are_not_shown_under_any_name() {
 }
 
 #[tokio::test]
+async fn credentials_are_known_by_name_by_folder_and_by_content() {
+    let project = Project::new();
+    for path in [".netrc", "sub/.npmrc", ".aws/config", ".ssh/deploy", "prod.tfvars"] {
+        project.write(path, "SECRET");
+        every_tool_refuses(&project, path, "off limits").await;
+    }
+    let key = format!("{}-----BEGIN PRIVATE KEY-----\n{}\n", "a\n".repeat(9000), "SECRET".repeat(10));
+    project.write("notes.md", key);
+    project.fails("read_file", json!({ "path": "notes.md", "start_line": 9002 }), "off limits").await;
+    no_search_finds(&project, "SECRET").await;
+    project.write("credentials/client.go", "text");
+    assert_eq!(project.read("credentials/client.go").await, "text");
+}
+
+#[tokio::test]
+async fn hooks_and_includes_outside_the_git_folder_are_not_written() {
+    let project = Project::new();
+    project.write(".git/config", "[core]\n\thooksPath = .husky/_\n[include] path = ../shared.cfg\n");
+    project.write(".git/hooks/pre-push.sample", "");
+    link(&project, ".git/hooks/pre-push", "../../push.sh");
+    for path in [".husky/_/pre-commit", ".husky/pre-commit", "shared.cfg", "push.sh"] {
+        project.fails("file_write", json!({ "path": path, "content": "x" }), "protected").await;
+    }
+}
+
+#[tokio::test]
 async fn what_a_secret_links_to_is_secret() {
     let project = Project::new();
     project.write("keys.txt", "SECRET");

@@ -36,6 +36,42 @@ async fn a_file_is_overwritten_only_by_an_entity_that_knows_its_text() {
 }
 
 #[tokio::test]
+async fn a_file_is_overwritten_only_once_all_of_it_has_been_seen() {
+    let project = Project::new();
+    project.write("big", "a line\n".repeat(20_000));
+    project.read("big").await;
+    project.ok("read_file", json!({"path": "big", "start_line": 15_000})).await;
+    project.fails("file_write", write("big", "x"), "only part").await;
+    project.pages("read_file", json!({"path": "big"})).await;
+    project.ok("file_write", write("big", "one\ntwo\n")).await;
+    project.ok("file_edit", edit("big", "two", "six")).await;
+    project.ok("file_write", write("big", "one\n")).await;
+
+    project.write("big", "one\na sibling's line\n");
+    for part in [json!({"path": "big", "end_line": 1}), json!({"path": "big", "pattern": "one"})] {
+        project.ok("read_file", part).await;
+        project.fails("file_write", write("big", "x"), "only part").await;
+    }
+    project.ok("file_edit", edit("big", "one", "ten")).await;
+    project.fails("file_write", write("big", "x"), "only part").await;
+    assert_eq!(project.on_disk("big"), "ten\na sibling's line\n");
+}
+
+#[tokio::test]
+async fn a_file_with_a_redacted_secret_is_not_overwritten() {
+    let project = Project::new();
+    project.write("a", "key = hunter2hunter2\n");
+    let workspace = Workspace::new(&project.base, &[".".into()], &[]).unwrap();
+    let workspace = workspace.with_redactor(convoke_domain::Redactor::new(["hunter2hunter2"]));
+    let (tools, caller) =
+        (Registry::builtin(workspace, &Launcher::new(&project.base, Vec::new())), context());
+    tools.get("read_file").unwrap().run(json!({"path": "a"}), &caller).await.unwrap();
+    let error =
+        tools.get("file_write").unwrap().run(write("a", "key = [redacted]\n"), &caller).await.unwrap_err();
+    assert!(error.to_string().contains("holds a secret"), "{error}");
+}
+
+#[tokio::test]
 async fn line_ends_and_the_byte_order_mark_are_kept() {
     let project = Project::new();
     for (before, tool, arguments, after) in [
@@ -170,10 +206,8 @@ mod unix {
             symlink(target, project.base.join(link)).unwrap();
         }
         let workspace = Workspace::new(&project.base, &[".".into()], &["runs.db".into()]).unwrap();
-        let tools = Registry::builtin(
-            workspace.with_config(Some("team.toml".as_ref())),
-            &Launcher::new(&project.base, Vec::new()),
-        );
+        let tools =
+            Registry::builtin(workspace.protecting(["team.toml"]), &Launcher::new(&project.base, Vec::new()));
         let absolute = outer.join("new");
         let outside = ["../new", "up/new", "dangling", "up/a/b", absolute.to_str().unwrap()];
         let secret = [".env", "a/.env.local", "runs.db", "runs.db-wal", ".convoke/loom.db"];

@@ -1,16 +1,15 @@
 //! A folder or a glob, with a row for each text file.
 
-mod secrets;
 mod selection;
 
 use std::{collections::BTreeMap, fs::File, io::Seek, path::Path};
 
+use convoke_domain::secrets::{holds_private_key, is_credential_file, is_credential_folder};
 use convoke_domain::{saved::plain_line_ends, text::one_line};
 use ignore::DirEntry;
 use same_file::Handle;
 pub(crate) use selection::Selection;
 
-use self::secrets::{holds_private_key, is_secret_name};
 use super::Text;
 use crate::{
     InputError, MAX_ROW_BYTES, ReadOptions,
@@ -116,7 +115,9 @@ fn belongs_to(path: &Path, loom: &Path) -> bool {
 }
 
 fn judged_by_name(entry: &DirEntry, selection: &Selection) -> Option<Remark> {
-    if is_secret_name(entry.file_name()) {
+    if is_credential_file(entry.path())
+        || entry.path().ancestors().skip(1).take(entry.depth()).any(is_credential_folder)
+    {
         Some(Remark::Secret)
     } else if selection.hides(entry.path()) {
         Some(Remark::Hidden)

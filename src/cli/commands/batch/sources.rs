@@ -7,7 +7,7 @@ use std::{
 };
 
 use convoke::{Agent, Convoke};
-use convoke_domain::saved::is_dotenv;
+use convoke_domain::secrets::is_dotenv;
 use convoke_rows::are_results;
 
 use super::Args;

@@ -12,9 +12,11 @@ use std::{
 use rustix::fs::OFlags;
 use serde_json::{Map, Value, json};
 
-use crate::{ToolError, workspace::Access};
+use crate::{
+    ToolError, git,
+    workspace::{Access, OWN_FOLDER as FOLDER},
+};
 
-const FOLDER: &str = ".convoke";
 const FILE: &str = "scratch_pad.json";
 const DRAFT: &str = "scratch_pad.json.new";
 const LOCK: &str = "scratch_pad.lock";
@@ -72,6 +74,7 @@ impl<'a> Store<'a> {
 
     fn lock(&self) -> io::Result<File> {
         fs::create_dir_all(&self.folder)?;
+        git::ignore_records(&self.folder.join("scratch_pad."))?;
         let lock = self.open(LOCK, OpenOptions::new().write(true).create(true))?;
         let began = Instant::now();
         loop {

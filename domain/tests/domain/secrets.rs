@@ -1,0 +1,74 @@
+use std::path::Path;
+
+use convoke_domain::{
+    Redactor,
+    secrets::{in_private_variable, in_variable, is_credential_file, is_secret_variable},
+};
+
+#[test]
+fn a_variable_is_a_secret_by_its_name_or_its_value() {
+    for (name, value, sought) in [
+        ("AWS_SECRET_ACCESS_KEY", "/Dummy0123456789", "/Dummy0123456789"),
+        ("npm_config__authToken", "dummydummy", "dummydummy"),
+        ("STRIPE_KEY", "DUMMY-stripe", "DUMMY-stripe"),
+        ("MYSQL_PWD", "short", "MYSQL_PWD=short"),
+        ("DATABASE_URL", "postgres://me:dummy@word@db/shop", "dummy@word"),
+        ("REDIS_URL", "redis://:pw@db", "://:pw@"),
+        ("STORE", "Server=db;Password=dummy-word;", "dummy-word"),
+        ("SLACK_WEBHOOK_URL", "https://hooks.example/dummy", "https://hooks.example/dummy"),
+        ("MINE", "ghp_0123456789abcdefghijABCD", "ghp_0123456789abcdefghijABCD"),
+    ] {
+        assert!(is_secret_variable(name, value), "{name}");
+        assert_eq!(in_variable(name, value), [sought]);
+    }
+}
+
+#[test]
+fn ordinary_variables_are_left_alone() {
+    for (name, value) in [
+        ("PWD", "/work/shop"),
+        ("OLDPWD", "/work"),
+        ("SSH_AUTH_SOCK", "/run/agent.1"),
+        ("GIT_AUTHOR_NAME", "Ada Lovelace"),
+        ("GIT_CONFIG_KEY_0", "safe.directory"),
+        ("TOKENIZERS_PARALLELISM", "false"),
+        ("MAX_TOKENS", "100000000"),
+        ("HTTPS_PROXY", "http://proxy.example:8080"),
+        ("NODE_ENV", "development"),
+        ("OPENAI_MODEL", "gpt-4o-mini"),
+        ("AWS_REGION", "eu-west-1"),
+        ("COMPANY", "Acme Trading"),
+    ] {
+        assert!(!is_secret_variable(name, value) && in_private_variable(name, value).is_empty(), "{name}");
+    }
+}
+
+#[test]
+fn a_withheld_word_or_path_is_not_redacted_everywhere() {
+    for (name, value) in [
+        ("SORT_KEY", "created_at"),
+        ("USE_AUTH", "true"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/shop/Key.json"),
+    ] {
+        assert!(is_secret_variable(name, value) && in_private_variable(name, value).is_empty(), "{name}");
+    }
+    assert_eq!(in_private_variable("SHOP_DB", "Tr0ub4dor&3"), ["Tr0ub4dor&3"]);
+}
+
+#[test]
+fn credential_files_are_known_by_name_and_folder() {
+    for path in [".NETRC", "a/prod.env", ".env.local", "id_ed25519", ".kube/config", "a.tfstate.backup"] {
+        assert!(is_credential_file(Path::new(path)), "{path}");
+    }
+    for path in [".env.example", "id_rsa.pub", "config", "credentials.rs", "env", "token"] {
+        assert!(!is_credential_file(Path::new(path)), "{path}");
+    }
+}
+
+#[test]
+fn a_model_is_shown_shapes_but_no_private_key() {
+    let redactor = Redactor::new([""; 0]);
+    assert_eq!(redactor.for_model("sk-proj-very-secret"), "sk-proj-very-secret");
+    let key = format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----", "DUMMYpem".repeat(8));
+    assert!(!redactor.for_model(&key).contains("DUMMY"));
+}
