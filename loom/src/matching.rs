@@ -1,7 +1,8 @@
 //! Matching a batch's staged rows with those that it has had, in temporary tables.
 //!
 //! `staged_N` is the input, and `changed_N` the sources that differ from what rows saw. From those come `matched_N`,
-//! which gives each row the run that it already has, and `earlier_N`, the runs that would be done over.
+//! which gives each row the run that it already has, `unanswered_N`, and `earlier_N`, the runs that would be done over.
+//! A table that is joined gets an index, since PostgreSQL has no statistics on them and would otherwise loop over it.
 
 use convoke_domain::{BatchId, Fingerprint, Source};
 use serde_json::Value;
@@ -15,7 +16,7 @@ use crate::{
     sql::{self, CUT_SHORT},
 };
 
-pub(crate) const TEMPORARY_TABLES: [&str; 4] = ["staged", "changed", "matched", "earlier"];
+pub(crate) const TEMPORARY_TABLES: [&str; 5] = ["staged", "changed", "matched", "unanswered", "earlier"];
 const SOURCES_NAMED: usize = 3;
 
 /// What running a batch would come to.
@@ -57,16 +58,17 @@ impl Matching<'_> {
             return Ok(Forecast::default());
         }
         self.find_earlier_runs(definition)?;
-        let mut forecast = self.changes()?;
-        if self.spec.keep {
-            self.keep_earlier_runs()?;
-            forecast.repeated = 0;
-        } else {
-            let outdated = format!("SELECT run FROM earlier_{serial} WHERE cause = 'source'");
-            connection.send(
-                &format!("UPDATE matched_{serial} SET known = NULL WHERE known IN ({outdated})"),
-                params![],
-            )?;
+        let mut forecast = Forecast::default();
+        if connection.exists(&format!("SELECT 1 FROM earlier_{serial} LIMIT 1"), params![])? {
+            self.index("earlier", "run")?;
+            self.index("matched", "position")?;
+            forecast = self.changes()?;
+            if self.spec.keep {
+                self.keep_earlier_runs()?;
+                forecast.repeated = 0;
+            } else {
+                self.give_up_outdated_runs()?;
+            }
         }
         let known = format!(
             "SELECT count(*) FILTER (WHERE status = 'terminated'), count(*) FILTER (WHERE {CUT_SHORT})
@@ -108,25 +110,33 @@ impl Matching<'_> {
     fn find_earlier_runs(&self, definition: Fingerprint) -> Result<(), Fault> {
         let Self { connection, serial, batch, .. } = *self;
         self.forget_own_changes()?;
+        self.index("changed", "run")?;
+        connection.send(&format!("DROP TABLE IF EXISTS unanswered_{serial}"), params![])?;
+        connection.send(
+            &format!(
+                "CREATE TEMP TABLE unanswered_{serial} AS
+                 SELECT position, hash, repeat, cells, known, row_number() OVER (PARTITION BY cells ORDER BY position) AS nth
+                 FROM matched_{serial} m WHERE NOT EXISTS (SELECT 1 FROM states WHERE run = m.known AND status = 'terminated')"
+            ),
+            params![],
+        )?;
+        self.index("unanswered", "cells, nth")?;
         let had_side_effects = had_side_effects("states.run");
         connection.send(&format!("DROP TABLE IF EXISTS earlier_{serial}"), params![])?;
         // A row that has had side effects and has not finished goes on, whatever became of its sources.
         connection.send(
             &format!(
                 "CREATE TEMP TABLE earlier_{serial} AS
-                 WITH unanswered AS (
-                   SELECT * FROM matched_{serial} m
-                   WHERE NOT EXISTS (SELECT 1 FROM states WHERE run = m.known AND status = 'terminated')),
-                 candidates AS (
-                   SELECT position, known, old.run, old.definition, 'agent' AS cause FROM unanswered m
+                 WITH candidates AS (
+                   SELECT position, known, old.run, old.definition, 'agent' AS cause FROM unanswered_{serial} m
                    CROSS JOIN batch_rows old ON old.batch = ?1 AND old.intent = m.hash AND old.repeat = m.repeat
                                             AND old.definition != ?2
                    UNION ALL
                    SELECT position, known, old.run, old.definition, 'template'
-                   FROM (SELECT *, row_number() OVER (PARTITION BY cells ORDER BY position) AS nth FROM unanswered) m
-                   JOIN (SELECT *, row_number() OVER (PARTITION BY cells, intent, definition ORDER BY repeat) AS nth
-                         FROM batch_rows WHERE batch = ?1 AND cells IN (SELECT cells FROM unanswered)) old
-                     ON old.cells = m.cells AND old.nth = m.nth AND old.intent != m.hash
+                   FROM (SELECT *, row_number() OVER (PARTITION BY cells, intent, definition ORDER BY repeat) AS nth
+                         FROM batch_rows
+                         WHERE batch = ?1 AND EXISTS (SELECT 1 FROM unanswered_{serial} WHERE cells = batch_rows.cells)) old
+                   CROSS JOIN unanswered_{serial} m ON old.cells = m.cells AND old.nth = m.nth AND old.intent != m.hash
                    UNION ALL
                    SELECT position, NULL, known, ?2, 'source' FROM matched_{serial}
                    WHERE known IN (SELECT run FROM changed_{serial})),
@@ -169,16 +179,17 @@ impl Matching<'_> {
                     count(DISTINCT position) FILTER (WHERE had_side_effects AND is_new) FROM earlier_{serial}"
         ))?;
         let latest = format!(
-            "(SELECT * FROM earlier_{serial} WHERE run IN (SELECT max(run) FROM earlier_{serial} GROUP BY position)) latest"
+            "(SELECT *, max(run) OVER (PARTITION BY position) = run AS is_latest FROM earlier_{serial}) runs WHERE is_latest"
         );
         let agent = format!(
             "SELECT body FROM identities
-             WHERE id = (SELECT definition FROM {latest} WHERE definition IS NOT NULL ORDER BY run DESC LIMIT 1)"
+             WHERE id = (SELECT definition FROM {latest} AND definition IS NOT NULL ORDER BY run DESC LIMIT 1)"
         );
-        let template = format!("SELECT 1 FROM {latest} WHERE cause = 'template' LIMIT 1");
+        let template = format!("SELECT 1 FROM {latest} AND cause = 'template' LIMIT 1");
         let sources = format!(
             "SELECT DISTINCT body FROM changed_{serial}
-             WHERE run IN (SELECT run FROM earlier_{serial} WHERE cause = 'source') ORDER BY body LIMIT {SOURCES_NAMED}"
+             WHERE run IN (SELECT run FROM earlier_{serial} WHERE cause = 'source' LIMIT 100)
+             ORDER BY body LIMIT {SOURCES_NAMED}"
         );
         let sources = connection.all(&sources, params![], |row| sql::json(row, 0))?;
         Ok(Forecast {
@@ -203,6 +214,21 @@ impl Matching<'_> {
             ),
             params![],
         )
+    }
+
+    fn give_up_outdated_runs(&self) -> Result<(), Fault> {
+        let serial = self.serial;
+        let outdated = format!("SELECT position FROM earlier_{serial} WHERE cause = 'source'");
+        self.connection.send(
+            &format!("UPDATE matched_{serial} SET known = NULL WHERE position IN ({outdated})"),
+            params![],
+        )
+    }
+
+    fn index(&self, table: &str, columns: &str) -> Result<(), Fault> {
+        let table = format!("{table}_{}", self.serial);
+        self.connection
+            .send(&format!("CREATE INDEX IF NOT EXISTS {table}_index ON {table} ({columns})"), params![])
     }
 
     fn two_counts(&self, query: &str) -> Result<(u64, u64), Fault> {

@@ -97,7 +97,9 @@ impl Loom {
                 let columns = "position INTEGER PRIMARY KEY, hash BLOB, run TEXT, intent TEXT, cells BLOB";
                 connection.send(&format!("CREATE TEMP TABLE staged_{serial} ({columns})"), params![])?;
                 connection.send(
-                    &format!("CREATE TEMP TABLE changed_{serial} (run TEXT, key BLOB, body TEXT)"),
+                    &format!(
+                        "CREATE TEMP TABLE changed_{serial} AS SELECT run, key, body FROM sources LIMIT 0"
+                    ),
                     params![],
                 )?;
                 Ok((earlier, connection.generation()))
