@@ -184,6 +184,7 @@ impl Provider {
         settings.fronts_openai = table.fronts_openai;
         settings.max_concurrency = table.max_concurrency.unwrap_or(settings.max_concurrency);
         settings.max_retries = table.max_retries.unwrap_or(settings.max_retries);
+        settings.outage_patience = table.outage_patience.unwrap_or(settings.outage_patience);
         settings.timeout = table.timeout.unwrap_or(settings.timeout);
         if let Some(url) = table.base_url {
             settings.base_url = url.into_inner();

@@ -70,8 +70,10 @@ pub struct ProviderSettings {
     pub limits: RateLimits,
     /// Model calls in flight.
     pub max_concurrency: u32,
-    /// Further attempts after a passing fault.
+    /// Further attempts after a fault that no outage explains.
     pub max_retries: u32,
+    /// How long an outage is waited out, once the model has answered in this process.
+    pub outage_patience: Duration,
     /// For one attempt.
     pub timeout: Duration,
     /// Whether OpenAI is behind it, as with a gateway, so that OpenAI's name for the cap on a reply and its
@@ -90,6 +92,8 @@ pub struct ProviderSettings {
 impl ProviderSettings {
     /// Model calls in flight, unless `max_concurrency` says otherwise.
     pub const DEFAULT_MAX_CONCURRENCY: u32 = 256;
+    /// How long an outage is waited out, unless `outage_patience` says otherwise.
+    pub const DEFAULT_OUTAGE_PATIENCE: Duration = Duration::from_secs(600);
 
     /// A provider with no key and the default limits.
     pub fn new(id: impl Into<String>, kind: ProviderKind, base_url: impl Into<String>) -> Self {
@@ -102,6 +106,7 @@ impl ProviderSettings {
             limits: RateLimits::default(),
             max_concurrency: Self::DEFAULT_MAX_CONCURRENCY,
             max_retries: 3,
+            outage_patience: Self::DEFAULT_OUTAGE_PATIENCE,
             timeout: Duration::from_secs(600),
             fronts_openai: false,
             stall_timeout: Duration::from_secs(300),

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use convoke_domain::{Spend, Usage};
 
-use crate::{Flow, ModelError, TextListener};
+use crate::{Flow, ModelClient, ModelError, TextListener};
 
 /// A hook's word that the call must go no further. No hook is called after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,22 @@ pub enum Billing {
     Unknown,
     /// The provider billed it, and said how much.
     Reported(Usage),
+}
+
+/// A call that can't be sent yet.
+#[derive(Clone, Debug)]
+pub struct Holdup {
+    pub(crate) model: ModelClient,
+    /// What its latest attempt failed with.
+    pub(crate) error: Option<ModelError>,
+}
+
+impl Holdup {
+    /// The provider's trouble that it waits on at this moment. `None` if it only waits for its turn.
+    pub fn trouble(&self) -> Option<String> {
+        let retrying = || self.error.as_ref().map(|error| format!("it will be tried again: {error}"));
+        self.model.lane().pause().or_else(retrying)
+    }
 }
 
 /// Hooks that each attempt passes, in the order in which they are listed.
@@ -43,6 +59,9 @@ pub trait Attempts: Send {
 
     /// The attempt will cost at most `bound`. Called only under a budget, before the limiter.
     async fn reserve(&mut self, bound: Spend) -> Result<(), Stopped>;
+
+    /// The attempt has to wait, in line or for a backoff, until it departs or the call ends.
+    fn held(&mut self, _: Holdup) {}
 
     /// The limiter has admitted the attempt, and it is about to be sent.
     async fn depart(&mut self) -> Result<(), Stopped>;

@@ -15,17 +15,18 @@ use convoke_domain::{
 use serde_json::{Value, json};
 
 use crate::{
-    Attempts, Billing, Completion, ErrorKind, Model, ModelError, Request, ScriptedModel, Stopped, Unobserved,
+    Attempts, Billing, Completion, ErrorKind, Holdup, Model, ModelError, Request, ScriptedModel, Stopped, Unobserved,
     fallback::Fallbacks,
+    judge::{Call, Next, Verdict},
     leak,
-    limiter::{Charging, Demand, LaneHandle, LaneSettings, Limiter},
+    limiter::{Charging, Demand, LaneHandle, LaneSettings, Limiter, Permit},
     metrics::{Metrics, ModelMetrics},
-    retry::Retries,
     size,
 };
 
 const SCHEMA_WORDS: [&str; 5] =
     ["schema", "response_format", "structured output", "grammar", "requested parameters"];
+const REJUDGE_AFTER: Duration = Duration::from_millis(50);
 const PROBE_TOKENS: u32 = 16;
 const PROBE_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -135,6 +136,16 @@ impl ModelClient {
         std::iter::once(self).chain(spares).map(|client| Self(Arc::clone(&client.0), None))
     }
 
+    /// The most calls in flight that its provider is allowed, or `None` while calls to it are being held back.
+    #[doc(hidden)]
+    pub fn room(&self) -> Option<u32> {
+        self.0.lane.room()
+    }
+
+    pub(crate) fn lane(&self) -> &LaneHandle {
+        &self.0.lane
+    }
+
     /// The id of its provider.
     pub fn provider_id(&self) -> &str {
         &self.0.provider.id
@@ -198,14 +209,16 @@ impl ModelClient {
     pub async fn call(&self, prompt: &Prompt, attempts: &mut dyn Attempts) -> Result<Answer, CallError> {
         match &self.1 {
             Some(fallbacks) => fallbacks.call(self, prompt, attempts).await,
-            None => self.call_alone(prompt, attempts).await,
+            None => self.call_alone(prompt, attempts, false).await,
         }
     }
 
+    /// With `has_fallback`, an outage is not waited out.
     pub(crate) async fn call_alone(
         &self,
         prompt: &Prompt,
         attempts: &mut dyn Attempts,
+        has_fallback: bool,
     ) -> Result<Answer, CallError> {
         let Inner { adapter, settings, provider, lane, metrics, refuses_native_output } = &*self.0;
         let mut request = Request::new(prompt.clone(), Arc::clone(settings));
@@ -222,16 +235,16 @@ impl ModelClient {
             _ => bytes,
         };
         let demand = Demand::new(size::likely_tokens(counted), request.max_tokens, adapter.charging);
-        let mut place = None;
+        let mut call = Call::new(provider, prompt, bytes, has_fallback);
         let mut native_was_refused = false;
-        let mut retries = Retries::new(lane.health(), provider.max_retries);
         loop {
-            lane.check_size(demand)?;
+            lane.check_size(demand).map_err(|error| error.blaming(call.blame_for_size()))?;
             if let Some(bound) = bound {
                 attempts.reserve(bound).await?;
             }
-            let queued = metrics.queued();
-            let mut permit = lane.admit(demand, attempts.flow(), &mut place).await;
+            let (queued, flow) = (metrics.queued(), attempts.flow());
+            let held = || attempts.held(Holdup { model: self.clone(), error: None });
+            let mut permit = Permit::wait(lane, (demand, flow), &mut call, held).await;
             queued.admitted();
             attempts.depart().await?;
             permit.mark_sent();
@@ -242,7 +255,6 @@ impl ModelClient {
                 Ok(completion) => {
                     flight.answered(&completion);
                     permit.answered(&completion.usage, &completion.rates);
-                    lane.health().succeeded();
                     // Only now is it known that the schema was what the provider objected to.
                     if native_was_refused {
                         refuses_native_output.store(true, Relaxed);
@@ -256,12 +268,9 @@ impl ModelClient {
                 }
                 Err(error) => error,
             };
-            let patience = permit.failed(&error);
-            tracing::debug!(provider = provider.id, model = settings.name, %error, "an attempt failed");
-            let billing = match error.billing() {
-                Billing::Reported(usage) => Billing::Reported(self.priced(usage)),
-                other => other,
-            };
+            let verdict = permit.failed(&error).unwrap_or_else(|| lane.judge(&call, &error));
+            tracing::debug!(provider = provider.id, model = settings.name, %error, ?verdict, "an attempt failed");
+            let billing = self.billing(&error);
             flight.failed(&error, billing);
             attempts.failed(&error, billing).await?;
             if settings.structured_output.is_none()
@@ -271,23 +280,93 @@ impl ModelClient {
                 native_was_refused = true;
                 continue;
             }
-            let backoff = retries.after(error, patience)?;
-            if backoff > Duration::ZERO {
-                lane.back_off(backoff).await;
-            }
+            Box::pin(self.follow(verdict, &mut call, error, attempts)).await?;
         }
+    }
+
+    /// Does as the verdict on a failed attempt says, and returns once the next attempt is due.
+    async fn follow(
+        &self,
+        mut verdict: Verdict,
+        call: &mut Call,
+        error: ModelError,
+        attempts: &mut dyn Attempts,
+    ) -> Result<(), CallError> {
+        let lane = &self.0.lane;
+        loop {
+            let wait = match verdict.next {
+                Next::Fail(blame) => return Err(call.final_error(error, blame).into()),
+                // Jittered, so that calls which failed together don't return together.
+                Next::Retry { backoff, asked } => backoff.mul_f64(0.5 + fastrand::f64() / 2.0).max(asked),
+                Next::Probe if self.send_probe(&error, attempts).await? => Duration::ZERO,
+                Next::Probe | Next::Wait => REJUDGE_AFTER,
+            };
+            if wait > Duration::ZERO {
+                attempts.held(Holdup { model: self.clone(), error: Some(error.clone()) });
+                lane.back_off(wait).await;
+            }
+            if let Next::Retry { .. } = verdict.next {
+                call.retry(&verdict);
+                return Ok(());
+            }
+            verdict = lane.judge(call, &error);
+        }
+    }
+
+    /// Sends a minimal request, to tell whether `error` is the provider's or its own request's. To `attempts`
+    /// it is one more attempt without an answer. Returns false if there was no slot for it.
+    async fn send_probe(&self, error: &ModelError, attempts: &mut dyn Attempts) -> Result<bool, Stopped> {
+        let mut request = self.probe_request();
+        let bytes = size::of_prompt(&request.prompt);
+        if attempts.is_budgeted() {
+            let cap = *request.max_tokens.get_or_insert(ModelSettings::DEFAULT_MAX_TOKENS);
+            attempts.reserve(self.bound(bytes, cap)).await?;
+        }
+        let demand = Demand::new(size::likely_tokens(bytes), request.max_tokens, self.0.adapter.charging);
+        let Some(mut permit) = Permit::for_probe(&self.0.lane, demand) else {
+            return attempts.failed(error, Billing::Free).await.map(|()| false);
+        };
+        attempts.depart().await?;
+        permit.mark_sent();
+        let flight = self.0.metrics.sent();
+        let billing = match self.probe_with(&request).await {
+            Ok(completion) => {
+                flight.answered(&completion);
+                permit.answered(&completion.usage, &completion.rates);
+                Billing::Reported(completion.usage)
+            }
+            Err(failure) => {
+                let billing = self.billing(&failure);
+                flight.failed(&failure, billing);
+                match (failure.kind(), billing) {
+                    // The small cap can leave a reply empty, but the provider served it.
+                    (ErrorKind::InvalidReply, Billing::Reported(usage)) => permit.answered(&usage, failure.rates()),
+                    _ => drop(permit.failed(&failure)),
+                }
+                billing
+            }
+        };
+        attempts.failed(error, billing).await.map(|()| true)
     }
 
     /// Makes one tiny attempt, to see whether this model can be used.
     pub async fn probe(&self) -> Result<Completion, ModelError> {
+        self.probe_with(&self.probe_request()).await
+    }
+
+    fn probe_request(&self) -> Request {
         let prompt = Prompt::new(RunId::generate(), vec![Message::User("Reply with the word OK.".into())]);
         let mut request = Request::new(prompt, Arc::clone(&self.0.settings));
         // A cap below its allowance for reasoning would be refused.
         if request.settings.reasoning.is_none() {
             request.max_tokens = Some(PROBE_TOKENS);
         }
+        request
+    }
+
+    async fn probe_with(&self, request: &Request) -> Result<Completion, ModelError> {
         let attempt =
-            tokio::time::timeout(PROBE_PATIENCE, self.attempt(&request, size::of_prompt(&request.prompt)));
+            tokio::time::timeout(PROBE_PATIENCE, self.attempt(request, size::of_prompt(&request.prompt)));
         attempt.await.unwrap_or_else(|_| {
             let message =
                 format!("provider `{}` gave no reply within {PROBE_PATIENCE:?}", self.0.provider.id);
@@ -320,6 +399,13 @@ impl ModelClient {
     fn bound(&self, bytes: u64, cap: u32) -> Spend {
         let cost = self.0.settings.price.map(|price| price.at_most(bytes, cap.into()));
         Spend { tokens: bytes.saturating_add(cap.into()), cost: cost.unwrap_or_default() }
+    }
+
+    fn billing(&self, error: &ModelError) -> Billing {
+        match error.billing() {
+            Billing::Reported(usage) => Billing::Reported(self.priced(usage)),
+            other => other,
+        }
     }
 
     fn priced(&self, mut usage: Usage) -> Usage {

@@ -38,13 +38,38 @@ pub enum ErrorKind {
     Other,
 }
 
-/// What may mend an error.
+/// What an error's status and wording suggest, until other calls show better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Remedy {
-    Retry,
-    Wait,
-    ChangeRequest,
-    ChangeSetup,
+pub(crate) enum Guess {
+    /// The server failed, which may pass.
+    Fault,
+    RateLimit,
+    /// A quota is used up, which may be the account's or only the minute's.
+    Quota,
+    /// The key, the account or the model's name is wrong.
+    Account,
+    /// Either the key or this one request is not allowed.
+    Forbidden,
+    Request,
+    /// The provider has stopped this conversation, and forbids sending it to any model again.
+    Stopped,
+}
+
+/// What a call's failure was judged to be about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// That request alone.
+    Request,
+    /// That request, and probably the length of its history.
+    Length,
+    /// The model has never answered, and has failed many calls. Those may yet all be bad requests.
+    Doubt,
+    /// An outage that was not waited out, since there is a fallback.
+    Outage,
+    /// An outage or a rate limit that outlasted the patience.
+    Outlasted,
+    /// The account or the settings.
+    Provider,
 }
 
 impl ErrorKind {
@@ -68,17 +93,17 @@ impl ErrorKind {
         }
     }
 
-    pub(crate) fn remedy(self) -> Remedy {
+    pub(crate) fn guess(self) -> Guess {
         match self {
-            Self::Unreachable | Self::Interrupted | Self::Timeout | Self::Server => Remedy::Retry,
-            Self::RateLimited => Remedy::Wait,
-            Self::Authentication | Self::QuotaExhausted | Self::NotFound => Remedy::ChangeSetup,
+            Self::Unreachable | Self::Interrupted | Self::Timeout | Self::Server => Guess::Fault,
+            Self::RateLimited => Guess::RateLimit,
+            Self::Authentication | Self::QuotaExhausted | Self::NotFound => Guess::Account,
             Self::ContextOverflow
             | Self::RequestTooLarge
             | Self::ContentFilter
             | Self::InvalidRequest
             | Self::InvalidReply
-            | Self::Other => Remedy::ChangeRequest,
+            | Self::Other => Guess::Request,
         }
     }
 }
@@ -94,11 +119,14 @@ struct Details {
     billing: Billing,
     retry_after: Option<Duration>,
     rates: RateReport,
-    stops_batch: bool,
+    guess: Guess,
+    /// What the server said in `x-should-retry`.
+    should_retry: Option<bool>,
+    blame: Blame,
 }
 
 impl ModelError {
-    /// An error whose `kind` decides whether it is retried.
+    /// An error whose `kind` is the first guess at whether a retry would help.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let may_be_billed =
             matches!(kind, ErrorKind::Interrupted | ErrorKind::Timeout | ErrorKind::InvalidReply);
@@ -108,14 +136,16 @@ impl ModelError {
             billing: if may_be_billed { Billing::Unknown } else { Billing::Free },
             retry_after: None,
             rates: RateReport::default(),
-            stops_batch: kind.remedy() == Remedy::ChangeSetup,
+            guess: kind.guess(),
+            should_retry: None,
+            blame: if kind.guess() == Guess::Account { Blame::Provider } else { Blame::Request },
         }))
     }
 
     /// The error that a provider means by this HTTP status and message.
     pub fn from_status(status: u16, message: impl Into<String>) -> Self {
         let fault = Fault::new(status, message.into());
-        Self::new(fault.kind(), fault.to_string()).with_billing(fault.billing())
+        Self::new(fault.kind(), fault.to_string()).with_billing(fault.billing()).with_guess(fault.guess())
     }
 
     /// Sets how long the provider asked to be left alone.
@@ -147,7 +177,36 @@ impl ModelError {
     /// Whether other rows would fail as well: a bad key, an empty account, an unknown model, or a provider
     /// that stays down.
     pub fn stops_batch(&self) -> bool {
-        self.0.stops_batch
+        !matches!(self.0.blame, Blame::Request | Blame::Length)
+    }
+
+    #[doc(hidden)]
+    pub fn blame(&self) -> Blame {
+        self.0.blame
+    }
+
+    /// A server that says when or whether to try again expects the error to pass, whatever its status.
+    pub(crate) fn guess(&self) -> Guess {
+        let is_vague = self.0.guess == Guess::Forbidden || self.0.kind == ErrorKind::InvalidRequest;
+        match (self.0.retry_after, self.0.should_retry) {
+            (Some(_), _) if is_vague => Guess::RateLimit,
+            (_, Some(true)) if is_vague => Guess::Fault,
+            _ => self.0.guess,
+        }
+    }
+
+    pub(crate) fn may_retry(&self) -> bool {
+        self.0.should_retry != Some(false)
+    }
+
+    pub(crate) fn with_guess(mut self, guess: Guess) -> Self {
+        self.0.guess = guess;
+        self
+    }
+
+    pub(crate) fn with_should_retry(mut self, should_retry: Option<bool>) -> Self {
+        self.0.should_retry = should_retry;
+        self
     }
 
     pub(crate) fn billing(&self) -> Billing {
@@ -170,12 +229,19 @@ impl ModelError {
     /// This failure and then that of the fallback `name`, as one. It stops a batch only if both would.
     pub(crate) fn then_fallback(self, name: &str, mut last: Self) -> Self {
         last.0.message = format!("{self}; then, from the fallback `{name}`: {last}");
-        last.0.stops_batch &= self.stops_batch();
+        if !self.stops_batch() && last.0.blame != Blame::Length {
+            last.0.blame = self.0.blame;
+        }
         last
     }
 
-    pub(crate) fn stopping_batch(mut self) -> Self {
-        self.0.stops_batch = true;
+    /// Marks an error in the settings, which every request would meet.
+    pub(crate) fn stopping_batch(self) -> Self {
+        self.with_guess(Guess::Account).blaming(Blame::Provider)
+    }
+
+    pub(crate) fn blaming(mut self, blame: Blame) -> Self {
+        self.0.blame = blame;
         self
     }
 }

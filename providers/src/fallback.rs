@@ -6,7 +6,7 @@ use convoke_domain::Prompt;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{Answer, Attempts, CallError, ModelClient, ModelError};
+use crate::{Answer, Attempts, Blame, CallError, ModelClient, ModelError, error::Guess};
 
 /// How long a model that is down goes unasked, so that every call does not first sit out its retries.
 const REST: Duration = Duration::from_secs(30);
@@ -32,17 +32,34 @@ impl Fallbacks {
         prompt: &Prompt,
         attempts: &mut dyn Attempts,
     ) -> Result<Answer, CallError> {
-        let mut failure = match self.try_one(0, first, prompt, attempts).await {
-            Err(CallError::Model(error)) => error,
-            other => return other,
-        };
-        for (place, spare) in (1..).zip(&self.spares) {
-            failure = match self.try_one(place, spare, prompt, attempts).await {
-                Err(CallError::Model(error)) => failure.then_fallback(&spare.settings().name, error),
-                other => return other.map(|answer| Answer { is_fallback: true, ..answer }),
+        let mut failure: Option<ModelError> = None;
+        // The first model whose outage was left for the next, and has yet to be waited out.
+        let mut in_outage = None;
+        for (place, model) in std::iter::once(first).chain(&self.spares).enumerate() {
+            let may_leave = place < self.spares.len() || in_outage.is_some();
+            let error = match self.try_one(place, model, prompt, attempts, may_leave).await {
+                Err(CallError::Model(error)) => error,
+                other => return other.map(|answer| Answer { is_fallback: place > 0, ..answer }),
             };
+            if error.blame() == Blame::Outage {
+                in_outage.get_or_insert((place, model));
+            }
+            let is_stopped = error.guess() == Guess::Stopped;
+            let so_far = match failure.take() {
+                Some(earlier) => earlier.then_fallback(&model.settings().name, error),
+                None => error,
+            };
+            if is_stopped || (place == self.spares.len() && in_outage.is_none()) {
+                return Err(so_far.into());
+            }
+            failure = Some(so_far);
         }
-        Err(failure.into())
+        let (place, model) = in_outage.unwrap_or((0, first));
+        let outcome = model.call_alone(prompt, attempts, false).await;
+        if outcome.is_ok() {
+            self.resting.lock()[place] = None;
+        }
+        outcome.map(|answer| Answer { is_fallback: place > 0, ..answer })
     }
 
     async fn try_one(
@@ -51,12 +68,13 @@ impl Fallbacks {
         model: &ModelClient,
         prompt: &Prompt,
         attempts: &mut dyn Attempts,
+        may_leave: bool,
     ) -> Result<Answer, CallError> {
         let rest = self.resting.lock()[place].clone();
         if let Some((why, _)) = rest.filter(|(_, until)| Instant::now() < *until) {
             return Err(why.into());
         }
-        let outcome = model.call_alone(prompt, attempts).await;
+        let outcome = model.call_alone(prompt, attempts, may_leave).await;
         // The last model never rests: with no one else to ask, asking it is all there is.
         if let Err(CallError::Model(error)) = &outcome
             && error.stops_batch()

@@ -102,6 +102,7 @@ const PROVIDER: Section<ProviderTable> = Section {
         ("tokens_per_minute", |t, v| v.at_least(1).map(|x| t.limits.tokens_per_minute = Some(x))),
         ("max_concurrency", |t, v| v.at_least(1).map(|x| t.max_concurrency = Some(x))),
         ("max_retries", |t, v| v.at_least(0).map(|x| t.max_retries = Some(x))),
+        ("outage_patience", |t, v| v.duration().map(|x| t.outage_patience = Some(x))),
         ("timeout", |t, v| v.duration().map(|x| t.timeout = Some(x))),
         ("fronts_openai", |t, v| v.flag().map(|x| t.fronts_openai = x)),
         ("stall_timeout", |t, v| v.duration().map(|x| t.stall_timeout = Some(x))),

@@ -55,6 +55,7 @@ pub(crate) struct ProviderTable {
     pub limits: RateLimits,
     pub max_concurrency: Option<u32>,
     pub max_retries: Option<u32>,
+    pub outage_patience: Option<Duration>,
     pub timeout: Option<Duration>,
     pub fronts_openai: bool,
     pub stall_timeout: Option<Duration>,

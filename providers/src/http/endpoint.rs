@@ -97,6 +97,7 @@ impl Endpoint {
         Err(self
             .refused(&fault)
             .with_retry_after(headers::retry_after(&headers).or(fault.retry_after))
+            .with_should_retry(headers::should_retry(&headers))
             .with_rates(headers::rates(&headers)))
     }
 
@@ -158,6 +159,7 @@ impl Endpoint {
         ModelError::new(kind, format!("provider `{}` answered {said}{advice}", self.provider))
             .with_retry_after(fault.retry_after)
             .with_billing(fault.billing())
+            .with_guess(fault.guess())
     }
 
     /// An error that says what the provider `did`.

@@ -1,4 +1,4 @@
-//! What a provider's error means. Its status alone does not say.
+//! A first guess at what a provider's error means, from its status and wording.
 
 use std::{fmt, time::Duration};
 
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::headers;
-use crate::{Billing, ErrorKind};
+use crate::{Billing, ErrorKind, error::Guess};
 
 // Each list is matched against an error's codes and message, in lower case.
 const EMPTY_ACCOUNT: &[&str] = &[
@@ -15,7 +15,8 @@ const EMPTY_ACCOUNT: &[&str] = &[
     "credit_balance_exhausted",
     "credit balance is too low",
     "billing_hard_limit_reached",
-    "enforced_spend_limit_reached",
+    "spend_limit_reached",
+    "spending cap",
     "reached your specified api usage limits",
     "reached your specified workspace api usage limits",
     "billing_error",
@@ -24,6 +25,10 @@ const EMPTY_ACCOUNT: &[&str] = &[
 /// Quotas that no wait mends: one for a day, and one that the account does not have.
 const SPENT_QUOTA: &[&str] =
     &["perday", "per day (rpd)", "per day (tpd)", "free-models-per-day", "limit: 0,"];
+/// Some providers use `insufficient_quota` for a minute's limit too. With these words it is about the account.
+const BILLING: &[&str] = &["billing", "credit", "current quota"];
+const RATE_LIMIT: &[&str] = &["rate_limit", "rate limit", "too many requests"];
+const STOPPED: &[&str] = &["misalignment_policy_violation"];
 const OVERFLOW: &[&str] = &[
     "context_length_exceeded",
     "exceed_context_size",
@@ -119,10 +124,10 @@ impl Fault {
     }
 
     pub(crate) fn kind(&self) -> ErrorKind {
-        let words = format!("{} {}", self.codes, self.message).to_lowercase();
+        let words = self.words();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
-        let status = if self.status < 300 { self.inner_status } else { Some(self.status) };
-        match status {
+        match self.effective_status() {
+            _ if says(STOPPED) => ErrorKind::ContentFilter,
             // Credit that other calls hold comes back when they end.
             _ if says(&["openrouter_in_flight_budget"]) => ErrorKind::RateLimited,
             _ if says(EMPTY_ACCOUNT) => ErrorKind::QuotaExhausted,
@@ -135,15 +140,35 @@ impl Fault {
             _ if says(GARBLED_CALL) => ErrorKind::Interrupted,
             Some(408 | 409 | 500..) => ErrorKind::Server,
             Some(400 | 403) | None if says(FILTERED) => ErrorKind::ContentFilter,
+            Some(400 | 403) | None if says(RATE_LIMIT) => ErrorKind::RateLimited,
             Some(401 | 403 | 407) => ErrorKind::Authentication,
             Some(300..400 | 404 | 405) => ErrorKind::NotFound,
             _ if says(BAD_KEY) => ErrorKind::Authentication,
             _ if says(NO_MODEL) => ErrorKind::NotFound,
-            Some(_) => ErrorKind::InvalidRequest,
-            None if says(&["rate_limit", "rate limit"]) => ErrorKind::RateLimited,
+            // The statuses that HTTP defines as faults of the request. Servers use the rest for being busy.
+            Some(..=417 | 421 | 422 | 426 | 428 | 431 | 451) => ErrorKind::InvalidRequest,
             None if says(&["invalid_request", "invalid_prompt"]) => ErrorKind::InvalidRequest,
-            None => ErrorKind::Server,
+            _ => ErrorKind::Server,
         }
+    }
+
+    pub(crate) fn guess(&self) -> Guess {
+        let words = self.words();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+        match (self.kind(), self.effective_status()) {
+            _ if says(STOPPED) => Guess::Stopped,
+            (ErrorKind::QuotaExhausted, _) if says(&["insufficient_quota"]) && !says(BILLING) => Guess::Quota,
+            (ErrorKind::Authentication, Some(403)) => Guess::Forbidden,
+            (kind, _) => kind.guess(),
+        }
+    }
+
+    fn words(&self) -> String {
+        format!("{} {}", self.codes, self.message).to_lowercase()
+    }
+
+    fn effective_status(&self) -> Option<u16> {
+        if self.status < 300 { self.inner_status } else { Some(self.status) }
     }
 
     /// A gateway that gave up, or a failure after a status of success, may have left a model at work.

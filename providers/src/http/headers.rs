@@ -67,6 +67,10 @@ pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     millis.or_else(|| duration(text(headers, "retry-after")?))
 }
 
+pub(super) fn should_retry(headers: &HeaderMap) -> Option<bool> {
+    text(headers, "x-should-retry")?.to_ascii_lowercase().parse().ok()
+}
+
 fn allowance(headers: &HeaderMap, [limit, remaining, reset]: &Names) -> Option<Allowance> {
     let count = |name| text(headers, name)?.parse::<f64>().ok().filter(|n| n.is_finite() && *n >= 0.0);
     let limit = count(limit).filter(|limit| *limit >= 1.0)?;

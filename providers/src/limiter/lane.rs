@@ -1,22 +1,28 @@
 //! What holds back the calls to one model, and what their outcomes teach.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use convoke_domain::{ModelSettings, RateLimits, Usage};
 use tokio::time::Instant;
 
 use super::{
-    Demand, Memo, Patience,
+    Demand, Memo,
     demand::Forecast,
     meter::{Mark, Meter},
     quota::Quota,
-    throttle::{Departure, Refusal, Throttle},
+    throttle::{Cause, Throttle},
     wait::{Hold, WaitReason},
 };
-use crate::{Billing, ErrorKind, ModelError, RateReport, retry::Health};
+use crate::{
+    Billing, Blame, ErrorKind, ModelError, RateReport,
+    error::Guess,
+    judge::{self, Call, History, Next, Role, Trouble, Verdict},
+};
 
 /// Calls in flight while nothing is known. Each answer adds one, which doubles them every round trip.
 const FIRST_WINDOW: u32 = 8;
+/// After this long with no call, earlier failures say nothing about the provider.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
 
 pub(crate) struct LaneSettings {
     pub(crate) model: String,
@@ -42,7 +48,9 @@ pub(super) struct Grant {
     request_mark: Mark,
     token_mark: Mark,
     output_mark: Mark,
-    departure: Departure,
+    serial: u64,
+    /// As it stands with this attempt; `None` for a probe.
+    pub(super) call: Option<Call>,
 }
 
 /// How an admitted call ended.
@@ -75,9 +83,10 @@ impl Grant {
 pub(super) struct Lane {
     pub(super) model: String,
     pub(super) limits: RateLimits,
-    pub(super) health: Arc<Health>,
     pub(super) quota: Quota,
-    pub(super) backing_off: usize,
+    /// How many calls are waiting out a backoff, and when the latest of them is due.
+    pub(super) backing_off: (usize, Option<Instant>),
+    pub(super) latest_error: Option<ModelError>,
     in_flight: u32,
     window: u32,
     forecast: Forecast,
@@ -85,6 +94,8 @@ pub(super) struct Lane {
     tokens: Meter,
     output: Meter,
     throttle: Throttle,
+    history: History,
+    active_at: Option<Instant>,
 }
 
 impl Lane {
@@ -93,9 +104,9 @@ impl Lane {
         Self {
             model: settings.model.clone(),
             limits: settings.limits,
-            health: Arc::default(),
             quota: Quota::new(settings.limits),
-            backing_off: 0,
+            backing_off: (0, None),
+            latest_error: None,
             in_flight: 0,
             window: if starts_slowly { FIRST_WINDOW } else { u32::MAX },
             forecast: Forecast::default(),
@@ -103,6 +114,8 @@ impl Lane {
             tokens: Meter::remembering(remembered.tokens_per_minute),
             output: Meter::default(),
             throttle: Throttle::default(),
+            history: History::default(),
+            active_at: None,
         }
     }
 
@@ -136,11 +149,29 @@ impl Lane {
             metered(&self.requests, 1.0, WaitReason::Requests),
             metered(&self.tokens, demand.weight(), WaitReason::Tokens),
             metered(&self.output, self.forecast.reply(demand), WaitReason::OutputTokens),
-            self.throttle.hold(now),
+            self.throttle.hold(self.in_flight, now),
         ])
     }
 
-    pub(super) fn take(&mut self, demand: Demand, now: Instant) -> Grant {
+    pub(super) fn pause(&self, now: Instant) -> Option<Hold> {
+        self.throttle.pause(now)
+    }
+
+    /// Takes what an attempt of `call` needs, or with `None` a probe.
+    pub(super) fn take(&mut self, demand: Demand, mut call: Option<Call>, now: Instant) -> Grant {
+        let idle_since = self.active_at.max(self.throttle.paused_until()).max(self.backing_off.1);
+        if self.in_flight == 0 && idle_since.is_some_and(|since| now.duration_since(since) > FORGOTTEN_AFTER) {
+            self.history.forget();
+            self.throttle = Throttle::default();
+        }
+        let role = match (&call, self.throttle.depart(now)) {
+            (None, _) => Role::Probe,
+            (Some(call), _) if judge::is_suspect(&self.history, call) => Role::Suspect,
+            (_, true) => Role::Slowed,
+            (_, false) => Role::Ordinary,
+        };
+        let serial = self.history.send(call.and_then(|call| call.first), role, self.in_flight, now);
+        call.iter_mut().for_each(|call| call.sent(serial, role, now));
         let reserved = self.expected_tokens(demand);
         self.in_flight += 1;
         self.quota.take(reserved);
@@ -150,52 +181,83 @@ impl Lane {
             request_mark: self.requests.take(1.0, now),
             token_mark: self.tokens.take(demand.weight(), now),
             output_mark: self.output.take(self.forecast.reply(demand), now),
-            departure: self.throttle.depart(now),
+            serial,
+            call,
         }
     }
 
-    /// Frees the call's place and learns from its ending. `queued` calls are waiting behind it.
-    pub(super) fn end(&mut self, grant: &Grant, ending: Ending<'_>, queued: usize, now: Instant) -> Patience {
-        let crowd = self.in_flight as usize + queued;
+    /// Frees the attempt's place and learns from its ending. A call's failure is also judged.
+    pub(super) fn end(&mut self, grant: &Grant, ending: Ending<'_>, now: Instant) -> Option<Verdict> {
         self.in_flight -= 1;
+        self.active_at = Some(now);
         match ending {
-            Ending::Abandoned => {}
-            Ending::Unsent => self.give_back(grant),
-            Ending::Answered(usage, rates) => {
-                self.window = self.window.saturating_add(1);
-                self.forecast.learn(grant.demand, usage);
-                self.throttle.succeeded();
-                self.observe(grant, rates, now);
-                self.requests.forget_unconfirmed();
-                self.tokens.forget_unconfirmed();
+            Ending::Abandoned => self.history.dropped(grant.serial),
+            Ending::Unsent => {
+                self.history.dropped(grant.serial);
+                self.give_back(grant);
             }
-            Ending::Failed(error) if error.kind() == ErrorKind::RateLimited => {
-                return self.refused(grant, error, crowd, now);
-            }
-            Ending::Failed(error) => {
-                if matches!(error.kind(), ErrorKind::RequestTooLarge | ErrorKind::Unreachable) {
-                    self.give_back(grant);
-                }
-                self.observe(grant, error.rates(), now);
-            }
+            Ending::Answered(usage, rates) => self.answered(grant, usage, rates, now),
+            Ending::Failed(error) => return self.failed(grant, error, now),
         }
-        Patience::Left
+        None
     }
 
-    fn refused(&mut self, grant: &Grant, error: &ModelError, crowd: usize, now: Instant) -> Patience {
-        let rates = error.rates();
-        self.give_back(grant);
-        self.observe(grant, rates, now);
-        let explained = self.requests.explains(rates.requests, 1.0)
-            || self.tokens.explains(rates.tokens, grant.demand.weight())
-            || self.output.explains(rates.output_tokens, self.forecast.reply(grant.demand));
-        if !explained && rates.requests.is_some() {
-            // It had requests to spare and refused all the same, so it enforces them over a shorter time.
-            self.requests.pace_evenly();
+    /// Judges the latest failure of `call` by what is known now.
+    pub(super) fn judge(&mut self, call: &Call, error: &ModelError, now: Instant) -> Verdict {
+        let verdict = judge::judge(&self.history, call, error, now);
+        if let Next::Fail(blame) = verdict.next {
+            let is_its_own = matches!(blame, Blame::Request | Blame::Length);
+            self.history.lost(call, is_its_own, error);
+            if !is_its_own {
+                self.throttle.resume(now);
+            }
         }
-        let refusal =
-            Refusal { departure: grant.departure, retry_after: error.retry_after(), explained, crowd };
-        self.throttle.refused(&refusal, now)
+        verdict
+    }
+
+    fn answered(&mut self, grant: &Grant, usage: &Usage, rates: &RateReport, now: Instant) {
+        let (bytes, failures) = grant.call.map_or((0, 0), |call| (call.bytes, call.failures.iter().sum()));
+        self.history.answered(grant.serial, bytes, failures);
+        self.window = self.window.saturating_add(1);
+        self.throttle.answered();
+        match grant.call {
+            Some(_) => self.forecast.learn(grant.demand, usage),
+            // The failures that were taken for the provider's trouble were their requests' own.
+            None => self.throttle = Throttle::default(),
+        }
+        self.observe(grant, rates, now);
+        self.requests.forget_unconfirmed();
+        self.tokens.forget_unconfirmed();
+    }
+
+    fn failed(&mut self, grant: &Grant, error: &ModelError, now: Instant) -> Option<Verdict> {
+        let rates = error.rates();
+        if matches!(error.kind(), ErrorKind::RateLimited | ErrorKind::RequestTooLarge | ErrorKind::Unreachable) {
+            self.give_back(grant);
+        }
+        self.observe(grant, rates, now);
+        let is_evidence = self.history.failed(grant.serial, error, now);
+        if is_evidence {
+            self.throttle.failed(self.in_flight);
+            self.latest_error = Some(error.clone());
+        }
+        let verdict = self.judge(&grant.call?, error, now);
+        if let Some(trouble) = verdict.trouble.filter(|_| !matches!(verdict.next, Next::Fail(_))) {
+            let is_rate_limit = matches!(error.guess(), Guess::RateLimit | Guess::Quota);
+            let is_reported = self.requests.explains(rates.requests, 1.0)
+                || self.tokens.explains(rates.tokens, grant.demand.weight())
+                || self.output.explains(rates.output_tokens, self.forecast.reply(grant.demand));
+            if let Trouble::Rate(_) = trouble {
+                self.history.slowed(grant.serial);
+                if is_rate_limit && !is_reported && rates.requests.is_some() {
+                    // It had requests to spare and refused all the same, so it enforces them over a shorter time.
+                    self.requests.pace_evenly();
+                }
+            }
+            let asked = if let Next::Retry { asked, .. } = verdict.next { asked } else { Duration::ZERO };
+            self.throttle.apply(trouble, Cause { is_rate_limit, is_reported, asked }, now);
+        }
+        Some(verdict)
     }
 
     fn give_back(&mut self, grant: &Grant) {

@@ -11,6 +11,7 @@ use std::{
 use tokio::sync::Notify;
 
 use super::{Demand, lane::Grant};
+use crate::judge::Call;
 
 /// Calls that share a turn at the limiter, such as those of one run's tree or of one batch.
 ///
@@ -26,11 +27,11 @@ impl Flow {
     }
 }
 
-/// Where a call stands, from its first attempt to its last.
+/// Where an attempt stands in line. A retry goes to the back, so a request that keeps failing holds up no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Place {
+pub(super) struct Place {
     pub(super) flow: Flow,
-    /// When it first came. Turns are numbered by the same counter.
+    /// When it came. Turns are numbered by the same counter.
     pub(super) arrival: u64,
 }
 
@@ -38,6 +39,7 @@ pub(crate) struct Place {
 pub(super) struct Waiter {
     pub(super) place: Place,
     pub(super) demand: Demand,
+    pub(super) call: Call,
     pub(super) grant: OnceLock<Grant>,
     pub(super) wake: Notify,
 }
@@ -59,7 +61,7 @@ impl Line {
         self.waiters.is_empty()
     }
 
-    /// A flow that is not in line yet gets its call's arrival for a turn: the last, unless the call is a retry.
+    /// A flow that is not in line yet gets the last turn.
     pub(super) fn join(&mut self, waiter: Arc<Waiter>) {
         let Place { flow, arrival } = waiter.place;
         let turn = *self.turn_of.entry(flow).or_insert(arrival);

@@ -21,12 +21,13 @@ use std::{sync::Arc, time::Duration};
 
 use convoke_domain::ProviderSettings;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 pub(crate) use self::{
     demand::{Charging, Demand},
     lane::LaneSettings,
     memory::Memo,
-    throttle::{PATIENCE, Patience},
+    permit::Permit,
 };
 pub use self::{
     line::Flow,
@@ -34,8 +35,11 @@ pub use self::{
     share::Appetite,
     wait::{Wait, WaitReason},
 };
-use self::{line::Place, permit::Permit, queue::Queue, share::Share};
-use crate::{ErrorKind, ModelError, retry::Health};
+use self::{queue::Queue, share::Share};
+use crate::{
+    ErrorKind, ModelError,
+    judge::{Call, Verdict},
+};
 
 pub(crate) struct Limiter {
     provider: String,
@@ -51,12 +55,12 @@ impl Limiter {
     pub(crate) fn lane(self: Arc<Self>, settings: LaneSettings) -> LaneHandle {
         // The memory is someone else's code, so it is never called under the lock.
         let remembered = settings.memo.as_ref().and_then(Memo::recall).unwrap_or_default();
-        let (index, health) = self.queue.lock().open(&settings, remembered);
-        LaneHandle { limiter: self, index, health, memo: settings.memo }
+        let index = self.queue.lock().open(&settings, remembered);
+        LaneHandle { limiter: self, index, memo: settings.memo }
     }
 
     /// Keeps to `fraction` of every limit, and from `until` on sends nothing.
-    pub(crate) fn share(&self, fraction: f64, until: tokio::time::Instant) {
+    pub(crate) fn share(&self, fraction: f64, until: Instant) {
         self.queue.lock().set_share(Share { fraction, until });
     }
 
@@ -73,13 +77,20 @@ impl Limiter {
 pub(crate) struct LaneHandle {
     limiter: Arc<Limiter>,
     index: usize,
-    health: Arc<Health>,
     memo: Option<Memo>,
 }
 
 impl LaneHandle {
-    pub(crate) fn health(&self) -> &Health {
-        &self.health
+    /// Says why all calls to the model are paused, if they are.
+    pub(crate) fn pause(&self) -> Option<String> {
+        let mut queue = self.limiter.queue.lock();
+        let lane = queue.lane(self.index);
+        let reason = lane.pause(Instant::now())?.reason;
+        Some(format!("`{}` is {reason}: {}", lane.model, lane.latest_error.as_ref()?))
+    }
+
+    pub(crate) fn room(&self) -> Option<u32> {
+        self.limiter.queue.lock().room(self.index)
     }
 
     /// Refuses a request that no amount of waiting would let through.
@@ -97,9 +108,12 @@ impl LaneHandle {
         Err(ModelError::new(ErrorKind::RequestTooLarge, message))
     }
 
-    /// Waits for a turn. A call keeps its `place` in line from one attempt to the next.
-    pub(crate) async fn admit(&self, demand: Demand, flow: Flow, place: &mut Option<Place>) -> Permit<'_> {
-        Permit::wait(self, demand, flow, place).await
+    /// Judges the latest failure of `call` again, now that more is known.
+    pub(crate) fn judge(&self, call: &Call, error: &ModelError) -> Verdict {
+        let mut queue = self.limiter.queue.lock();
+        let verdict = queue.lane(self.index).judge(call, error, Instant::now());
+        queue.dispatch();
+        verdict
     }
 
     /// Sleeps before a retry, where the live view can see it.
@@ -107,10 +121,14 @@ impl LaneHandle {
         struct Counted<'a>(&'a LaneHandle);
         impl Drop for Counted<'_> {
             fn drop(&mut self) {
-                self.0.limiter.queue.lock().lane(self.0.index).backing_off -= 1;
+                self.0.limiter.queue.lock().lane(self.0.index).backing_off.0 -= 1;
             }
         }
-        self.limiter.queue.lock().lane(self.index).backing_off += 1;
+        {
+            let mut queue = self.limiter.queue.lock();
+            let (calls, due) = &mut queue.lane(self.index).backing_off;
+            (*calls, *due) = (*calls + 1, Instant::now().checked_add(wait));
+        }
         let _counted = Counted(self);
         tokio::time::sleep(wait).await;
     }

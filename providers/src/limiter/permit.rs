@@ -5,12 +5,15 @@ use std::sync::Arc;
 use convoke_domain::Usage;
 
 use super::{
-    Demand, Flow, LaneHandle, Patience,
+    Demand, Flow, LaneHandle,
     lane::{Ending, Grant},
-    line::{Place, Waiter},
+    line::Waiter,
     queue::Entry,
 };
-use crate::{ModelError, RateReport};
+use crate::{
+    ModelError, RateReport,
+    judge::{Call, Verdict},
+};
 
 /// Leave to make one attempt.
 pub(crate) struct Permit<'a> {
@@ -21,22 +24,30 @@ pub(crate) struct Permit<'a> {
 }
 
 impl<'a> Permit<'a> {
-    pub(super) async fn wait(
+    /// Waits for a turn, after telling `held` if it has to, and notes the attempt in `call`.
+    pub(crate) async fn wait(
         lane: &'a LaneHandle,
-        demand: Demand,
-        flow: Flow,
-        place: &mut Option<Place>,
+        (demand, flow): (Demand, Flow),
+        call: &mut Call,
+        held: impl FnOnce(),
     ) -> Self {
-        let entry = {
-            let mut queue = lane.limiter.queue.lock();
-            let place = *place.get_or_insert_with(|| queue.new_place(flow));
-            queue.enter(lane.index, place, demand)
-        };
+        let entry = lane.limiter.queue.lock().enter(lane.index, flow, demand, *call);
         let grant = match entry {
             Entry::Admitted(grant) => grant,
-            Entry::Waiting(waiter) => Ticket { lane, waiter, redeemed: false }.redeem().await,
+            Entry::Waiting(waiter) => {
+                let ticket = Ticket { lane, waiter, redeemed: false };
+                held();
+                ticket.redeem().await
+            }
         };
+        *call = grant.call.unwrap_or(*call);
         Self { lane, grant: Some(grant), sent: false }
+    }
+
+    /// `None` if the provider has no slot free.
+    pub(crate) fn for_probe(lane: &'a LaneHandle, demand: Demand) -> Option<Self> {
+        let grant = lane.limiter.queue.lock().enter_probe(lane.index, demand)?;
+        Some(Self { lane, grant: Some(grant), sent: false })
     }
 
     /// From here on the provider may have counted the call, so dropping it refunds nothing.
@@ -48,22 +59,23 @@ impl<'a> Permit<'a> {
         self.end(Ending::Answered(usage, rates));
     }
 
-    pub(crate) fn failed(mut self, error: &ModelError) -> Patience {
+    /// Gives the verdict, unless this was a probe.
+    pub(crate) fn failed(mut self, error: &ModelError) -> Option<Verdict> {
         self.end(Ending::Failed(error))
     }
 
-    fn end(&mut self, ending: Ending<'_>) -> Patience {
-        let Some(grant) = self.grant.take() else { return Patience::Left };
+    fn end(&mut self, ending: Ending<'_>) -> Option<Verdict> {
+        let grant = self.grant.take()?;
         let LaneHandle { limiter, index, memo, .. } = self.lane;
         let mut queue = limiter.queue.lock();
         let before = queue.lane(*index).learned();
-        let patience = queue.end(*index, &grant, ending);
+        let verdict = queue.end(*index, &grant, ending);
         let learned = queue.lane(*index).learned();
         drop(queue);
         if let Some(memo) = memo.as_ref().filter(|_| learned != before) {
             memo.remember(learned);
         }
-        patience
+        verdict
     }
 }
 

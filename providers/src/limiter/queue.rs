@@ -6,15 +6,16 @@ use convoke_domain::{ProviderSettings, RateLimits};
 use tokio::{sync::Notify, time::Instant};
 
 use super::{
-    Appetite, Demand, Flow, LaneSettings, Patience, Wait, WaitReason,
+    Appetite, Demand, Flow, LaneSettings, Wait, WaitReason,
     lane::{Ending, Grant, Lane},
     line::{Line, Place, Waiter},
     quota::Quota,
     share::Share,
     wait::Hold,
 };
-use crate::retry::Health;
+use crate::judge::{Call, Verdict};
 
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
 pub(super) enum Entry {
     Admitted(Grant),
     Waiting(Arc<Waiter>),
@@ -66,16 +67,15 @@ impl Queue {
         }
     }
 
-    pub(super) fn open(&mut self, settings: &LaneSettings, remembered: RateLimits) -> (usize, Arc<Health>) {
+    pub(super) fn open(&mut self, settings: &LaneSettings, remembered: RateLimits) -> usize {
         let same =
             |Track { lane, .. }: &Track| lane.model == settings.model && lane.limits == settings.limits;
-        let index = self.tracks.iter().position(same).unwrap_or_else(|| {
+        self.tracks.iter().position(same).unwrap_or_else(|| {
             let mut lane = Lane::new(settings, remembered);
             lane.set_share(self.share.and_then(|share| share.pace()).unwrap_or(1.0));
             self.tracks.push(Track { lane, line: Line::default() });
             self.tracks.len() - 1
-        });
-        (index, Arc::clone(&self.lane(index).health))
+        })
     }
 
     pub(super) fn set_share(&mut self, share: Share) {
@@ -105,19 +105,27 @@ impl Queue {
         self.quota.token_limit().into_iter().chain(self.tracks[index].lane.token_limit()).min()
     }
 
-    pub(super) fn new_place(&mut self, flow: Flow) -> Place {
-        Place { flow, arrival: self.tick() }
+    /// The most calls in flight that the provider is allowed, unless calls to this model are already held back.
+    pub(super) fn room(&self, index: usize) -> Option<u32> {
+        self.tracks[index].line.is_empty().then_some(self.max_concurrency)
     }
 
-    pub(super) fn enter(&mut self, index: usize, place: Place, demand: Demand) -> Entry {
+    /// Admits a probe ahead of the line and of any pause, since it must follow a failure at once to be compared
+    /// with it. The rates that it passes are owed afterwards.
+    pub(super) fn enter_probe(&mut self, index: usize, demand: Demand) -> Option<Grant> {
+        self.slot_hold().is_none().then(|| self.take(index, demand, None, Instant::now()))
+    }
+
+    pub(super) fn enter(&mut self, index: usize, flow: Flow, demand: Demand, call: Call) -> Entry {
         let now = Instant::now();
         let lane = &self.tracks[index].lane;
         let nobody_waits = self.tracks.iter().all(|track| track.line.is_empty());
         if nobody_waits && lane.hold(demand, now).is_none() && self.shared_hold(lane, demand).is_none() {
-            return Entry::Admitted(self.take(index, demand, now));
+            return Entry::Admitted(self.take(index, demand, Some(call), now));
         }
         self.has_waited = true;
-        let waiter = Arc::new(Waiter { place, demand, grant: OnceLock::new(), wake: Notify::new() });
+        let place = Place { flow, arrival: self.tick() };
+        let waiter = Arc::new(Waiter { place, demand, call, grant: OnceLock::new(), wake: Notify::new() });
         self.tracks[index].line.join(Arc::clone(&waiter));
         self.dispatch();
         Entry::Waiting(waiter)
@@ -132,8 +140,8 @@ impl Queue {
         was_waiting
     }
 
-    pub(super) fn end(&mut self, index: usize, grant: &Grant, ending: Ending<'_>) -> Patience {
-        let Track { lane, line } = &mut self.tracks[index];
+    pub(super) fn end(&mut self, index: usize, grant: &Grant, ending: Ending<'_>) -> Option<Verdict> {
+        let lane = &mut self.tracks[index].lane;
         self.in_flight -= 1;
         for quota in [&mut self.quota, &mut lane.quota] {
             match ending {
@@ -141,9 +149,9 @@ impl Queue {
                 _ => quota.settle(grant.reserved, grant.charge(ending)),
             }
         }
-        let patience = lane.end(grant, ending, line.len(), Instant::now());
+        let verdict = lane.end(grant, ending, Instant::now());
         self.dispatch();
-        patience
+        verdict
     }
 
     /// When the waiter at `place` must call [`dispatch`](Self::dispatch), if it is the one to.
@@ -181,15 +189,18 @@ impl Queue {
             let held = line.first().and_then(|(_, first)| {
                 Hold::longest([lane.hold(first.demand, now), self.shared_hold(lane, first.demand)])
             });
-            let retrying =
-                (lane.backing_off > 0).then_some(Hold { reason: WaitReason::Retrying, until: None });
-            for (hold, waiting) in [(held, line.len()), (retrying, lane.backing_off)] {
+            let (retries, until) = lane.backing_off;
+            let retrying = (retries > 0).then_some(Hold { reason: WaitReason::Retrying, until });
+            for (hold, waiting) in [(held, line.len()), (retrying, retries)] {
                 waits.extend(hold.map(|Hold { reason, until }| Wait {
                     provider: provider.to_owned(),
                     model: lane.model.clone(),
                     reason,
                     waiting,
                     until,
+                    error: matches!(reason, WaitReason::Paused | WaitReason::Outage | WaitReason::Retrying)
+                        .then(|| lane.latest_error.as_ref().map(ToString::to_string))
+                        .flatten(),
                 }));
             }
         }
@@ -231,14 +242,15 @@ impl Queue {
     }
 
     fn shared_hold(&self, lane: &Lane, demand: Demand) -> Option<Hold> {
+        self.slot_hold().or_else(|| self.quota.hold(lane.expected_tokens(demand)))
+    }
+
+    fn slot_hold(&self) -> Option<Hold> {
         if self.share.is_some_and(|share| !share.is_usable(Instant::now())) {
             return Some(Hold { reason: WaitReason::Share, until: None });
         }
         let most = self.share.map_or(self.max_concurrency, |share| share.of_calls(self.max_concurrency));
-        if self.in_flight >= most {
-            return Some(Hold { reason: WaitReason::Concurrency(most), until: None });
-        }
-        self.quota.hold(lane.expected_tokens(demand))
+        (self.in_flight >= most).then_some(Hold { reason: WaitReason::Concurrency(most), until: None })
     }
 
     fn tick(&mut self) -> u64 {
@@ -250,13 +262,13 @@ impl Queue {
         if let Some(waiter) = self.tracks[index].line.remove(place) {
             let last = self.tick();
             self.tracks[turn_at].line.send_back(place.flow, last);
-            waiter.grant.get_or_init(|| self.take(index, waiter.demand, now));
+            waiter.grant.get_or_init(|| self.take(index, waiter.demand, Some(waiter.call), now));
             waiter.wake.notify_one();
         }
     }
 
-    fn take(&mut self, index: usize, demand: Demand, now: Instant) -> Grant {
-        let grant = self.lane(index).take(demand, now);
+    fn take(&mut self, index: usize, demand: Demand, call: Option<Call>, now: Instant) -> Grant {
+        let grant = self.lane(index).take(demand, call, now);
         self.in_flight += 1;
         self.has_called = true;
         self.quota.take(grant.reserved);

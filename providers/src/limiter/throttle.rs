@@ -1,8 +1,7 @@
-//! The answer to HTTP 429: one shared pause, a paced return, and a search for a rate that nobody reported.
+//! Acts on a provider's [`Trouble`]: a shared pause, a lower rate, or fewer calls in flight.
 //!
-//! A provider's bucket is empty each time it refuses, so the calls that it accepted between two refusals give
-//! its rate. The pace restarts a little under that, lingers near it, and then climbs ever faster, in case the
-//! provider has relented.
+//! Either limit restarts at what the provider was seen to take, stays near that for a while, and then rises
+//! ever faster until it meets trouble again or holds nothing back.
 
 use std::time::Duration;
 
@@ -12,201 +11,197 @@ use super::{
     bucket::Bucket,
     wait::{Hold, WaitReason},
 };
+use crate::judge::{BLIP, Trouble};
 
-/// How long a provider may refuse every call before calls start to fail.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(600);
-
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// After this long with no call, earlier refusals say nothing about the provider.
-const FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// No rate limit refuses everything for this long, so what was measured before it is void.
+const LONGEST_LIMIT: Duration = Duration::from_secs(90);
 const BURST: Duration = Duration::from_millis(20);
-/// A pace, in calls a second, that no longer holds anything back.
+/// In calls a second.
+const RETURN_RATE: f64 = 4.0;
 const FULL_SPEED: f64 = 5_000.0;
-const SLOWEST: f64 = 1.0 / 60.0;
-/// The share of the latest calls above which refusals can't be chance.
-const DENSE: f64 = 0.3;
-const FADE: f64 = 0.95;
-
-/// Whether a rate limit is still worth waiting out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Patience {
-    Left,
-    Spent,
-}
-
-/// When a call left, and how many had left before it.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Departure {
-    at: Instant,
-    serial: u64,
-}
-
-/// What is known about a refusal.
-pub(super) struct Refusal {
-    pub(super) departure: Departure,
-    pub(super) retry_after: Option<Duration>,
-    /// A reported limit accounts for it, so there is no rate to search for.
-    pub(super) explained: bool,
-    /// How many calls are in flight or waiting.
-    pub(super) crowd: usize,
-}
+const SLOWEST: f64 = 1.0 / 120.0;
+/// The part of its turn that a failed attempt hands on, so that one sent a little early wastes little.
+const REFUND: f64 = 0.8;
 
 #[derive(Default)]
 pub(super) struct Throttle {
-    latest_departure: Option<Instant>,
-    departed: u64,
-    refused: u64,
-    /// The share of the latest calls that were refused.
-    density: f64,
-    /// Calls that left before this one knew nothing of the latest pause, and start no other.
-    first_informed: u64,
-    paused_until: Option<Instant>,
-    fruitless_pauses: u32,
-    /// The first refusal since the latest success.
-    refusing_since: Option<Instant>,
-    /// The refusal that the provider's rate is measured from, and the calls accepted before it.
-    anchor: Option<(Instant, u64)>,
-    /// Refusals in a row that came below a measured rate. From two on they are taken for chance.
-    surprises: u32,
+    /// When it ends, and why.
+    pause: Option<(Instant, WaitReason)>,
     pace: Option<Pace>,
+    window: Option<Window>,
 }
 
+/// A limit on the rate.
 struct Pace {
     bucket: Bucket,
-    curve: Curve,
+    /// `None` while calls return from a pause, with no rate known.
+    target: Option<Target>,
+    /// Whether the provider's rate can be measured from the start of this pace to the next trouble.
+    is_measuring: bool,
     since: Instant,
     sent: f64,
 }
 
+/// A measured rate in calls a second, and the seconds and the calls that it takes to get back to it.
 #[derive(Clone, Copy)]
-enum Curve {
-    /// Doubles about every second, from this rate.
-    Return(f64),
-    /// Probes around a rate that was measured, or that is a step on the way down to one.
-    Probe { rate: f64, measured: bool },
+struct Target {
+    rate: f64,
+    seconds: f64,
+    calls: f64,
 }
 
-impl Curve {
-    /// The time between two calls at its start.
-    fn interval(self) -> Duration {
-        let (Self::Return(rate) | Self::Probe { rate, .. }) = self;
-        Duration::from_secs_f64(rate.recip())
-    }
+/// A limit on calls in flight.
+#[derive(Clone, Copy)]
+struct Window {
+    base: f64,
+    /// How many answers it takes to try one call more.
+    period: f64,
+    answers: f64,
 }
 
 impl Pace {
-    fn new(curve: Curve, since: Instant) -> Self {
-        let mut pace = Self { bucket: Bucket::new(1.0, BURST), curve, since, sent: 0.0 };
+    fn new(target: Option<Target>, is_measuring: bool, since: Instant) -> Self {
+        let mut pace = Self { bucket: Bucket::new(1.0, BURST), target, is_measuring, since, sent: 0.0 };
         pace.bucket.reshape(pace.rate(since), BURST);
         pace
     }
 
-    /// In calls a second.
     fn rate(&self, now: Instant) -> f64 {
-        match self.curve {
-            Curve::Return(first) => first + 0.7 * self.sent,
-            Curve::Probe { rate, .. } => {
-                // Slow providers are probed by the call and fast ones by the clock, so both refuse few.
-                let progress = (now.duration_since(self.since).as_secs_f64() / 3.0).min(self.sent / 20.0);
-                rate * (0.9 + 0.1 * progress.powi(3))
-            }
-        }
+        let Some(Target { rate, seconds, calls }) = self.target else { return RETURN_RATE + self.sent };
+        let progress = (now.duration_since(self.since).as_secs_f64() / seconds).min(self.sent / calls);
+        (rate * (0.92 + 0.08 * progress.powf(2.0 + 2.0 * progress))).min(FULL_SPEED)
+    }
+
+    fn quarter_turn(&self) -> Duration {
+        Duration::from_secs_f64(0.25 / self.bucket.per_second())
+    }
+}
+
+impl Window {
+    fn size(&self) -> u32 {
+        (self.base + (self.answers / self.period).powi(3) * (self.base / 10.0).max(1.0)) as u32
     }
 }
 
 impl Throttle {
-    pub(super) fn hold(&self, now: Instant) -> Option<Hold> {
-        Hold::timed(WaitReason::Paused, self.paused_until.filter(|until| *until > now)).or_else(|| {
+    pub(super) fn pause(&self, now: Instant) -> Option<Hold> {
+        self.pause.and_then(|(until, reason)| Hold::timed(reason, Some(until).filter(|until| *until > now)))
+    }
+
+    pub(super) fn paused_until(&self) -> Option<Instant> {
+        self.pause.map(|(until, _)| until)
+    }
+
+    pub(super) fn hold(&self, in_flight: u32, now: Instant) -> Option<Hold> {
+        let paced = || {
             let bucket = &self.pace.as_ref()?.bucket;
             Hold::timed(WaitReason::Throttled((bucket.per_second() * 60.0) as u64), bucket.ready_at(1.0))
-        })
-    }
-
-    pub(super) fn depart(&mut self, now: Instant) -> Departure {
-        let active_until = self.latest_departure.max(self.paused_until);
-        if active_until.is_some_and(|until| now.duration_since(until) > FORGOTTEN_AFTER) {
-            self.forget();
-        }
-        self.latest_departure = Some(now);
-        if let Some(pace) = &mut self.pace {
-            pace.sent += 1.0;
-            let rate = pace.rate(now);
-            pace.bucket.reshape(rate, BURST);
-            pace.bucket.take(1.0);
-            if rate > FULL_SPEED {
-                self.pace = None;
-            }
-        }
-        self.density *= FADE;
-        self.departed += 1;
-        Departure { at: now, serial: self.departed - 1 }
-    }
-
-    pub(super) fn succeeded(&mut self) {
-        self.refusing_since = None;
-    }
-
-    pub(super) fn refused(&mut self, refusal: &Refusal, now: Instant) -> Patience {
-        let accepted = refusal.departure.serial.saturating_sub(self.refused);
-        self.refused += 1;
-        self.density += 1.0 - FADE;
-        let waited = now.duration_since(*self.refusing_since.get_or_insert(now));
-        if waited.saturating_add(refusal.retry_after.unwrap_or_default()) > PATIENCE {
-            // Those still in line each get one try, at a pace that ends their wait soon.
-            self.pace.take_if(|pace| matches!(pace.curve, Curve::Probe { .. }));
-            self.paused_until = Some(now);
-            return Patience::Spent;
-        }
-        let informed = refusal.departure.serial >= self.first_informed;
-        let curve = informed.then(|| self.next_curve(refusal, accepted, now)).flatten();
-        let doubled = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(self.fruitless_pauses));
-        let own_pause = curve.map(|_| doubled.min(LONGEST_PAUSE));
-        let asked = refusal.retry_after.filter(|asked| !asked.is_zero());
-        // A provider may ask for the same short wait each time, however slow its rate is.
-        let pause = asked.or(own_pause).max(curve.map(Curve::interval).filter(|_| !refusal.explained));
-        let pause = pause.unwrap_or_default();
-        let resume = self.paused_until.map_or(now + pause, |until| until.max(now + pause));
-        self.paused_until = Some(resume);
-        if let Some(curve) = curve {
-            self.first_informed = self.departed;
-            self.pace = Some(Pace::new(curve, resume));
-        }
-        Patience::Left
-    }
-
-    fn forget(&mut self) {
-        *self = Self { departed: self.departed, refused: self.refused, ..Self::default() };
-    }
-
-    /// The pace to go on at, or `None` if this refusal says nothing about the pace.
-    fn next_curve(&mut self, refusal: &Refusal, accepted: u64, now: Instant) -> Option<Curve> {
-        let fresh = Curve::Return((refusal.crowd as f64 / 2.0).clamp(2.0, 50.0));
-        let at = refusal.departure.at;
-        let Some((since, accepted_before)) = self.anchor else {
-            self.anchor = Some((at, accepted));
-            return Some(fresh);
         };
-        let current = self.pace.as_ref().map(|pace| (pace.curve, pace.rate(now)));
-        if self.surprises >= 2 && self.density < DENSE {
-            self.anchor = Some((at, accepted));
-            return None;
-        }
-        if accepted <= accepted_before {
-            self.fruitless_pauses += 1;
-            return Some(current.map_or(fresh, |(curve, _)| curve));
-        }
-        self.fruitless_pauses = 0;
-        self.anchor = Some((at, accepted));
-        let Some((curve, pace)) = current.filter(|_| !refusal.explained) else { return Some(fresh) };
-        let surprising = matches!(curve, Curve::Probe { rate, measured: true } if pace < rate);
-        self.surprises = if surprising && self.density < DENSE { self.surprises + 1 } else { 0 };
-        if self.surprises >= 2 {
-            return Some(fresh);
-        }
-        let rate = (accepted - accepted_before) as f64 / at.duration_since(since).as_secs_f64().max(0.001);
-        // An outage or an idle spell between the two refusals makes the rate look far lower than it is.
-        let least = pace / 4.0;
-        Some(Curve::Probe { rate: rate.max(least).min(pace).max(SLOWEST), measured: rate >= least })
+        let full = || {
+            let size = self.window.map(|window| window.size()).filter(|size| in_flight >= *size)?;
+            Some(Hold { reason: WaitReason::Busy(size), until: None })
+        };
+        self.pause(now).or_else(full).or_else(paced)
     }
+
+    /// Counts an attempt, and returns whether it goes below a rate that the provider was seen to take.
+    pub(super) fn depart(&mut self, now: Instant) -> bool {
+        let Some(pace) = &mut self.pace else { return false };
+        pace.sent += 1.0;
+        let rate = pace.rate(now);
+        pace.bucket.reshape(rate, BURST);
+        pace.bucket.take(1.0);
+        let is_slowed = pace.target.is_some_and(|target| rate < target.rate);
+        self.pace.take_if(|_| rate >= FULL_SPEED);
+        is_slowed
+    }
+
+    pub(super) fn answered(&mut self) {
+        if let Some(window) = &mut self.window {
+            window.answers += 1.0;
+        }
+    }
+
+    /// Counts a failed attempt that had `others` in flight beside it.
+    pub(super) fn failed(&mut self, others: u32) {
+        if let Some(pace) = &mut self.pace {
+            pace.bucket.refund(REFUND);
+            pace.sent = (pace.sent - 1.0).max(0.0);
+        }
+        self.window.take_if(|_| others == 0);
+    }
+
+    /// Ends any pause, so that calls in line each get their try soon.
+    pub(super) fn resume(&mut self, now: Instant) {
+        self.pause = None;
+        if self.pace.as_ref().is_some_and(|pace| pace.target.is_some()) {
+            self.pace = Some(Pace::new(None, false, now));
+        }
+    }
+
+    pub(super) fn apply(&mut self, trouble: Trouble, cause: Cause, now: Instant) {
+        let own_pause = match trouble {
+            Trouble::Outdated => Duration::ZERO,
+            Trouble::Concurrency(most) => self.narrow(most.into()),
+            Trouble::Rate(accepted) => self.slow_down(accepted, cause, now),
+            Trouble::Outage(so_far) => self.wait_out(so_far, cause, now),
+        };
+        let until = now + own_pause.max(cause.asked);
+        if self.paused_until().is_none_or(|earlier| earlier < until) {
+            self.pause = Some((until, if cause.is_rate_limit { WaitReason::Paused } else { WaitReason::Outage }));
+            self.pace.iter_mut().filter(|pace| pace.sent == 0.0).for_each(|pace| pace.since = until);
+        }
+    }
+
+    fn narrow(&mut self, most: f64) -> Duration {
+        let period = match self.window {
+            // Each time that the same limit is met again, the next try is put off for longer.
+            Some(window) if (window.base..=window.base * 1.25).contains(&most) => {
+                if window.answers < window.period { window.period } else { window.period * 2.0 }
+            }
+            _ => most,
+        };
+        self.window = Some(Window { base: most, period: period.min(8.0 * most + 32.0), answers: 0.0 });
+        Duration::ZERO
+    }
+
+    /// A provider's bucket is empty whenever it refuses, so what it accepted between two such times gives its rate.
+    fn slow_down(&mut self, accepted: Option<(u64, Duration)>, cause: Cause, now: Instant) -> Duration {
+        let earlier = self.pace.as_ref().filter(|pace| pace.is_measuring && !cause.is_reported);
+        let target = earlier.zip(accepted).map(|(pace, (calls, time))| {
+            let (calls, seconds) = (calls as f64, time.as_secs_f64().max(0.001));
+            // An idle spell makes the rate look far lower than it is.
+            let least = pace.target.map_or(SLOWEST, |target| (target.rate / 2.0).max(SLOWEST));
+            // A short measurement is soon left behind, and a long `retry-after` is risked less often.
+            let longest = (8.0 * cause.asked.as_secs_f64()).clamp(3.0, 30.0);
+            Target {
+                rate: (calls / seconds).min(pace.rate(now)).max(least),
+                seconds: seconds.min(longest),
+                calls: calls.clamp(2.0, 30.0),
+            }
+        });
+        let pace = self.pace.insert(Pace::new(target, true, now));
+        if target.is_some() { pace.quarter_turn() } else { SHORTEST_PAUSE }
+    }
+
+    fn wait_out(&mut self, so_far: Duration, cause: Cause, now: Instant) -> Duration {
+        let is_no_limit = so_far > if cause.is_rate_limit { LONGEST_LIMIT } else { BLIP };
+        let pace = self.pace.get_or_insert_with(|| Pace::new(None, false, now));
+        if is_no_limit || pace.target.is_none() {
+            *pace = Pace::new(None, pace.is_measuring && !is_no_limit, now);
+        }
+        (so_far / 4).max(pace.quarter_turn()).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+    }
+}
+
+/// What the error behind some trouble said.
+#[derive(Clone, Copy)]
+pub(super) struct Cause {
+    pub(super) is_rate_limit: bool,
+    /// Whether a limit that the provider reports accounts for it, so that there is no rate to measure.
+    pub(super) is_reported: bool,
+    /// Its `retry-after`.
+    pub(super) asked: Duration,
 }

@@ -18,6 +18,8 @@ pub struct Wait {
     pub waiting: usize,
     /// When the first of them can go, if that is known.
     pub until: Option<Instant>,
+    /// The provider's latest error, if that is what they are waiting on.
+    pub error: Option<String>,
 }
 
 impl Wait {
@@ -30,10 +32,10 @@ impl Wait {
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} waiting for {}: {}", self.waiting, self.provider, self.reason)?;
-        match self.remaining().filter(|left| left.as_secs() > 0) {
-            Some(left) => write!(f, " (next in {:.0} s)", left.as_secs_f64()),
-            None => Ok(()),
+        if let Some(left) = self.remaining().filter(|left| left.as_secs() > 0) {
+            write!(f, " (next in {:.0} s)", left.as_secs_f64())?;
         }
+        self.error.iter().try_for_each(|error| write!(f, "; {error}"))
     }
 }
 
@@ -51,8 +53,12 @@ pub enum WaitReason {
     Tokens(u64),
     /// This limit on output tokens a minute.
     OutputTokens(u64),
-    /// The provider has refused a call, and is being left alone.
+    /// The provider has refused calls for their rate, and is being left alone.
     Paused,
+    /// Every call has been failing, and they are sent one at a time until one is answered.
+    Outage,
+    /// The provider has refused calls beyond this many at once.
+    Busy(u32),
     /// The provider has refused calls, and is sent this many a minute for now.
     Throttled(u64),
     /// An attempt failed, and the next is not due yet.
@@ -71,7 +77,9 @@ impl fmt::Display for WaitReason {
             Self::OutputTokens(limit) => write!(f, "at its limit of {limit} output tokens a minute"),
             Self::Tokens(limit) => write!(f, "at its limit of {limit} tokens a minute"),
             Self::Paused => f.write_str("paused by its rate limit"),
-            Self::Throttled(pace) => write!(f, "slowed to {pace} requests a minute by its rate limit"),
+            Self::Outage => f.write_str("paused until it answers again"),
+            Self::Busy(most) => write!(f, "it takes only {most} calls at once"),
+            Self::Throttled(pace) => write!(f, "slowed to {pace} requests a minute after refusals"),
             Self::Retrying => f.write_str("retrying after an error"),
         }
     }

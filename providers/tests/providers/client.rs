@@ -138,23 +138,62 @@ async fn an_invalid_reply_is_billed_and_final() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_provider_is_down_only_when_nothing_succeeds() {
+async fn a_model_that_has_never_answered_is_not_waited_for() {
+    let model = ScriptedModel::from_fn(|_| Err(ModelError::from_status(500, "oops"))).recording();
+    let (client, start) = (ModelClient::from(model.clone()), Instant::now());
+    let errors = join_all((0..22).map(|_| async { ask(&client, "x").await.unwrap_err() })).await;
+    assert_eq!((errors.iter().filter(|error| error.stops_batch()).count(), model.prompts().len()), (3, 88));
+    assert!(start.elapsed() < Duration::from_secs(4));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_is_paid_for_like_any_attempt() {
     let model = ScriptedModel::from_fn(|prompt| match prompt.intent() {
         "bad" => Err(ModelError::from_status(500, "oops")),
         _ => Ok(Reply::say("fine")),
     });
-    let client = ModelClient::from(model.with_latency(Duration::from_millis(100)));
-    let stops = async || {
-        let outcomes = join_all((0..20).map(|_| ask(&client, "bad"))).await;
-        outcomes.into_iter().filter(|outcome| outcome.as_ref().unwrap_err().stops_batch()).count()
+    let (client, mut log) = (ModelClient::new(model, priced()), Log::default());
+    ask(&client, "good").await.unwrap();
+    let Err(CallError::Model(error)) = client.call(&prompt("bad"), &mut log).await else { panic!() };
+    assert!(!error.stops_batch() && error.to_string().contains("tried 5 times"), "{error}");
+    assert_eq!(log.steps, ["reserve", "depart", "failed"].repeat(6));
+    assert!(matches!(log.bills[4], Billing::Reported(usage) if usage.cost_usd > Some(Cost::default())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_waited_out_for_the_patience_or_left_to_a_fallback() {
+    let once = || {
+        let replies = Mutex::new(vec![Reply::say("first")]);
+        ScriptedModel::from_fn(move |_| replies.lock().pop().ok_or_else(|| ModelError::from_status(503, "down")))
     };
-    let good = async {
-        for _ in 0..3 {
-            ask(&client, "good").await.unwrap();
+    let mut provider = provider();
+    provider.outage_patience = Duration::from_secs(60);
+    // A fallback that fails too sends the call back to wait for the first model.
+    for (spare, is_answered, seconds) in [(None, false, 60..72), (Some(&[][..]), true, 0..5), (Some(&[401][..]), false, 60..72)] {
+        let client = ModelClient::with_provider(once(), priced(), &provider)
+            .with_fallbacks(spare.map(|statuses| failing(statuses).into()));
+        ask(&client, "x").await.unwrap();
+        let (start, outcome) = (Instant::now(), ask(&client, "x").await);
+        assert!(seconds.contains(&start.elapsed().as_secs()), "{spare:?}: {:?}", start.elapsed());
+        assert_eq!(outcome.is_ok(), is_answered);
+        assert!(outcome.err().is_none_or(|error| error.stops_batch() && error.to_string().contains("outage_patience")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spent_quota_is_waited_for_only_if_it_may_be_the_minutes() {
+    for (words, is_answered) in [("insufficient_quota", true), ("insufficient_quota; see your billing", false)] {
+        let start = Instant::now();
+        let client = ModelClient::from(ScriptedModel::from_fn(move |_| match start.elapsed().as_secs() {
+            1..55 => Err(ModelError::from_status(429, words)),
+            _ => Ok(Reply::say("fine")),
+        }));
+        ask(&client, "x").await.unwrap();
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        for outcome in join_all((0..30).map(|_| ask(&client, "x"))).await {
+            assert_eq!(outcome.map(drop).map_err(|error| error.stops_batch()), is_answered.then_some(()).ok_or(true));
         }
-    };
-    assert_eq!(tokio::join!(stops(), good).0, 0);
-    assert_eq!(stops().await, 16);
+    }
 }
 
 #[tokio::test(start_paused = true)]

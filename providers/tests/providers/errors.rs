@@ -34,6 +34,8 @@ async fn errors_that_no_other_row_escapes_stop_a_batch() {
         (refuse(429, "You exceeded your quota.").code("insufficient_quota"), QuotaExhausted, "add credit"),
         (refuse(429, "Rate limit reached on requests per day (RPD): Limit 1000"), QuotaExhausted, "RPD"),
         (refuse(429, "Rate limit reached on tokens per day (TPD): Limit 100000"), QuotaExhausted, "TPD"),
+        (refuse(429, "Over the monthly spending cap"), QuotaExhausted, "cap"),
+        (refuse(429, "No").code("contract_spend_limit_reached"), QuotaExhausted, "No"),
         (refuse(402, "Pay up"), QuotaExhausted, "Pay up"),
         (refuse(404, "No such model"), NotFound, "http://127.0.0.1:"),
         (refuse(400, "What?").code("model_not_found"), NotFound, "model's name"),
@@ -59,6 +61,8 @@ async fn other_errors_fail_one_call() {
             InvalidRequest,
             "no field",
         ),
+        (refuse(403, "Not this one"), Authentication, "Not this one"),
+        (refuse(498, "No capacity"), Server, "HTTP 498"),
         (Response::empty().status(503), Server, "HTTP 503"),
         (page().status(502), Server, "an HTML page titled \"Bad gateway\""),
         (page(), Server, "is its API"),
@@ -76,6 +80,23 @@ async fn other_errors_fail_one_call() {
         let error = error_of(response).await;
         assert_eq!((error.kind(), error.stops_batch()), (kind, false), "{error}");
         assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_may_forbid_or_ask_for_a_retry() {
+    let stopped = refuse(403, "Stopped").code("misalignment_policy_violation");
+    for (response, first, spare) in [
+        (refuse(500, "No").header("x-should-retry", "false"), 1, 1),
+        (refuse(400, "No").header("x-should-retry", "true"), 2, 0),
+        (refuse(403, "No").header("retry-after", "0.01"), 2, 0),
+        (stopped, 1, 0),
+    ] {
+        let mocks = [MockProvider::in_turn([response, say("fine")]), MockProvider::in_turn([say("fine")])];
+        let mut provider = provider_at(&mocks[0]);
+        provider.max_retries = 1;
+        let _ = ask(&client_of(&provider).with_fallbacks([client_of(&provider_at(&mocks[1]))]), "go").await;
+        assert_eq!(mocks.map(|mock| mock.count()), [first, spare]);
     }
 }
 

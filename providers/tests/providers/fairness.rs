@@ -131,13 +131,13 @@ async fn later_calls_to_a_free_model_cost_a_flow_no_turn_at_a_limited_one() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_retry_keeps_its_place_in_its_flow_and_among_flows() {
+async fn a_retry_holds_up_no_other_call() {
     for is_one_flow in [true, false] {
         let (whim, retry_after) = (Box::new(|n, _| n == 0), Some(Duration::from_secs(1)));
         let server = Simulation::new(Plan { whim, retry_after, ..steady() });
         let (client, shared) = (server.client(&one_at_a_time(), None), Flow::unique());
         join_all((0..4).map(|n| start(&client, if is_one_flow { shared } else { Flow::unique() }, n))).await;
-        assert_eq!(order(&server), ["0", "0", "1", "2", "3"]);
+        assert_eq!(order(&server), ["0", "1", "2", "3", "0"]);
     }
 }
 

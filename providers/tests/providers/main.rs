@@ -19,3 +19,4 @@ mod refusals;
 mod responses;
 mod simulation;
 mod support;
+mod trouble;

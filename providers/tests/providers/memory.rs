@@ -133,7 +133,7 @@ async fn retry_after_is_read_in_each_of_its_forms() {
         let watched = pool.clone();
         until(move || !watched.waits().is_empty()).await;
         let wait = pool.waits().remove(0);
-        assert_eq!(wait.reason, WaitReason::Paused);
+        assert_eq!(wait.reason, WaitReason::Retrying);
         assert!((300..=400).contains(&wait.remaining().unwrap().as_secs()), "{value}: {wait}");
     }
 }

@@ -38,24 +38,6 @@ async fn sixty_refusals_make_one_pause_and_a_paced_return() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_unreported_rate_is_found() {
-    for retry_after in [None, Some(SECOND)] {
-        for (limit, burst, rows) in [(20, 1, 600), (600, 10, 2_000), (3_000, 50, 6_000), (500, 500, 3_000)] {
-            let requests = Some(RateLimit::requests(limit, burst));
-            let server = Simulation::new(Plan { requests, retry_after, ..Plan::default() });
-            batch(&server.client(&provider(), None), rows, 64, 0..1).await;
-            let (used, refused) = (server.throughput().0 / limit as f64, server.refused_share());
-            println!("{limit}, burst {burst}, {retry_after:?}: used {used:.3}, refused {refused:.3}");
-            let (least, most) = if burst == 1 { (0.5, 0.35) } else { (0.9, 0.05) };
-            assert!(
-                used >= least && refused <= most,
-                "{limit}, {retry_after:?}: used {used}, refused {refused}"
-            );
-        }
-    }
-}
-
-#[tokio::test(start_paused = true)]
 async fn full_speed_returns_when_the_provider_relents() {
     let limit = RateLimit::requests(600, 10);
     let whim = Box::new(move |_, at| at < SECOND * 30 && !limit.take(1));
@@ -73,18 +55,6 @@ async fn an_outage_is_waited_out_with_few_calls_and_no_retries() {
     batch(&server.client(&provider, None), 4_000, 64, 0..1).await;
     assert!(server.arrivals().len() < 4_000 + 64 + 30, "{}", server.arrivals().len());
     assert!(accepted_between(&server, 145, 150) >= 5 * 125, "{}", accepted_between(&server, 145, 150));
-}
-
-#[tokio::test(start_paused = true)]
-async fn chance_refusals_do_not_grind_a_batch_down() {
-    for one_in in [5, 10, 20, 100] {
-        let whim = Box::new(move |n, _| fastrand::Rng::with_seed(n as u64).u32(..one_in) == 0);
-        let server = Simulation::new(Plan { whim, transit: 0..1, latency: 500..501, ..Plan::default() });
-        batch(&server.client(&provider(), None), 6_000, 64, 0..1).await;
-        let share = server.throughput().0 / (128.0 * 60.0);
-        println!("one in {one_in}: {share:.2} of full speed");
-        assert!(share >= if one_in == 5 { 0.25 } else { 0.8 }, "one in {one_in}: {share} of full speed");
-    }
 }
 
 #[tokio::test(start_paused = true)]
