@@ -150,7 +150,9 @@ impl History {
     /// Notes that the attempt `serial` has led to a lower rate.
     pub(crate) fn slowed(&mut self, serial: u64) {
         let first_informed = self.sent;
-        self.slowdown = self.get(serial).map(|&cause| Slowdown { cause, first_informed, failures: 0 });
+        let later = self.among(serial + 1..self.sent);
+        let failures = later.filter(|attempt| attempt.outcome == Outcome::Failed).count() as u64;
+        self.slowdown = self.get(serial).map(|&cause| Slowdown { cause, first_informed, failures });
     }
 
     /// Notes that `call` has failed for good. If its request was to blame, its attempts are evidence no more.

@@ -63,7 +63,7 @@ pub(super) fn of_rate(history: &History, failed: &Attempt, now: Instant) -> Opti
 
 /// The share of attempts that fail however slowly they are sent.
 fn chance(history: &History) -> f64 {
-    let all = history.among(0..u64::MAX);
+    let all = history.among(0..u64::MAX).take(2 * SAMPLE);
     let (mut failures, mut attempts) = (PRIOR.0 * PRIOR.1, PRIOR.1);
     // Only the first failure of a streak counts, or an outage would pass for chance.
     for (attempt, before) in all.clone().zip(all.skip(1)) {

@@ -50,6 +50,8 @@ struct Target {
     rate: f64,
     seconds: f64,
     calls: f64,
+    /// Whether enough calls were counted for the rate to be relied on.
+    is_sure: bool,
 }
 
 /// A limit on calls in flight.
@@ -69,7 +71,7 @@ impl Pace {
     }
 
     fn rate(&self, now: Instant) -> f64 {
-        let Some(Target { rate, seconds, calls }) = self.target else { return RETURN_RATE + self.sent };
+        let Some(Target { rate, seconds, calls, .. }) = self.target else { return RETURN_RATE + self.sent };
         let progress = (now.duration_since(self.since).as_secs_f64() / seconds).min(self.sent / calls);
         (rate * (0.92 + 0.08 * progress.powf(2.0 + 2.0 * progress))).min(FULL_SPEED)
     }
@@ -113,7 +115,7 @@ impl Throttle {
         let rate = pace.rate(now);
         pace.bucket.reshape(rate, BURST);
         pace.bucket.take(1.0);
-        let is_slowed = pace.target.is_some_and(|target| rate < target.rate);
+        let is_slowed = pace.target.is_some_and(|target| target.is_sure && rate < target.rate);
         self.pace.take_if(|_| rate >= FULL_SPEED);
         is_slowed
     }
@@ -174,12 +176,15 @@ impl Throttle {
             let (calls, seconds) = (calls as f64, time.as_secs_f64().max(0.001));
             // An idle spell makes the rate look far lower than it is.
             let least = pace.target.map_or(SLOWEST, |target| (target.rate / 2.0).max(SLOWEST));
-            // A short measurement is soon left behind, and a long `retry-after` is risked less often.
+            // A first or a short measurement is soon left behind, and a long `retry-after` is risked less often.
+            let (stay, most_calls) = if pace.target.is_some() { (1.5, 30.0) } else { (0.3, 5.0) };
             let longest = (8.0 * cause.asked.as_secs_f64()).clamp(3.0, 30.0);
             Target {
-                rate: (calls / seconds).min(pace.rate(now)).max(least),
-                seconds: seconds.min(longest),
-                calls: calls.clamp(2.0, 30.0),
+                // The provider may have had most of one call's room at the start.
+                rate: ((calls - 0.5) / seconds).min(pace.rate(now)).max(least),
+                seconds: (seconds * stay).min(longest),
+                calls: (calls * stay).clamp(2.0, most_calls),
+                is_sure: calls >= 5.0 && calls / seconds >= least,
             }
         });
         let pace = self.pace.insert(Pace::new(target, true, now));
