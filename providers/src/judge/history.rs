@@ -49,8 +49,6 @@ pub(super) struct Attempt {
 pub(super) struct Slowdown {
     /// The attempt that showed it.
     pub(super) cause: Attempt,
-    /// The first attempt that was sent in the knowledge of it.
-    pub(super) first_informed: u64,
     /// How many attempts after `cause` have failed.
     pub(super) failures: u64,
 }
@@ -68,6 +66,8 @@ pub(crate) struct History {
     attempts: VecDeque<Attempt>,
     sent: u64,
     pub(super) slowdown: Option<Slowdown>,
+    /// The first attempt that was sent after the latest pause began.
+    pub(super) first_informed: u64,
     /// The serial of the last to be sent, among those that were answered.
     pub(super) latest_answered: Option<u64>,
     /// The serial of the latest probe that was answered.
@@ -149,10 +149,15 @@ impl History {
 
     /// Notes that the attempt `serial` has led to a lower rate.
     pub(crate) fn slowed(&mut self, serial: u64) {
-        let first_informed = self.sent;
+        self.paused();
         let later = self.among(serial + 1..self.sent);
         let failures = later.filter(|attempt| attempt.outcome == Outcome::Failed).count() as u64;
-        self.slowdown = self.get(serial).map(|&cause| Slowdown { cause, first_informed, failures });
+        self.slowdown = self.get(serial).map(|&cause| Slowdown { cause, failures });
+    }
+
+    /// Notes that all calls have paused, so that the failures until now don't count against the rate afterwards.
+    pub(crate) fn paused(&mut self) {
+        self.first_informed = self.sent;
     }
 
     /// Notes that `call` has failed for good. If its request was to blame, its attempts are evidence no more.

@@ -20,7 +20,7 @@ pub(crate) enum Trouble {
     Concurrency(u32),
     /// More fail than at a lower rate. It has how many were accepted since this was last so, and in what time.
     Rate(Option<(u64, Duration)>),
-    /// The attempt was sent before the rate was last lowered.
+    /// The attempt was sent before the latest pause.
     Outdated,
     /// Every attempt has failed for this long.
     Outage(Duration),
@@ -40,7 +40,7 @@ pub(super) fn of_concurrency(history: &History, failed: &Attempt) -> Option<Trou
 
 /// An outage or too high a rate, if `failed` shows one.
 pub(super) fn of_rate(history: &History, failed: &Attempt, now: Instant) -> Option<Trouble> {
-    let first_informed = history.slowdown.map_or(0, |slowdown| slowdown.first_informed);
+    let first_informed = history.first_informed;
     if failed.serial < first_informed {
         return Some(Trouble::Outdated);
     }

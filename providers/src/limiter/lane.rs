@@ -247,7 +247,9 @@ impl Lane {
             let is_reported = self.requests.explains(rates.requests, 1.0)
                 || self.tokens.explains(rates.tokens, grant.demand.weight())
                 || self.output.explains(rates.output_tokens, self.forecast.reply(grant.demand));
-            if let Trouble::Rate(_) = trouble {
+            if let Trouble::Outage(_) = trouble {
+                self.history.paused();
+            } else if let Trouble::Rate(_) = trouble {
                 self.history.slowed(grant.serial);
                 if is_rate_limit && !is_reported && rates.requests.is_some() {
                     // It had requests to spare and refused all the same, so it enforces them over a shorter time.

@@ -22,6 +22,8 @@ const BURST: Duration = Duration::from_millis(20);
 const RETURN_RATE: f64 = 4.0;
 const FULL_SPEED: f64 = 5_000.0;
 const SLOWEST: f64 = 1.0 / 120.0;
+/// For each call, so that a refusal is heard before many more are sent.
+const MOST_GROWTH: f64 = 1.2;
 /// The part of its turn that a failed attempt hands on, so that one sent a little early wastes little.
 const REFUND: f64 = 0.8;
 
@@ -44,14 +46,14 @@ struct Pace {
     sent: f64,
 }
 
-/// A measured rate in calls a second, and the seconds and the calls that it takes to get back to it.
+/// A rate in calls a second that is likely to be the limit, and the seconds and the calls that it takes to get back to it.
 #[derive(Clone, Copy)]
 struct Target {
     rate: f64,
     seconds: f64,
     calls: f64,
-    /// Whether enough calls were counted for the rate to be relied on.
-    is_sure: bool,
+    /// A rate that the provider has surely taken.
+    proven: f64,
 }
 
 /// A limit on calls in flight.
@@ -73,7 +75,8 @@ impl Pace {
     fn rate(&self, now: Instant) -> f64 {
         let Some(Target { rate, seconds, calls, .. }) = self.target else { return RETURN_RATE + self.sent };
         let progress = (now.duration_since(self.since).as_secs_f64() / seconds).min(self.sent / calls);
-        (rate * (0.92 + 0.08 * progress.powf(2.0 + 2.0 * progress))).min(FULL_SPEED)
+        let factor = 0.92 + 0.08 * progress.powf(2.0 + 2.0 * progress);
+        (rate * factor.min(MOST_GROWTH.powf(self.sent))).min(FULL_SPEED)
     }
 
     fn quarter_turn(&self) -> Duration {
@@ -115,7 +118,7 @@ impl Throttle {
         let rate = pace.rate(now);
         pace.bucket.reshape(rate, BURST);
         pace.bucket.take(1.0);
-        let is_slowed = pace.target.is_some_and(|target| target.is_sure && rate < target.rate);
+        let is_slowed = pace.target.is_some_and(|target| rate < target.proven);
         self.pace.take_if(|_| rate >= FULL_SPEED);
         is_slowed
     }
@@ -169,22 +172,22 @@ impl Throttle {
         Duration::ZERO
     }
 
-    /// A provider's bucket is empty whenever it refuses, so what it accepted between two such times gives its rate.
+    /// A provider's bucket is empty whenever it refuses, so it can take at least what it accepted between two
+    /// such times, and less than the rate that it has just refused.
     fn slow_down(&mut self, accepted: Option<(u64, Duration)>, cause: Cause, now: Instant) -> Duration {
         let earlier = self.pace.as_ref().filter(|pace| pace.is_measuring && !cause.is_reported);
         let target = earlier.zip(accepted).map(|(pace, (calls, time))| {
             let (calls, seconds) = (calls as f64, time.as_secs_f64().max(0.001));
-            // An idle spell makes the rate look far lower than it is.
-            let least = pace.target.map_or(SLOWEST, |target| (target.rate / 2.0).max(SLOWEST));
+            let refused = pace.rate(now);
+            let proven = (calls / seconds).min(refused);
             // A first or a short measurement is soon left behind, and a long `retry-after` is risked less often.
             let (stay, most_calls) = if pace.target.is_some() { (1.5, 30.0) } else { (0.3, 5.0) };
             let longest = (8.0 * cause.asked.as_secs_f64()).clamp(3.0, 30.0);
             Target {
-                // The provider may have had most of one call's room at the start.
-                rate: ((calls - 0.5) / seconds).min(pace.rate(now)).max(least),
+                rate: (proven.powf(0.7) * refused.powf(0.3)).max(SLOWEST),
+                proven,
                 seconds: (seconds * stay).min(longest),
                 calls: (calls * stay).clamp(2.0, most_calls),
-                is_sure: calls >= 5.0 && calls / seconds >= least,
             }
         });
         let pace = self.pace.insert(Pace::new(target, true, now));
