@@ -15,7 +15,8 @@ use convoke_domain::{
 use serde_json::{Value, json};
 
 use crate::{
-    Attempts, Billing, Completion, ErrorKind, Holdup, Model, ModelError, Request, ScriptedModel, Stopped, Unobserved,
+    Attempts, Billing, Completion, ErrorKind, Holdup, Model, ModelError, Request, ScriptedModel, Stopped,
+    Unobserved,
     fallback::Fallbacks,
     judge::{Call, Next, Verdict},
     leak,
@@ -340,7 +341,9 @@ impl ModelClient {
                 flight.failed(&failure, billing);
                 match (failure.kind(), billing) {
                     // The small cap can leave a reply empty, but the provider served it.
-                    (ErrorKind::InvalidReply, Billing::Reported(usage)) => permit.answered(&usage, failure.rates()),
+                    (ErrorKind::InvalidReply, Billing::Reported(usage)) => {
+                        permit.answered(&usage, failure.rates())
+                    }
                     _ => drop(permit.failed(&failure)),
                 }
                 billing

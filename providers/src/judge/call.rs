@@ -35,7 +35,8 @@ pub(crate) struct Call {
 
 impl Call {
     pub(crate) fn new(provider: &ProviderSettings, prompt: &Prompt, bytes: u64, has_fallback: bool) -> Self {
-        let mut turns = prompt.messages.iter().skip_while(|message| !matches!(message, Message::Assistant(_)));
+        let mut turns =
+            prompt.messages.iter().skip_while(|message| !matches!(message, Message::Assistant(_)));
         let mut size = 0;
         Self {
             max_retries: provider.max_retries,
@@ -82,9 +83,8 @@ impl Call {
                 let minutes = self.rate_limit_patience().as_secs() / 60;
                 error.noting(format_args!("no call gets through within {minutes} minutes; try again later"))
             }
-            (Blame::Outlasted, _) => {
-                error.noting(format_args!("no call gets through within `outage_patience`, {:?}", self.patience))
-            }
+            (Blame::Outlasted, _) => error
+                .noting(format_args!("no call gets through within `outage_patience`, {:?}", self.patience)),
             (_, 0 | 1) => error,
             (_, attempts) => error.noting(format_args!("tried {attempts} times")),
         };

@@ -98,7 +98,14 @@ impl History {
             self.probe = Some(Probe { serial, sent: now, failure: None });
         }
         let request = request.unwrap_or(serial);
-        self.attempts.push_back(Attempt { serial, request, sent: now, load, role, outcome: Outcome::InFlight });
+        self.attempts.push_back(Attempt {
+            serial,
+            request,
+            sent: now,
+            load,
+            role,
+            outcome: Outcome::InFlight,
+        });
         serial
     }
 

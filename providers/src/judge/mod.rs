@@ -55,7 +55,10 @@ pub(crate) struct Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Next {
     /// Try again after a jittered backoff of up to `backoff`, and no sooner than the provider `asked`.
-    Retry { backoff: Duration, asked: Duration },
+    Retry {
+        backoff: Duration,
+        asked: Duration,
+    },
     /// Attempts in flight will settle it. Judge again shortly.
     Wait,
     /// No other request will settle it. Send a minimal one, and judge again.
@@ -152,7 +155,11 @@ impl Case<'_> {
         let enough = if call.has_fallback { CALLS_TO_FALL_BACK } else { CALLS_TO_DOUBT };
         Next::Fail(match error.guess() {
             Guess::Fault | Guess::Forbidden if !is_unreachable => {
-                if history.lost_calls + 1 >= enough { Blame::Doubt } else { Blame::Request }
+                if history.lost_calls + 1 >= enough {
+                    Blame::Doubt
+                } else {
+                    Blame::Request
+                }
             }
             _ => Blame::Provider,
         })
@@ -199,7 +206,8 @@ impl Case<'_> {
         let delay = if is_rate_limit && history.answered_probe.is_none() { OVER_A_MINUTE } else { BLIP };
         let is_unclear = is_spent || (matches!(trouble, Some(Trouble::Outage(_))) && failing_for >= delay);
         let would_tell = !self.may_need_room() || call.is_singled_out;
-        let needs_probe = (is_out_of_patience && history.latest_answered.is_some()) || (is_unclear && would_tell);
+        let needs_probe =
+            (is_out_of_patience && history.latest_answered.is_some()) || (is_unclear && would_tell);
         let is_anything_out = history.among(0..u64::MAX).any(|attempt| attempt.outcome == Outcome::InFlight);
         if needs_probe && !is_anything_out && self.is_probe_due() {
             Some(Next::Probe)
@@ -209,7 +217,8 @@ impl Case<'_> {
             let may_pass = is_rate_limit || guess == Guess::Fault;
             Some(Next::Fail(if may_pass { Blame::Outlasted } else { Blame::Provider }))
         } else {
-            (call.has_fallback && !is_rate_limit && probe_failure.is_some()).then_some(Next::Fail(Blame::Outage))
+            (call.has_fallback && !is_rate_limit && probe_failure.is_some())
+                .then_some(Next::Fail(Blame::Outage))
         }
     }
 
@@ -250,7 +259,9 @@ impl Case<'_> {
     }
 
     fn is_probe_due(&self) -> bool {
-        self.history.probe.is_none_or(|probe| probe.failure.is_some() && self.now - probe.sent >= PROBE_INTERVAL)
+        self.history
+            .probe
+            .is_none_or(|probe| probe.failure.is_some() && self.now - probe.sent >= PROBE_INTERVAL)
     }
 }
 

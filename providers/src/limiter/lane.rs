@@ -160,7 +160,8 @@ impl Lane {
     /// Takes what an attempt of `call` needs, or with `None` a probe.
     pub(super) fn take(&mut self, demand: Demand, mut call: Option<Call>, now: Instant) -> Grant {
         let idle_since = self.active_at.max(self.throttle.paused_until()).max(self.backing_off.1);
-        if self.in_flight == 0 && idle_since.is_some_and(|since| now.duration_since(since) > FORGOTTEN_AFTER) {
+        if self.in_flight == 0 && idle_since.is_some_and(|since| now.duration_since(since) > FORGOTTEN_AFTER)
+        {
             self.history.forget();
             self.throttle = Throttle::default();
         }
@@ -232,7 +233,10 @@ impl Lane {
 
     fn failed(&mut self, grant: &Grant, error: &ModelError, now: Instant) -> Option<Verdict> {
         let rates = error.rates();
-        if matches!(error.kind(), ErrorKind::RateLimited | ErrorKind::RequestTooLarge | ErrorKind::Unreachable) {
+        if matches!(
+            error.kind(),
+            ErrorKind::RateLimited | ErrorKind::RequestTooLarge | ErrorKind::Unreachable
+        ) {
             self.give_back(grant);
         }
         self.observe(grant, rates, now);

@@ -192,15 +192,20 @@ impl Queue {
             let (retries, until) = lane.backing_off;
             let retrying = (retries > 0).then_some(Hold { reason: WaitReason::Retrying, until });
             for (hold, waiting) in [(held, line.len()), (retrying, retries)] {
-                waits.extend(hold.map(|Hold { reason, until }| Wait {
-                    provider: provider.to_owned(),
-                    model: lane.model.clone(),
-                    reason,
-                    waiting,
-                    until,
-                    error: matches!(reason, WaitReason::Paused | WaitReason::Outage | WaitReason::Retrying)
+                waits.extend(hold.map(|Hold { reason, until }| {
+                    Wait {
+                        provider: provider.to_owned(),
+                        model: lane.model.clone(),
+                        reason,
+                        waiting,
+                        until,
+                        error: matches!(
+                            reason,
+                            WaitReason::Paused | WaitReason::Outage | WaitReason::Retrying
+                        )
                         .then(|| lane.latest_error.as_ref().map(ToString::to_string))
                         .flatten(),
+                    }
                 }));
             }
         }

@@ -75,7 +75,7 @@ impl Pace {
     fn rate(&self, now: Instant) -> f64 {
         let Some(Target { rate, seconds, calls, .. }) = self.target else { return RETURN_RATE + self.sent };
         let progress = (now.duration_since(self.since).as_secs_f64() / seconds).min(self.sent / calls);
-        let factor = 0.92 + 0.08 * progress.powf(2.0 + 2.0 * progress);
+        let factor = 0.92 + 0.08 * progress.powf(2.0 + progress);
         (rate * factor.min(MOST_GROWTH.powf(self.sent))).min(FULL_SPEED)
     }
 
@@ -155,7 +155,8 @@ impl Throttle {
         };
         let until = now + own_pause.max(cause.asked);
         if self.paused_until().is_none_or(|earlier| earlier < until) {
-            self.pause = Some((until, if cause.is_rate_limit { WaitReason::Paused } else { WaitReason::Outage }));
+            self.pause =
+                Some((until, if cause.is_rate_limit { WaitReason::Paused } else { WaitReason::Outage }));
             self.pace.iter_mut().filter(|pace| pace.sent == 0.0).for_each(|pace| pace.since = until);
         }
     }
@@ -184,12 +185,14 @@ impl Throttle {
             let (stay, most_calls) = if pace.target.is_some() { (1.5, 30.0) } else { (0.3, 5.0) };
             let longest = (8.0 * cause.asked.as_secs_f64()).clamp(3.0, 30.0);
             Target {
-                rate: (proven.powf(0.7) * refused.powf(0.3)).max(SLOWEST),
+                rate: (proven.powf(0.88) * refused.powf(0.12)).max(SLOWEST),
                 proven,
                 seconds: (seconds * stay).min(longest),
                 calls: (calls * stay).clamp(2.0, most_calls),
             }
         });
+        // Fewer calls in flight did not help.
+        self.window = None;
         let pace = self.pace.insert(Pace::new(target, true, now));
         if target.is_some() { pace.quarter_turn() } else { SHORTEST_PAUSE }
     }

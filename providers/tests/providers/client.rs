@@ -164,25 +164,35 @@ async fn a_probe_is_paid_for_like_any_attempt() {
 async fn an_outage_is_waited_out_for_the_patience_or_left_to_a_fallback() {
     let once = || {
         let replies = Mutex::new(vec![Reply::say("first")]);
-        ScriptedModel::from_fn(move |_| replies.lock().pop().ok_or_else(|| ModelError::from_status(503, "down")))
+        ScriptedModel::from_fn(move |_| {
+            replies.lock().pop().ok_or_else(|| ModelError::from_status(503, "down"))
+        })
     };
     let mut provider = provider();
     provider.outage_patience = Duration::from_secs(60);
     // A fallback that fails too sends the call back to wait for the first model.
-    for (spare, is_answered, seconds) in [(None, false, 60..72), (Some(&[][..]), true, 0..5), (Some(&[401][..]), false, 60..72)] {
+    for (spare, is_answered, seconds) in
+        [(None, false, 60..72), (Some(&[][..]), true, 0..5), (Some(&[401][..]), false, 60..72)]
+    {
         let client = ModelClient::with_provider(once(), priced(), &provider)
             .with_fallbacks(spare.map(|statuses| failing(statuses).into()));
         ask(&client, "x").await.unwrap();
         let (start, outcome) = (Instant::now(), ask(&client, "x").await);
         assert!(seconds.contains(&start.elapsed().as_secs()), "{spare:?}: {:?}", start.elapsed());
         assert_eq!(outcome.is_ok(), is_answered);
-        assert!(outcome.err().is_none_or(|error| error.stops_batch() && error.to_string().contains("outage_patience")));
+        assert!(
+            outcome
+                .err()
+                .is_none_or(|error| error.stops_batch() && error.to_string().contains("outage_patience"))
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_spent_quota_is_waited_for_only_if_it_may_be_the_minutes() {
-    for (words, is_answered) in [("insufficient_quota", true), ("insufficient_quota; see your billing", false)] {
+    for (words, is_answered) in
+        [("insufficient_quota", true), ("insufficient_quota; see your billing", false)]
+    {
         let start = Instant::now();
         let client = ModelClient::from(ScriptedModel::from_fn(move |_| match start.elapsed().as_secs() {
             1..55 => Err(ModelError::from_status(429, words)),
@@ -191,7 +201,10 @@ async fn a_spent_quota_is_waited_for_only_if_it_may_be_the_minutes() {
         ask(&client, "x").await.unwrap();
         tokio::time::sleep(Duration::from_secs(1)).await;
         for outcome in join_all((0..30).map(|_| ask(&client, "x"))).await {
-            assert_eq!(outcome.map(drop).map_err(|error| error.stops_batch()), is_answered.then_some(()).ok_or(true));
+            assert_eq!(
+                outcome.map(drop).map_err(|error| error.stops_batch()),
+                is_answered.then_some(()).ok_or(true)
+            );
         }
     }
 }
