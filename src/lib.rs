@@ -33,7 +33,7 @@ pub use convoke_config::ConfigError;
 pub use convoke_domain::{
     Backends, BatchId, Budget, Cost, Descendants, Event, EventKind, History, Identity, InvalidRunId,
     MemorySize, Observation, Price, Reason, Redactor, Remark, Reply, RunId, RunResult, Status,
-    StreamRedactor, Summary, Thread, Turn, Unfinished, Usage, Wards,
+    StreamRedactor, Summary, Thread, Turn, Unfinished, Usage, Waiting, WaitingOn, Wards,
 };
 pub use convoke_loom::{BatchSummary, Entry, LoomError, Pruned, RunSummary, Tally};
 pub use convoke_supervisor::{

@@ -8,14 +8,16 @@ use convoke_domain::{
     prompt_cut,
 };
 use convoke_providers::{
-    Answer, Attempts, Billing, CallError, Completion, ErrorKind, Flow, ModelClient, ModelError, Stopped,
-    TextListener,
+    Answer, Attempts, Billing, Blame, CallError, Completion, ErrorKind, Flow, Holdup, ModelClient,
+    ModelError, Stopped, TextListener,
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use crate::{Halt, Launch, account::Reservation, clock::Working, entity::Setting, metrics::Alive, spans};
+use crate::{
+    Halt, Launch, account::Reservation, clock::Working, entity::Setting, holdups::Held, metrics::Alive, spans,
+};
 
 /// Decides, between a request and a stop, which came first.
 #[derive(Debug, Default)]
@@ -49,6 +51,8 @@ pub(crate) enum NoReply {
     Failed(String),
     /// The request is too long for the model.
     Overflowed(String),
+    /// It was refused in other words, once its history had grown.
+    MayHaveOverflowed(String),
     /// Asking for this summary again would not help, and the run can go on without one.
     Refused(String),
     Halted(Halt),
@@ -83,6 +87,7 @@ pub(crate) async fn ask(setting: &Setting, mut prompt: Prompt, fold: Option<Fold
         settled: None,
         departed: false,
         working: None,
+        held: None,
         in_flight: None,
         wasted: Usage::default(),
         halt: None,
@@ -113,10 +118,8 @@ pub(crate) async fn ask(setting: &Setting, mut prompt: Prompt, fold: Option<Fold
             spans::asked(&span, model);
             spans::failed(&span, error.kind().as_str());
             Err(match error.stops_batch() && setting.launch.scope.is_batch {
-                true => NoReply::Halted(match error.kind() {
-                    ErrorKind::Server | ErrorKind::Interrupted | ErrorKind::Timeout => {
-                        Halt::Outage(error.to_string())
-                    }
+                true => NoReply::Halted(match error.blame() {
+                    Blame::Doubt => Halt::Outage(error.to_string()),
                     _ => Halt::Provider(error.to_string()),
                 }),
                 false if fold.is_some() && is_about_the_request(error.kind()) => {
@@ -124,6 +127,7 @@ pub(crate) async fn ask(setting: &Setting, mut prompt: Prompt, fold: Option<Fold
                 }
                 false if fold.is_some() => NoReply::Failed(format!("while summarising old turns: {error}")),
                 false if error.kind() == ErrorKind::ContextOverflow => NoReply::Overflowed(error.to_string()),
+                false if error.blame() == Blame::Length => NoReply::MayHaveOverflowed(error.to_string()),
                 false => NoReply::Failed(error.to_string()),
             })
         }
@@ -191,6 +195,7 @@ struct Meter<'a> {
     /// Whether the loom has been told of the reservation.
     departed: bool,
     working: Option<Working>,
+    held: Option<Held<'a>>,
     in_flight: Option<Alive>,
     wasted: Usage,
     halt: Option<Halt>,
@@ -246,7 +251,15 @@ impl Attempts for Meter<'_> {
         Ok(())
     }
 
+    fn held(&mut self, holdup: Holdup) {
+        let Launch { scope, run, .. } = &*self.setting.launch;
+        // The earlier entry goes first, or dropping it would remove this one.
+        self.held = None;
+        self.held = Some(Held::new(&scope.runtime, run, holdup));
+    }
+
     async fn depart(&mut self) -> Result<(), Stopped> {
+        self.held = None;
         // No reply is paid for while it could not be recorded.
         let runtime = &self.setting.launch.scope.runtime;
         runtime.loom.writable().await.map_err(|error| self.halt(Halt::Loom(error)))?;

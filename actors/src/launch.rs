@@ -212,7 +212,7 @@ pub enum Halt {
     },
     /// A provider's error that no retry, and no other row of a batch, can get past.
     Provider(String),
-    /// A provider has failed call after call: it is down, or can't cope with just these requests.
+    /// A model that has never answered has failed call after call: it is down, or can't cope with just these requests.
     Outage(String),
     /// Nothing more can be recorded.
     Loom(LoomError),

@@ -15,13 +15,17 @@ use convoke_loom::Loom;
 use convoke_providers::Flow;
 use convoke_tools::Sources;
 use parking_lot::Mutex;
-use tokio::sync::broadcast;
+use tokio::sync::{AcquireError, Semaphore, SemaphorePermit, broadcast};
 
 use crate::{
     Approver, Metrics,
     agent::{Agent, Delegate},
+    holdups::Holdups,
     reply_cap::ReplyCaps,
 };
+
+/// How many tools run at once in a batch whose concurrency follows its provider.
+pub const MOST_TOOLS_AT_ONCE: usize = 64;
 
 /// Why a declared agent could not be prepared.
 pub type RosterError = Box<dyn std::error::Error + Send + Sync>;
@@ -50,6 +54,8 @@ pub struct Runtime {
     pub redactor: Redactor,
     /// Counts what entities do.
     pub metrics: Arc<Metrics>,
+    /// The model calls that have to wait.
+    pub holdups: Arc<Holdups>,
 }
 
 impl Runtime {
@@ -92,6 +98,7 @@ pub struct Scope {
     /// The latest long intent that was sent, whose start a server may have cached.
     pub(crate) long_intent: Mutex<Option<Arc<str>>>,
     events: Option<broadcast::Sender<Event>>,
+    tool_slots: Option<Semaphore>,
     closed: AtomicBool,
 }
 
@@ -112,12 +119,17 @@ impl Scope {
             reply_caps: ReplyCaps::default(),
             long_intent: Mutex::default(),
             events,
+            tool_slots: None,
             closed: AtomicBool::new(false),
         })
     }
 
-    /// The scope of a batch.
-    pub fn of_batch(runtime: Arc<Runtime>, approver: Option<Arc<dyn Approver>>) -> Arc<Self> {
+    /// The scope of a batch. If it `limits_tools`, only [`MOST_TOOLS_AT_ONCE`] run at once.
+    pub fn of_batch(
+        runtime: Arc<Runtime>,
+        approver: Option<Arc<dyn Approver>>,
+        limits_tools: bool,
+    ) -> Arc<Self> {
         Arc::new(Self {
             runtime,
             is_batch: true,
@@ -127,6 +139,7 @@ impl Scope {
             reply_caps: ReplyCaps::default(),
             long_intent: Mutex::default(),
             events: None,
+            tool_slots: limits_tools.then(|| Semaphore::new(MOST_TOOLS_AT_ONCE)),
             closed: AtomicBool::new(false),
         })
     }
@@ -134,6 +147,13 @@ impl Scope {
     /// Lets no more requests leave, at once. A [`crate::Stop`] must follow, and takes a moment to reach everyone.
     pub fn close(&self) {
         self.closed.store(true, Ordering::SeqCst);
+        self.tool_slots.iter().for_each(Semaphore::close);
+    }
+
+    /// Waits until another tool may run, or fails if the scope is closed first.
+    pub(crate) async fn tool_slot(&self) -> Result<Option<SemaphorePermit<'_>>, AcquireError> {
+        let Some(slots) = &self.tool_slots else { return Ok(None) };
+        slots.acquire().await.map(Some)
     }
 
     pub(crate) fn is_closed(&self) -> bool {

@@ -50,7 +50,7 @@ pub use journal::{Journal, Stamped};
 pub use ledger::{Ledger, Shortfall, Verdict};
 pub use memory::{Memory, MemorySize};
 pub use message::{Finish, Message, Opaque, Prompt, Reply, ReplyError, ToolCall, ToolResult, ToolSpec};
-pub use outcome::{Descendants, Outcome, Reason, RunResult, Status, Unfinished};
+pub use outcome::{Descendants, Outcome, Reason, RunResult, Status, Unfinished, Waiting, WaitingOn};
 pub use permissions::Permissions;
 pub use record::{Record, Utterance};
 pub use redact::{REDACTED, Redactor, StreamRedactor};

@@ -159,6 +159,44 @@ impl Descendants {
     }
 }
 
+/// What keeps a running run from going on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Waiting {
+    /// The kind of thing that it, or an entity below it, waits on.
+    pub on: WaitingOn,
+    /// More about that, for a person.
+    pub detail: String,
+}
+
+impl Waiting {
+    /// A wait `on` something.
+    pub fn new(on: WaitingOn, detail: impl Into<String>) -> Self {
+        Self { on, detail: detail.into() }
+    }
+}
+
+/// What a run can wait on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WaitingOn {
+    /// A person's yes to a tool call.
+    Approval,
+    /// A provider that is failing or refusing calls.
+    Provider,
+}
+
+impl WaitingOn {
+    /// The name that JSON uses.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Approval => "approval",
+            Self::Provider => "provider",
+        }
+    }
+}
+
 /// What a run came to. Its JSON is what `convoke run --json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -188,6 +226,9 @@ pub struct RunResult {
     /// How many of its tree's tool calls failed.
     #[serde(default)]
     pub tool_errors: u64,
+    /// Set while it is running and can't go on.
+    #[serde(default)]
+    pub waiting: Option<Waiting>,
     /// Model replies to this entity, not counting its children's.
     pub turns: u32,
     /// Of the whole tree.
@@ -214,6 +255,7 @@ impl RunResult {
             model: None,
             descendants: Descendants::default(),
             tool_errors: 0,
+            waiting: None,
             turns: 0,
             usage: Usage::default(),
             trace_id: None,

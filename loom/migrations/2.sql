@@ -40,3 +40,12 @@ UPDATE states SET result = substr(result, 1, length(result) - 1)
     || ',"failed":' || (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'failed')
     || '},"tool_errors":' || coalesce(tool_use ->> 'errors', '0') || '}'
 WHERE result IS NOT NULL;
+
+-- The runs that wait on a provider's trouble. Each process rewrites its own for as long as that lasts.
+CREATE TABLE provider_waits (
+    run      TEXT NOT NULL,
+    owner    TEXT NOT NULL,
+    until_us INTEGER NOT NULL,
+    detail   TEXT NOT NULL,
+    PRIMARY KEY (run, owner)
+) STRICT, WITHOUT ROWID;

@@ -216,7 +216,7 @@ fn due_row(connection: &Connection, run: &RunId) -> Result<Option<DueRow>, Fault
             run: run.clone(),
             intent: sql::text(row, 0)?.unwrap_or_default().into(),
             has_begun: row.get(1)?,
-            has_failed: false,
+            was_tried: false,
             trace_id: row.get(2)?,
         })
     })

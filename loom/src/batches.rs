@@ -26,8 +26,8 @@ pub struct DueRow {
     pub intent: Arc<str>,
     /// Whether the loom may have records of it.
     pub has_begun: bool,
-    /// Whether it failed when it was last tried.
-    pub has_failed: bool,
+    /// Whether it has ended before, with no answer and not by a cancellation.
+    pub was_tried: bool,
     /// The trace that it began in.
     pub trace_id: Option<String>,
 }
@@ -94,7 +94,7 @@ impl Loom {
     pub fn due_rows(&self, batch: BatchId, from: u64) -> Pending<Vec<DueRow>> {
         self.read(move |connection| {
             let due = "SELECT o.position, o.run, runs.intent, states.run IS NOT NULL, trace_id,
-                        states.status IS NOT DISTINCT FROM 'failed'
+                        coalesce(states.status IN ('failed', 'truncated'), FALSE) AND states.reason IS DISTINCT FROM 'cancelled'
                  FROM batch_order o LEFT JOIN states ON states.run = o.run CROSS JOIN runs ON runs.id = o.run
                  WHERE o.batch = ?1 AND o.position >= ?2 AND states.status IS DISTINCT FROM 'terminated'
                  ORDER BY o.position";
@@ -105,7 +105,7 @@ impl Loom {
                     intent: sql::text(row, 2)?.unwrap_or_default().into(),
                     has_begun: row.get(3)?,
                     trace_id: row.get(4)?,
-                    has_failed: row.get(5)?,
+                    was_tried: row.get(5)?,
                 })
             })
         })

@@ -8,7 +8,7 @@ use crate::{
     BatchSummary, Loom, LoomError, Pending, batches,
     connection::{Connection, Row, params},
     error::Fault,
-    failures, journal, questions, spending, sql,
+    failures, journal, questions, spending, sql, waits,
 };
 
 /// Of a record: a summary may have something to say about it.
@@ -198,6 +198,9 @@ fn summary(connection: &Connection, row: &Row<'_>, is_owned: bool) -> Result<Run
                             - count(*) FILTER (WHERE body LIKE '{"type":"retracted"%')
                        FROM records WHERE run = ?1"#;
         result.turns = connection.value(turns, params![result.run_id.as_str()])?.unwrap_or_default();
+    }
+    if result.status == Status::Running && is_owned {
+        result.waiting = waits::of_run(connection, &result.run_id)?;
     }
     let mut notable = Vec::new();
     if row.get(8)? {

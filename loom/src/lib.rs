@@ -36,6 +36,7 @@ mod sqlite;
 mod standing;
 mod submissions;
 mod threads;
+mod waits;
 mod writer;
 
 use std::{

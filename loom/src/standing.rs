@@ -2,13 +2,13 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
-use convoke_domain::{BatchId, RunId, RunResult, Status, text};
+use convoke_domain::{BatchId, RunId, RunResult, Status, Waiting, text};
 
 use crate::{
     BatchSummary, Loom, LoomError, Pending, RunSummary, Submission, batches,
     connection::{Connection, params},
     error::Fault,
-    history, sql, submissions,
+    history, sql, submissions, waits,
 };
 
 const MAX_SETBACKS: usize = 100;
@@ -27,6 +27,7 @@ pub struct RunStanding {
 #[allow(missing_docs, reason = "the names say it")]
 pub struct BatchStanding {
     pub batch: BatchSummary,
+    pub waiting: Option<Waiting>,
     pub submission: Option<Submission>,
 }
 
@@ -138,5 +139,6 @@ fn run_standing(connection: &Connection, run: &RunId) -> Result<RunStanding, Fau
 
 fn batch_standing(connection: &Connection, id: &RunId) -> Result<Option<BatchStanding>, Fault> {
     let Some(batch) = batches::summary(connection, &id.as_str().into())? else { return Ok(None) };
-    Ok(Some(BatchStanding { batch, submission: submissions::find(connection, id)? }))
+    let waiting = if batch.is_running { waits::of_batch(connection, &batch.id)? } else { None };
+    Ok(Some(BatchStanding { batch, waiting, submission: submissions::find(connection, id)? }))
 }

@@ -75,6 +75,7 @@ impl Convoke {
             traces_content,
             redactor,
             metrics: Arc::default(),
+            holdups: Arc::default(),
         };
         Self::assemble(catalog, runtime, Arc::new(Semaphore::new(MAX_LIVE_RUNS)), Arc::default()).await
     }

@@ -142,7 +142,7 @@ impl Starter {
                 run,
                 intent: stored.intent,
                 has_begun: true,
-                has_failed: false,
+                was_tried: false,
                 trace_id,
             };
             Launch::of_row(scope, agent, row, account, &Span::none())

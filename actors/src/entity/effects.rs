@@ -118,7 +118,10 @@ impl Effects {
         let allowance = if name == controls::READ_RESULT { machine.allowance() } else { 0 };
         let call = Call { id, name, arguments, memory: machine.progress().memory().clone(), allowance };
         let setting = Arc::clone(setting);
-        self.start(async move { Ok(Done::Returned(use_tool::use_tool(&setting, call).await?)) });
+        self.start(async move {
+            let Ok(_slot) = setting.launch.scope.tool_slot().await else { return Ok(Done::NotStarted) };
+            Ok(Done::Returned(use_tool::use_tool(&setting, call).await?))
+        });
     }
 
     pub(super) fn approve(&mut self, setting: &Arc<Setting>, call: ToolCall) {

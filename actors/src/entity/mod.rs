@@ -53,6 +53,8 @@ pub(crate) enum Done {
     Recalled(Box<Recalled>),
     Asked(Asked),
     Returned(Result<Value, String>),
+    /// Its scope was closed while a tool waited for its turn.
+    NotStarted,
     Stepped(Moment, Step),
     Decided(Result<(), String>),
     Assigned(Vec<Delegation>, Vec<Assignment>),
@@ -85,6 +87,8 @@ pub(crate) struct Entity {
     /// Whether the machine has taken only its first step since it was rebuilt.
     just_recalled: bool,
     doom: Option<String>,
+    /// An error that was guessed to be about the length of the history, from then until the next reply.
+    suspected_overflow: Option<String>,
     stop: Option<Stop>,
     halt: Option<Halt>,
     wasted: Usage,
@@ -175,6 +179,7 @@ impl Entity {
             phase: Phase::Recalling,
             just_recalled: false,
             doom: birth.doom,
+            suspected_overflow: None,
             stop: birth.stop,
             halt: None,
             wasted: Usage::default(),
@@ -296,6 +301,7 @@ impl Entity {
             Done::Recalled(recalled) => self.on_recalled(*recalled),
             Done::Asked(asked) => self.on_asked(asked),
             Done::Returned(result) => self.step(Input::Returned(result)),
+            Done::NotStarted => self.await_stop(),
             Done::Stepped(moment, step) => self.step(Input::Stepped(moment, step)),
             Done::Decided(decision) => self.step(Input::Decided(decision)),
             Done::Assigned(group, assignments) => {
@@ -343,9 +349,20 @@ impl Entity {
         self.effects.release_once_queued(settled);
         self.setting.gate.set_in_flight(false);
         self.wasted += wasted;
+        self.suspected_overflow.take_if(|_| reply.is_ok() && fold.is_none());
         match (reply, fold) {
             (Ok(summary), Some(fold)) => self.step(Input::Summarised(fold, Some(summary))),
+            // Turns are not given up for a guess that the refusal of a shorter request has disproved.
+            (Err(NoReply::Refused(_) | NoReply::MayHaveOverflowed(_)), _)
+                if let Some(error) = self.suspected_overflow.clone() =>
+            {
+                self.step(Input::Failed(error));
+            }
             (Err(NoReply::Refused(_)), Some(fold)) => self.step(Input::Summarised(fold, None)),
+            (Err(NoReply::MayHaveOverflowed(error)), _) => {
+                self.suspected_overflow = Some(error.clone());
+                self.step(Input::Overflowed(error));
+            }
             (Err(NoReply::Overflowed(error)), _) => self.step(Input::Overflowed(error)),
             (Ok(utterance), None) => self.step(Input::Replied(utterance)),
             (Err(NoReply::Failed(error) | NoReply::Refused(error)), _) => self.step(Input::Failed(error)),
@@ -353,9 +370,13 @@ impl Entity {
                 self.halt = Some(halt);
                 self.give_up();
             }
-            (Err(NoReply::Stopped), _) if self.stop.is_some() => self.give_up(),
-            (Err(NoReply::Stopped), _) => self.phase = Phase::Held,
+            (Err(NoReply::Stopped), _) => self.await_stop(),
         }
+    }
+
+    /// For an effect that a closed scope kept from starting.
+    fn await_stop(&mut self) {
+        if self.stop.is_some() { self.give_up() } else { self.phase = Phase::Held }
     }
 
     /// Fills free slots, and goes on once every child has ended.

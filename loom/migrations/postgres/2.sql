@@ -37,3 +37,11 @@ UPDATE states SET result = substr(result, 1, length(result) - 1)
     || ',"failed":' || (SELECT count(*) FROM states s WHERE s.run > states.run || '_' AND s.run < states.run || '`' AND s.status = 'failed')
     || '},"tool_errors":' || coalesce(tool_use::json ->> 'errors', '0') || '}'
 WHERE result IS NOT NULL;
+
+CREATE TABLE provider_waits (
+    run      TEXT COLLATE "C" NOT NULL,
+    owner    TEXT COLLATE "C" NOT NULL,
+    until_us BIGINT NOT NULL,
+    detail   TEXT NOT NULL,
+    PRIMARY KEY (run, owner)
+);

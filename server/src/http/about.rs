@@ -66,6 +66,8 @@ struct Wait {
     waiting: usize,
     /// Until the first of them can go, if that is known.
     seconds: Option<f64>,
+    /// The provider's latest error, if that is what they wait on.
+    error: Option<String>,
 }
 
 /// List the agents
@@ -94,6 +96,7 @@ async fn get_status(State(app): State<App>) -> Response {
         waiting: wait.waiting,
         provider: wait.provider,
         model: wait.model,
+        error: wait.error,
     });
     app.json(&ServiceStatus {
         version: env!("CARGO_PKG_VERSION"),

@@ -18,7 +18,7 @@ use super::{
     error::ApiError,
     extract::{Asked, Body, Id, MIB, Params, page_size},
     runs::{Paging, Resumption, turn_page},
-    shapes::{Outcome, Run, Time, Usage},
+    shapes::{Outcome, Run, Time, Usage, Waiting},
 };
 
 const MAX_BODY_BYTES: usize = 128 * MIB;
@@ -40,7 +40,7 @@ struct NewBatch {
     agent: Option<String>,
     /// One for each row.
     intents: Vec<String>,
-    /// How many rows are worked on at once.
+    /// How many rows are worked on at once. Without it, that follows the provider.
     concurrency: Option<usize>,
     /// For all the rows together.
     max_total_tokens: Option<u64>,
@@ -70,6 +70,8 @@ struct Batch {
     stopped: Option<String>,
     /// What was wrong with its answers when it last ended, such as a tool that never worked.
     warnings: Vec<String>,
+    /// Null unless a row is running and can't go on.
+    waiting: Option<Waiting>,
     label: String,
     agent: String,
     rows: u64,
@@ -223,7 +225,7 @@ async fn accepted(app: App, id: RunId) -> Result<Response, ApiError> {
 }
 
 impl From<BatchView> for Batch {
-    fn from(BatchView { summary, phase, stopped }: BatchView) -> Self {
+    fn from(BatchView { summary, phase, stopped, waiting }: BatchView) -> Self {
         let tally = summary.tally;
         Self {
             batch_id: summary.id.to_string(),
@@ -234,6 +236,7 @@ impl From<BatchView> for Batch {
             },
             stopped,
             warnings: summary.warnings,
+            waiting: waiting.map(Waiting::from),
             label: summary.label,
             agent: summary.agent,
             rows: tally.rows,

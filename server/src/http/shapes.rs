@@ -51,6 +51,8 @@ pub(super) struct Outcome {
     descendants: Descendants,
     /// How many of its tree's tool calls failed.
     tool_errors: u64,
+    /// Null unless it is running and can't go on.
+    waiting: Option<Waiting>,
     turns: u32,
     usage: Usage,
     trace_id: Option<String>,
@@ -65,6 +67,14 @@ struct Descendants {
     terminated: u64,
     truncated: u64,
     failed: u64,
+}
+
+/// What a run, an entity below it, or a row of a batch waits on.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Waiting {
+    /// `approval` or `provider`.
+    on: &'static str,
+    detail: String,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -150,11 +160,18 @@ impl From<RunResult> for Outcome {
             model: run.model,
             descendants: Descendants { terminated, truncated, failed },
             tool_errors: run.tool_errors,
+            waiting: run.waiting.map(Waiting::from),
             turns: run.turns,
             usage: run.usage.into(),
             trace_id: run.trace_id,
             diff: run.diff,
         }
+    }
+}
+
+impl From<domain::Waiting> for Waiting {
+    fn from(waiting: domain::Waiting) -> Self {
+        Self { on: waiting.on.as_str(), detail: waiting.detail }
     }
 }
 

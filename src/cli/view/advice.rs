@@ -52,6 +52,12 @@ pub fn for_batch(
             )
         }
         Some(BatchStop::Provider(_)) => format!("Once that is mended, go on with: {}", again("")),
+        Some(BatchStop::NoAnswers(_)) => match causes.reasons().iter().copied().find_map(limit) {
+            Some(limit) => format!("To go on, raise {limit}, then: {}", again("")),
+            None => {
+                format!("Mend that, or if only those rows are at fault, go on with the rest: {}", again(""))
+            }
+        },
         Some(_) => format!("To go on: {}", again("")),
         None => {
             let limits: Vec<_> = causes.reasons().iter().copied().filter_map(limit).collect();

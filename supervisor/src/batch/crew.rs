@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use convoke_actors::{Account, Agent, Halt, Scope};
-use convoke_domain::{BatchId, Budget, RunResult, Status, Usage};
+use convoke_actors::{Account, Halt, Scope};
+use convoke_domain::{Reason, RunResult, Status, Usage, text};
 use convoke_loom::LoomError;
 use serde::{Deserialize, Serialize};
 use tracing::Span;
 
+use super::{driver::Job, early_stop::Cause};
 use crate::{
     Convoke, Error,
     cluster::{
@@ -16,8 +17,6 @@ use crate::{
     },
     telemetry,
 };
-
-const DEFAULT_CONCURRENCY: usize = 64;
 
 pub(super) enum Crew {
     Here { scope: Arc<Scope>, account: Option<Arc<Account>> },
@@ -30,6 +29,8 @@ pub(crate) struct RowEnd {
     /// `None` if it was withdrawn.
     pub(super) status: Option<Status>,
     pub(super) usage: Usage,
+    #[serde(default)]
+    pub(super) cause: Option<Cause>,
     pub(super) obstacle: Option<Obstacle>,
 }
 
@@ -53,15 +54,14 @@ impl Crew {
     /// For a batch that this process has claimed.
     pub(super) async fn gather(
         convoke: &Convoke,
-        (batch, span): (&BatchId, &Span),
-        agent: &Agent,
-        budget: Budget,
+        span: &Span,
+        job: &Job,
         asking: Asking,
     ) -> Result<Self, Error> {
-        let loom = convoke.loom();
+        let (loom, Job { id: batch, agent, budget, .. }) = (convoke.loom(), job);
         commission::recall_strays(loom, batch).await?;
         if let Some(cluster) = convoke.cluster() {
-            let brief = Brief::write(convoke, agent, budget, telemetry::traceparent(span)).await?;
+            let brief = Brief::write(convoke, agent, *budget, telemetry::traceparent(span)).await?;
             return Ok(Self::Workers(
                 Commission::open(Arc::clone(cluster), batch.clone(), brief, asking).await?,
             ));
@@ -70,15 +70,15 @@ impl Crew {
             Asking::Here(approver) => approver,
             Asking::Service(approver) => Some(approver),
         };
-        let scope = Scope::of_batch(Arc::clone(&convoke.0.runtime), approver);
-        Ok(Self::Here { scope, account: Account::of_batch(loom, batch.clone(), budget).await? })
+        let scope = Scope::of_batch(Arc::clone(&convoke.0.runtime), approver, job.concurrency.is_none());
+        Ok(Self::Here { scope, account: Account::of_batch(loom, batch.clone(), *budget).await? })
     }
 
-    /// How many rows it is given at once, unless the batch says.
-    pub(super) fn capacity(&self) -> usize {
+    /// How many rows workers are given at once, unless the batch says.
+    pub(super) fn window(&self) -> Option<usize> {
         match self {
-            Self::Here { .. } => DEFAULT_CONCURRENCY,
-            Self::Workers(commission) => commission.window(),
+            Self::Here { .. } => None,
+            Self::Workers(commission) => Some(commission.window()),
         }
     }
 
@@ -101,7 +101,15 @@ impl RowEnd {
             }
             Halt::Loom(error) => Obstacle::Loom(error),
         });
-        Self { status: Some(result.status), usage: result.usage, obstacle }
+        let cause = match (&result.error, result.reason) {
+            (Some(error), _) => Some(Cause { key: text::gist(error), text: error.clone() }),
+            (None, None | Some(Reason::Cancelled)) => None,
+            (None, Some(reason)) => {
+                let detail = result.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
+                Some(Cause { key: reason.to_string(), text: format!("truncated ({reason}){detail}") })
+            }
+        };
+        Self { status: Some(result.status), usage: result.usage, cause, obstacle }
     }
 
     pub(crate) fn broken(error: LoomError) -> Self {

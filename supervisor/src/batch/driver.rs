@@ -1,22 +1,21 @@
-//! The batch actor: it keeps a fixed number of rows at work, as its linked children or on workers.
+//! The batch actor: it keeps a number of rows at work, as its linked children or on workers.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use convoke_actors::{Agent, Launch, Nursery, Stop, spans};
 use convoke_domain::{BatchId, Budget, Reason, Status};
 use convoke_loom::{DueRow, Loom, LoomError, Tally};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::Span;
 
 use super::{
     Batch, BatchProgress, BatchReport, BatchStop, Standing,
+    concurrency::Concurrency,
     crew::{Crew, Obstacle, RowEnd},
+    early_stop::EarlyStop,
+    supply::Supply,
 };
 use crate::{Canceller, Convoke, cluster::commission::Asking, telemetry};
 
@@ -24,8 +23,6 @@ use crate::{Canceller, Convoke, cluster::commission::Asking, telemetry};
 const LOW_WATER: usize = 256;
 /// A row that the budget refuses may just be a large one. After this many running, the budget is spent.
 const MAX_REFUSALS: u32 = 200;
-/// A provider that seems down may just choke on some rows. It is believed once this many have found it so.
-const MAX_OUTAGES: u32 = 5;
 
 #[derive(Debug)]
 pub(super) struct Job {
@@ -51,7 +48,7 @@ pub(super) async fn spawn(convoke: Convoke, asking: Asking, job: Job) -> Result<
         watch::channel(Standing { progress, settled: 0, report: None, ended: CancellationToken::new() });
     let span = spans::batch(&job.agent, id.as_str(), job.rows);
     telemetry::continue_trace(&span, job.traceparent.as_deref());
-    let crew = Crew::gather(&convoke, (&id, &span), &job.agent, job.budget, asking).await;
+    let crew = Crew::gather(&convoke, &span, &job, asking).await;
     let crew = crew.inspect_err(|_| drop(loom.release_batch(id.clone())))?;
     let scope = crew.scope().cloned();
     let arguments = (job, loom.clone(), crew, standing, span);
@@ -75,20 +72,10 @@ enum Message {
     Released(Result<(Tally, Vec<String>), LoomError>),
 }
 
-/// Where the supply of rows stands.
-#[derive(PartialEq)]
-enum Supply {
-    Idle,
-    Fetching,
-    /// There are no more, or no more are wanted.
-    Closed,
-    Releasing,
-}
-
 /// A row at work.
 struct Slot {
     position: u64,
-    has_failed_before: bool,
+    was_tried: bool,
 }
 
 struct State {
@@ -102,13 +89,11 @@ struct State {
     rows: Nursery<Slot>,
     handed_out: usize,
     _resizing: Option<AbortOnDropHandle<()>>,
-    queue: VecDeque<DueRow>,
-    /// The positions that are queued or at work.
-    unsettled: BTreeSet<u64>,
-    fetched_to: u64,
     supply: Supply,
+    concurrency: Concurrency,
+    early_stop: EarlyStop,
+    is_releasing: bool,
     refusals: u32,
-    outages: u32,
     stopped: Option<BatchStop>,
     broken: Option<LoomError>,
 }
@@ -136,12 +121,11 @@ impl Actor for Driver {
             span,
             standing,
             progress,
-            queue: VecDeque::new(),
-            unsettled: BTreeSet::new(),
-            fetched_to: 0,
-            supply: Supply::Idle,
+            supply: Supply::default(),
+            concurrency: Concurrency::new(),
+            early_stop: EarlyStop::default(),
+            is_releasing: false,
             refusals: 0,
-            outages: 0,
             stopped: None,
             broken: None,
         };
@@ -156,10 +140,9 @@ impl Actor for Driver {
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            Message::Page(_) if state.supply != Supply::Fetching => {}
-            Message::Page(Ok(page)) => state.on_page(page),
+            Message::Page(Ok(page)) => state.supply.add(page),
+            Message::Page(_) | Message::Stop(_) if state.is_releasing => {}
             Message::Page(Err(error)) => state.on_obstacle(Obstacle::Loom(error)),
-            Message::Stop(_) if state.supply == Supply::Releasing => {}
             Message::Stop(stop) => state.stop_as(BatchStop::Cancelled, stop),
             Message::Reported(slot, end) => {
                 state.handed_out -= 1;
@@ -191,18 +174,24 @@ impl Actor for Driver {
 impl State {
     /// Fills the free slots, keeps the queue stocked, and ends when there is nothing left.
     async fn tend(&mut self) -> Result<(), ActorProcessingErr> {
-        let capacity = self.job.concurrency.unwrap_or_else(|| self.crew.capacity());
-        while self.rows.len() + self.handed_out < capacity
-            && let Some(row) = self.queue.pop_front()
+        let capacity = self.job.concurrency.or(self.crew.window()).unwrap_or(self.concurrency.rows());
+        while self.at_work() < capacity
+            && self.early_stop.cause().is_none()
+            && let Some(row) = self.supply.pop()
         {
             self.start(row).await?;
         }
-        if self.supply == Supply::Idle && self.queue.len() < LOW_WATER.min(capacity.saturating_mul(4)) {
-            self.supply = Supply::Fetching;
-            self.when(self.loom.due_rows(self.job.id.clone(), self.fetched_to), Message::Page);
+        if self.at_work() == 0
+            && self.supply.has_queued()
+            && let Some(why) = self.early_stop.explanation()
+        {
+            self.stop(BatchStop::NoAnswers(why), Stop::PATIENT);
         }
-        if self.supply == Supply::Closed && self.rows.is_empty() && self.handed_out == 0 {
-            self.supply = Supply::Releasing;
+        if let Some(from) = self.supply.start_fetch(LOW_WATER.min(capacity.saturating_mul(4))) {
+            self.when(self.loom.due_rows(self.job.id.clone(), from), Message::Page);
+        }
+        if self.supply.is_over() && self.at_work() == 0 && !self.is_releasing {
+            self.is_releasing = true;
             if let Crew::Workers(commission) = &mut self.crew {
                 commission.close();
             }
@@ -212,7 +201,7 @@ impl State {
             Crew::Here { .. } => self.rows.len(),
             Crew::Workers(commission) => self.handed_out.min(*commission.slots().borrow()),
         } as u64;
-        let (progress, settled) = (self.progress, self.unsettled.first().copied().unwrap_or(self.fetched_to));
+        let (progress, settled) = (self.progress, self.supply.settled());
         self.standing.send_if_modified(|standing| {
             standing.progress = progress;
             std::mem::replace(&mut standing.settled, settled) != settled
@@ -221,7 +210,7 @@ impl State {
     }
 
     async fn start(&mut self, row: DueRow) -> Result<(), ActorProcessingErr> {
-        let slot = Slot { position: row.position, has_failed_before: row.has_failed };
+        let slot = Slot { position: row.position, was_tried: row.was_tried };
         match &self.crew {
             Crew::Here { scope, account } => {
                 let launch = Launch::of_row(
@@ -241,32 +230,34 @@ impl State {
         Ok(())
     }
 
-    fn on_page(&mut self, page: Vec<DueRow>) {
-        (self.supply, self.fetched_to) = match page.last() {
-            Some(last) => (Supply::Idle, last.position + 1),
-            None => (Supply::Closed, self.job.rows),
-        };
-        self.unsettled.extend(page.iter().map(|row| row.position));
-        self.queue.extend(page);
+    fn at_work(&self) -> usize {
+        self.rows.len() + self.handed_out
     }
 
-    fn on_row(&mut self, slot: &Slot, RowEnd { status, usage, obstacle }: RowEnd) {
-        self.unsettled.remove(&slot.position);
+    fn on_row(&mut self, slot: &Slot, RowEnd { status, usage, cause, obstacle }: RowEnd) {
+        self.supply.settle(slot.position);
         self.progress.usage += usage;
         match status {
             Some(Status::Terminated) => {
                 self.progress.terminated += 1;
-                self.outages = 0;
+                self.early_stop.answered();
+                self.concurrency.answered(Instant::now(), || self.job.agent.model().room());
             }
             Some(Status::Truncated) => self.progress.truncated += 1,
             Some(Status::Failed) => self.progress.failed += 1,
             _ => {}
         }
+        // Rows that had no answer before say little by having none again, and would keep those behind them from
+        // ever being tried again.
         match obstacle {
-            // Otherwise a few such rows would stop every rerun before it reached those behind them.
-            Some(Obstacle::Outage(_)) if slot.has_failed_before => {}
+            Some(Obstacle::Outage(_)) if slot.was_tried => {}
             Some(obstacle) => self.on_obstacle(obstacle),
-            None => self.refusals = 0,
+            None => {
+                self.refusals = 0;
+                if let Some(cause) = cause.filter(|_| !slot.was_tried) {
+                    self.early_stop.unanswered(cause);
+                }
+            }
         }
     }
 
@@ -278,16 +269,12 @@ impl State {
                 }
                 self.refusals += 1;
                 if self.refusals >= MAX_REFUSALS {
-                    self.close_supply();
+                    self.supply.close();
                 }
             }
-            Obstacle::Outage(error) => {
-                self.outages += 1;
-                if self.outages >= MAX_OUTAGES {
-                    self.stop(BatchStop::Provider(error), Stop::PATIENT);
-                }
+            Obstacle::Provider(error) | Obstacle::Outage(error) => {
+                self.stop(BatchStop::Provider(error), Stop::PATIENT);
             }
-            Obstacle::Provider(error) => self.stop(BatchStop::Provider(error), Stop::PATIENT),
             Obstacle::Damage { loom, cause } => {
                 self.on_obstacle(Obstacle::Loom(LoomError::Damaged { path: loom.into(), cause }));
             }
@@ -312,14 +299,9 @@ impl State {
                 Crew::Here { scope, .. } => scope.close(),
                 Crew::Workers(commission) => commission.recall(grace),
             }
-            self.close_supply();
+            self.supply.close();
             self.rows.stop(stop, |_| true);
         }
-    }
-
-    fn close_supply(&mut self) {
-        self.supply = Supply::Closed;
-        self.queue.clear();
     }
 
     fn report(&mut self, tally: Result<(Tally, Vec<String>), LoomError>) {

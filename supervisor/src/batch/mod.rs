@@ -1,8 +1,11 @@
 //! Batches: planned into the loom, worked off by an actor, and read back from the loom in order.
 
+mod concurrency;
 mod crew;
 mod driver;
+mod early_stop;
 mod plan;
+mod supply;
 
 use std::{
     collections::VecDeque,
@@ -94,13 +97,15 @@ pub enum BatchStop {
     Budget(String),
     /// A provider gave this error, which no retry can mend.
     Provider(String),
+    /// Its first rows all had no answer, for the one cause that this gives.
+    NoAnswers(String),
 }
 
 impl fmt::Display for BatchStop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cancelled => f.write_str("it was cancelled"),
-            Self::Budget(why) | Self::Provider(why) => f.write_str(why),
+            Self::Budget(why) | Self::Provider(why) | Self::NoAnswers(why) => f.write_str(why),
         }
     }
 }

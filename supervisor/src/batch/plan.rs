@@ -83,7 +83,8 @@ impl BatchBuilder {
         Self { accepts_changes, ..self }
     }
 
-    /// How many rows are worked on at once, and at least 1. Unless this is set: 64, or all that a cluster's workers can take.
+    /// How many rows are worked on at once, and at least 1. Unless this is set: 64, and more while the provider has
+    /// room; or all that a cluster's workers can take.
     pub fn concurrency(self, rows: usize) -> Self {
         Self { concurrency: Some(rows.max(1)), ..self }
     }

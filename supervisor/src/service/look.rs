@@ -3,7 +3,7 @@
 
 use std::time::SystemTime;
 
-use convoke_domain::{BatchId, Journal, Outcome, Reason, RunId, RunResult, Status, Turn};
+use convoke_domain::{BatchId, Journal, Outcome, Reason, RunId, RunResult, Status, Turn, Waiting};
 use convoke_loom::{
     BatchStanding, BatchSummary, Outage, Question, RunStanding, RunSummary, Setback, Submission,
 };
@@ -41,6 +41,8 @@ pub struct BatchView {
     pub phase: BatchPhase,
     /// What stopped it, where that is known.
     pub stopped: Option<String>,
+    /// What one of its rows waits on, if any does.
+    pub waiting: Option<Waiting>,
 }
 
 /// Whether a batch is at work.
@@ -180,6 +182,7 @@ impl RunView {
         let mut result = RunResult::new(submission.id, outcome);
         (result.turns, result.usage, result.trace_id) =
             (view.result.turns, view.result.usage, view.result.trace_id.take());
+        result.waiting = view.result.waiting.take();
         Some(Self { result, is_interrupted: false, ..view })
     }
 
@@ -210,7 +213,7 @@ impl From<RunSummary> for RunView {
 }
 
 impl From<BatchStanding> for BatchView {
-    fn from(BatchStanding { batch, submission }: BatchStanding) -> Self {
+    fn from(BatchStanding { batch, waiting, submission }: BatchStanding) -> Self {
         let (is_open, stopped) =
             submission.map_or((false, None), |submission| (submission.is_open, submission.note));
         let phase = match (is_open || batch.is_running, batch.tally.pending() > 0 || stopped.is_some()) {
@@ -218,6 +221,6 @@ impl From<BatchStanding> for BatchView {
             (_, true) => BatchPhase::Stopped,
             _ => BatchPhase::Finished,
         };
-        Self { summary: batch, phase, stopped }
+        Self { summary: batch, phase, stopped, waiting }
     }
 }

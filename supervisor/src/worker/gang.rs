@@ -58,7 +58,7 @@ impl Gangs {
         let approver = Arc::new(shift.performer.signals.clone());
         let gang = Arc::new(Gang {
             agent,
-            scope: Scope::of_batch(Arc::clone(&shift.convoke.0.runtime), Some(approver)),
+            scope: Scope::of_batch(Arc::clone(&shift.convoke.0.runtime), Some(approver), false),
             account: Account::of_slice(loom, Slice::new(batch.clone(), ticket.clone(), brief.budget)),
             batch_span: brief.traceparent,
             recall: watch::Sender::new(None),

@@ -14,6 +14,7 @@ mod fallbacks;
 mod folding;
 mod memory;
 mod metrics;
+mod pacing;
 mod schemas;
 mod specialists;
 mod summoning;

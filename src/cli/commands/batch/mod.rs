@@ -54,7 +54,7 @@ pub struct Args {
     /// Where the results go: a .jsonl, .json, .csv or .tsv file, with .gz to compress it [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Rows at work at once [default: 64, or with --nats all that the workers can take]
+    /// Rows at work at once [default: 64, and more while the provider has room; with --nats, all that the workers can take]
     #[arg(short, long, value_name = "N", value_parser = positive::<NonZeroUsize>)]
     concurrency: Option<NonZeroUsize>,
     /// Only the first N rows

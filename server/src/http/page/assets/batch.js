@@ -133,6 +133,7 @@ export function batchView(host, { id, options }, signal) {
     staleness(error),
     batch.stopped && notice("interrupted", `Stopped with ${format.plural(batch.pending, "row")} left: `, batch.stopped),
     batch.warnings.map((warning) => notice("truncated", format.sentence(warning))),
+    batch.waiting && notice("pending", batch.waiting.on === "provider" ? "Waiting for the provider: " : "Waiting: ", batch.waiting.detail),
     h("div.card.overview", null, figures(batch, rate), progressBar(batch), isLive(batch) && limiter()),
     batch.causes.length > 0 && [
       h("div.section-bar", null, h("h2", null, "Failures by cause")),

@@ -30,8 +30,11 @@ const WORDS = { approval: "needs approval", terminated: "done" };
 
 export const wordFor = (state) => WORDS[state] ?? state;
 
-export const runBadge = (run, state = stateOf(run)) =>
-  run.warning ? badge("truncated", "doubtful", run.warning) : badge(state, wordFor(state), MEANINGS[state]);
+export function runBadge(run, state = stateOf(run)) {
+  if (run.warning) return badge("truncated", "doubtful", run.warning);
+  if (state === "running" && run.waiting?.on === "provider") return badge("pending", "waiting", run.waiting.detail);
+  return badge(state, wordFor(state), MEANINGS[state]);
+}
 
 /** For a run in a list, where a call that waits anywhere in its tree is what matters most. */
 export function treeBadge(run) {
