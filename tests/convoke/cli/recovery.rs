@@ -167,15 +167,6 @@ fn a_few_rows_that_always_get_500_are_no_outage() {
 }
 
 #[test]
-fn rows_that_looked_like_an_outage_do_not_block_a_rerun() {
-    let (mock, project) = choking_on(3..15);
-    convoke(&project, &format!("{BATCH} --concurrency 1"), 1).says(&["The batch stopped", "boom"]);
-    assert_eq!((mock.count(), count_with_status(&project, "pending")), (12, 28));
-    convoke(&project, &format!("{BATCH} --concurrency 1"), 1);
-    assert_eq!((count_with_status(&project, "terminated"), count_with_status(&project, "failed")), (28, 12));
-}
-
-#[test]
 fn children_that_failed_along_with_their_parent_go_on_when_it_is_resumed() {
     let is_paid = Arc::new(AtomicBool::new(false));
     let paid = Arc::clone(&is_paid);

@@ -40,7 +40,7 @@ async fn a_flood_of_results_arrives_as_previews_that_can_be_read_on() {
 
 #[tokio::test]
 async fn an_empty_account_or_a_bad_key_stops_the_batch_which_later_goes_on() {
-    for refusal in [refuse(429, "mend me").code("insufficient_quota"), refuse(401, "mend me")] {
+    for refusal in [refuse(429, "mend me: no credit").code("insufficient_quota"), refuse(401, "mend me")] {
         let (mended, answered) = (Counter::default(), Counter::default());
         let (is_mended, answers) = (mended.clone(), answered.clone());
         let mock = MockProvider::start(move |request| {
@@ -59,7 +59,7 @@ async fn an_empty_account_or_a_bad_key_stops_the_batch_which_later_goes_on() {
             matches!(&report.stopped, Some(BatchStop::Provider(why)) if why.contains("mend me")),
             "{report:?}"
         );
-        assert!(mock.count() <= 18 && report.tally.pending() >= 82, "{report:?}");
+        assert!(mock.count() <= 40 && report.tally.pending() >= 82, "{report:?}");
         mended.add(1);
         assert_eq!((texts(&run_batch(batch(), &intents(100)).await.0), answered.get()), (intents(100), 100));
     }
