@@ -337,6 +337,11 @@ impl ModelClient {
                 Billing::Reported(completion.usage)
             }
             Err(failure) => {
+                tracing::info!(
+                    provider = self.0.provider.id,
+                    "every call to `{}` fails: {failure}",
+                    self.0.settings.name
+                );
                 let billing = self.billing(&failure);
                 flight.failed(&failure, billing);
                 match (failure.kind(), billing) {

@@ -39,6 +39,8 @@ const BAD_LUCK: f64 = 1e-7;
 const CALLS_TO_DOUBT: u32 = 20;
 /// The same where a fallback can take over, so that a mistake costs less.
 const CALLS_TO_FALL_BACK: u32 = 5;
+/// How many later attempts count as sent at about the same time.
+const NEIGHBOURS: u64 = 64;
 /// A prompt of this many bytes may meet a limit on tokens, or a window, that a smaller one does not.
 const LARGE: u64 = 4_000;
 
@@ -149,7 +151,7 @@ impl Case<'_> {
             return Next::Retry { backoff: backoff(if is_unreachable { 1 } else { failures }), asked };
         }
         // The first answer may yet come from an attempt that was sent at about the same time.
-        if history.among(0..self.serial + 8).any(|attempt| attempt.outcome == Outcome::InFlight) {
+        if history.among(0..self.serial + NEIGHBOURS).any(|attempt| attempt.outcome == Outcome::InFlight) {
             return Next::Wait;
         }
         let enough = if call.has_fallback { CALLS_TO_FALL_BACK } else { CALLS_TO_DOUBT };

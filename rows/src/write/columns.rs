@@ -16,7 +16,7 @@ use crate::{
 
 /// The fields of a row's JSON, or of its `usage`, that a table has before and after the answer's fields.
 const BEFORE_ANSWER: [&str; 2] = ["status", "result"];
-const AFTER_ANSWER: [&str; 11] = [
+const AFTER_ANSWER: [&str; 12] = [
     "line",
     "reason",
     "error",
@@ -28,6 +28,7 @@ const AFTER_ANSWER: [&str; 11] = [
     "descendants",
     "tool_errors",
     "warning",
+    "waiting",
 ];
 /// Those that it has only if they are chosen.
 const OPTIONAL: [&str; 8] =

@@ -1,6 +1,6 @@
 //! A row beside its result, as one JSON object. Every format is made from this.
 
-use convoke_domain::{Descendants, Reason, RunId, RunResult, Status, Usage};
+use convoke_domain::{Descendants, Reason, RunId, RunResult, Status, Usage, Waiting};
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
@@ -25,6 +25,7 @@ struct Line<'a> {
     model: Option<&'a str>,
     descendants: Descendants,
     tool_errors: u64,
+    waiting: Option<&'a Waiting>,
     turns: u32,
     usage: &'a Usage,
     run_id: Option<&'a RunId>,
@@ -48,6 +49,7 @@ pub(super) fn json(index: usize, input: &RowInput, result: &RunResult) -> serde_
         model: result.model.as_deref(),
         descendants: result.descendants,
         tool_errors: result.tool_errors,
+        waiting: result.waiting.as_ref(),
         turns: result.turns,
         usage: &result.usage,
         run_id: has_run.then_some(&result.run_id),
