@@ -16,9 +16,9 @@ const NOT_RUN: &[(&str, usize)] = &[
     ("docs/install.md", 2),
     ("docs/monitoring.md", 1),
     ("docs/openai-api.md", 1),
-    ("docs/performance.md", 1),
+    ("docs/performance.md", 2),
     ("docs/postgres.md", 1),
-    ("docs/rate-limits.md", 1),
+    
     ("docs/recipes/review.md", 1),
     ("docs/service.md", 1),
     ("docs/testing.md", 1),
