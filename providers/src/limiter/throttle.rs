@@ -24,6 +24,8 @@ const FULL_SPEED: f64 = 5_000.0;
 const SLOWEST: f64 = 1.0 / 120.0;
 /// For each call, so that a refusal is heard before many more are sent.
 const MOST_GROWTH: f64 = 1.2;
+/// Once a rate has been measured, refusals at the most calls in flight are likely to be about that rate too.
+const DOUBTS: u32 = 6;
 /// The part of its turn that a failed attempt hands on, so that one sent a little early wastes little.
 const REFUND: f64 = 0.8;
 
@@ -33,6 +35,8 @@ pub(super) struct Throttle {
     pause: Option<(Instant, WaitReason)>,
     pace: Option<Pace>,
     window: Option<Window>,
+    /// How many more times a limit on calls in flight must be met to be believed.
+    doubts: u32,
 }
 
 /// A limit on the rate.
@@ -162,12 +166,14 @@ impl Throttle {
     }
 
     fn narrow(&mut self, most: f64) -> Duration {
-        let period = match self.window {
+        let period = match self.window.filter(|window| (window.base..=window.base * 1.25).contains(&most)) {
+            Some(window) if window.answers < window.period => window.period,
             // Each time that the same limit is met again, the next try is put off for longer.
-            Some(window) if (window.base..=window.base * 1.25).contains(&most) => {
-                if window.answers < window.period { window.period } else { window.period * 2.0 }
+            Some(window) if self.doubts == 0 => window.period * 2.0,
+            _ => {
+                self.doubts = self.doubts.saturating_sub(1);
+                most
             }
-            _ => most,
         };
         self.window = Some(Window { base: most, period: period.min(8.0 * most + 32.0), answers: 0.0 });
         Duration::ZERO
@@ -181,18 +187,28 @@ impl Throttle {
             let (calls, seconds) = (calls as f64, time.as_secs_f64().max(0.001));
             let refused = pace.rate(now);
             let proven = (calls / seconds).min(refused);
-            // A first or a short measurement is soon left behind, and a long `retry-after` is risked less often.
-            let (stay, most_calls) = if pace.target.is_some() { (1.5, 30.0) } else { (0.3, 5.0) };
+            let rate = (proven.powf(0.88) * refused.powf(0.12)).max(SLOWEST);
+            // With the two far apart, as after an outage or an idle spell, the limit is soon looked for again.
+            if pace.target.is_none() || refused > 2.0 * proven {
+                return Target {
+                    rate,
+                    proven,
+                    seconds: (seconds / 3.0).min(1.0),
+                    calls: (calls / 3.0).clamp(2.0, 5.0),
+                };
+            }
+            // A long `retry-after` is risked less often.
             let longest = (8.0 * cause.asked.as_secs_f64()).clamp(3.0, 30.0);
             Target {
-                rate: (proven.powf(0.88) * refused.powf(0.12)).max(SLOWEST),
+                rate: rate.min(1.07 * proven).max(SLOWEST),
                 proven,
-                seconds: (seconds * stay).min(longest),
-                calls: (calls * stay).clamp(2.0, most_calls),
+                seconds: (1.5 * seconds).min(longest),
+                calls: (1.5 * calls).clamp(2.0, 30.0),
             }
         });
         // Fewer calls in flight did not help.
         self.window = None;
+        self.doubts = if target.is_some() { DOUBTS } else { self.doubts };
         let pace = self.pace.insert(Pace::new(target, true, now));
         if target.is_some() { pace.quarter_turn() } else { SHORTEST_PAUSE }
     }

@@ -73,6 +73,9 @@ pub fn run(runs: &[RunSummary], history: Option<&History>) -> String {
     lines.extend(tree.children());
     lines.extend(super::run::tool_errors(result));
     lines.extend(fallbacks(runs));
+    lines.extend(
+        result.waiting.as_ref().map(|waiting| format!("Waiting: {}", text::line(&waiting.detail, 500))),
+    );
     lines.extend(tree.causes.lines("as in", None));
     lines.extend(text::cause(result).map(|cause| format!("{} {cause}", text::bad("The run stopped:"))));
     lines.extend(result.warning.as_deref().map(text::warning));

@@ -183,7 +183,8 @@ fn children_that_failed_along_with_their_parent_go_on_when_it_is_resumed() {
     let project = Project::new(&mock, &agent("lead", "enable_tools = ['call_agent_batch']", ""));
     convoke(&project, "run go", 1).says(&["no credit"]);
     is_paid.store(true, SeqCst);
+    let before = mock.count();
     let seen = convoke(&project, "resume", 0).json();
     assert_eq!([0, 1, 2].map(|child| seen[child]["result"].clone()), ["re: a", "re: b", "re: c"]);
-    assert_eq!(mock.count(), 5 + 3);
+    assert_eq!(mock.count(), before + 3);
 }

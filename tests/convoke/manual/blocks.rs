@@ -18,7 +18,6 @@ const NOT_RUN: &[(&str, usize)] = &[
     ("docs/openai-api.md", 1),
     ("docs/performance.md", 2),
     ("docs/postgres.md", 1),
-    
     ("docs/recipes/review.md", 1),
     ("docs/service.md", 1),
     ("docs/testing.md", 1),
