@@ -49,6 +49,7 @@ pub(super) struct Grant {
     token_mark: Mark,
     output_mark: Mark,
     serial: u64,
+    sent: Instant,
     /// As it stands with this attempt; `None` for a probe.
     pub(super) call: Option<Call>,
 }
@@ -183,6 +184,7 @@ impl Lane {
             token_mark: self.tokens.take(demand.weight(), now),
             output_mark: self.output.take(self.forecast.reply(demand), now),
             serial,
+            sent: now,
             call,
         }
     }
@@ -220,7 +222,7 @@ impl Lane {
         let (bytes, failures) = grant.call.map_or((0, 0), |call| (call.bytes, call.failures.iter().sum()));
         self.history.answered(grant.serial, bytes, failures);
         self.window = self.window.saturating_add(1);
-        self.throttle.answered();
+        self.throttle.answered(now - grant.sent);
         match grant.call {
             Some(_) => self.forecast.learn(grant.demand, usage),
             // The failures that were taken for the provider's trouble were their requests' own.

@@ -37,6 +37,9 @@ pub(super) struct Throttle {
     window: Option<Window>,
     /// How many more times a limit on calls in flight must be met to be believed.
     doubts: u32,
+    latest_departure: Option<Instant>,
+    /// Of the latest answer.
+    latency: Duration,
 }
 
 /// A limit on the rate.
@@ -112,11 +115,18 @@ impl Throttle {
             let size = self.window.map(|window| window.size()).filter(|size| in_flight >= *size)?;
             Some(Hold { reason: WaitReason::Busy(size), until: None })
         };
-        self.pause(now).or_else(full).or_else(paced)
+        // A call beyond the known number goes by itself, or a limit on the rate could refuse it just the same.
+        let spaced = || {
+            let size = self.window.filter(|window| f64::from(in_flight) >= window.base)?.size();
+            let due = self.latest_departure? + self.latency / size.max(1);
+            Hold::timed(WaitReason::Busy(in_flight), Some(due).filter(|due| *due > now))
+        };
+        self.pause(now).or_else(full).or_else(spaced).or_else(paced)
     }
 
     /// Counts an attempt, and returns whether it goes below a rate that the provider was seen to take.
     pub(super) fn depart(&mut self, now: Instant) -> bool {
+        self.latest_departure = Some(now);
         let Some(pace) = &mut self.pace else { return false };
         pace.sent += 1.0;
         let rate = pace.rate(now);
@@ -127,7 +137,8 @@ impl Throttle {
         is_slowed
     }
 
-    pub(super) fn answered(&mut self) {
+    pub(super) fn answered(&mut self, latency: Duration) {
+        self.latency = latency;
         if let Some(window) = &mut self.window {
             window.answers += 1.0;
         }
@@ -189,7 +200,7 @@ impl Throttle {
             let proven = (calls / seconds).min(refused);
             let rate = (proven.powf(0.88) * refused.powf(0.12)).max(SLOWEST);
             // With the two far apart, as after an outage or an idle spell, the limit is soon looked for again.
-            if pace.target.is_none() || refused > 2.0 * proven {
+            if pace.target.is_none() || refused > 8.0 * proven {
                 return Target {
                     rate,
                     proven,
