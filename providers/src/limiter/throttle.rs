@@ -82,7 +82,7 @@ impl Pace {
     fn rate(&self, now: Instant) -> f64 {
         let Some(Target { rate, seconds, calls, .. }) = self.target else { return RETURN_RATE + self.sent };
         let progress = (now.duration_since(self.since).as_secs_f64() / seconds).min(self.sent / calls);
-        let factor = 0.92 + 0.08 * progress.powf(2.0 + progress);
+        let factor = 0.92 + 0.08 * progress.powf(2.0 + progress / 3.0);
         (rate * factor.min(MOST_GROWTH.powf(self.sent))).min(FULL_SPEED)
     }
 
@@ -214,7 +214,7 @@ impl Throttle {
                 rate: rate.min(1.07 * proven).max(SLOWEST),
                 proven,
                 seconds: (1.5 * seconds).min(longest),
-                calls: (1.5 * calls).clamp(2.0, 30.0),
+                calls: (1.5 * calls).clamp(2.0, 40.0),
             }
         });
         // Fewer calls in flight did not help.
