@@ -19,6 +19,8 @@ pub mod machine;
 pub mod mcp;
 mod memory;
 mod message;
+#[doc(hidden)]
+pub mod net;
 mod outcome;
 mod permissions;
 pub mod prompt_cut;
@@ -32,6 +34,7 @@ mod source;
 mod steps;
 mod task;
 pub mod text;
+mod tool_schema;
 mod tool_specs;
 mod tool_use;
 mod turn;

@@ -101,6 +101,15 @@ impl Memory {
         intent_at
     }
 
+    /// Drops the intent at `intent_at` and all that came of it.
+    pub(crate) fn forget_intent(&mut self, intent_at: usize) {
+        let messages = Arc::make_mut(&mut self.messages);
+        let dropped = messages.split_off(intent_at.min(messages.len()));
+        // A summary that follows the intent holds the earlier intents too.
+        messages.extend(dropped.into_iter().nth(1).filter(|next| matches!(next, Message::User(_))));
+        self.counted_tokens = None;
+    }
+
     /// Replaces the ephemeral results that the model has just been shown.
     pub(crate) fn forget_ephemeral(&mut self) {
         let is_reply = |message: &Message| matches!(message, Message::Assistant(_));

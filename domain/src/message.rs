@@ -51,6 +51,9 @@ pub struct Reply {
     /// Why the model stopped.
     #[serde(default, skip_serializing_if = "Finish::is_complete")]
     pub finish: Finish,
+    /// What the model reasoned, unless that is in `opaque`. It is no part of the answer, and is not sent back.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
     /// What the provider wants back with this reply in later requests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opaque: Option<Opaque>,

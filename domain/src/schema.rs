@@ -65,6 +65,31 @@ impl Schema {
             validator.iter_errors(value).take(MAX_PROBLEMS).map(|e| describe(&e)).collect();
         Err(problems.join("; "))
     }
+
+    /// Removes from the objects in `value` each null that the schema does not allow there.
+    #[doc(hidden)]
+    pub fn remove_refused_nulls(&self, value: &mut Value) {
+        let (validator, mut pointers) = (&self.0.1, Vec::new());
+        if !validator.is_valid(value) {
+            validator.iter_errors(value).for_each(|error| find_nulls(&error, &mut pointers));
+        }
+        for (parent, name) in pointers.iter().filter_map(|pointer| pointer.rsplit_once('/')) {
+            if let Some(Value::Object(fields)) = value.pointer_mut(parent) {
+                fields.shift_remove(&name.replace("~1", "/").replace("~0", "~"));
+            }
+        }
+    }
+}
+
+/// Adds a pointer to each null that `error` is about.
+fn find_nulls(error: &jsonschema::ValidationError<'_>, pointers: &mut Vec<String>) {
+    match error.kind() {
+        _ if error.instance().is_null() => pointers.push(error.instance_path().as_str().to_owned()),
+        ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
+            context.iter().flatten().for_each(|error| find_nulls(error, pointers));
+        }
+        _ => {}
+    }
 }
 
 /// Makes references to the schema's own parts start at `pointer`. Those to its definitions stay as they are.

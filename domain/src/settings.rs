@@ -18,7 +18,7 @@ pub enum ProviderKind {
     /// OpenAI's Responses API.
     #[serde(rename = "openai-responses")]
     OpenAiResponses,
-    /// Chat Completions at Azure OpenAI.
+    /// Azure OpenAI: Responses, or with a dated `api_version` Chat Completions.
     #[serde(rename = "azure")]
     Azure,
     /// Chat Completions at OpenRouter.

@@ -4,7 +4,7 @@ use std::{ops::Deref, sync::Arc};
 
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::ToolSpec;
+use crate::{ToolSpec, tool_schema};
 
 /// A fixed list of tools. Every request repeats them, so they are serialised and measured once. Cheap to clone.
 #[derive(Clone, Debug, Default)]
@@ -13,12 +13,18 @@ pub struct ToolSpecs(Arc<Prepared>);
 #[derive(Debug, Default)]
 struct Prepared {
     specs: Vec<ToolSpec>,
+    sent: Vec<ToolSpec>,
     json: Vec<Box<RawValue>>,
     size: usize,
 }
 
 impl ToolSpecs {
-    /// Each tool as an object of its `name`, `description` and `parameters`.
+    /// The tools as a provider is sent them, with what some providers refuse in a schema rewritten.
+    pub fn as_sent(&self) -> &[ToolSpec] {
+        &self.0.sent
+    }
+
+    /// Each of those as an object of its `name`, `description` and `parameters`.
     pub fn as_json(&self) -> impl Iterator<Item = &RawValue> {
         self.0.json.iter().map(Box::as_ref)
     }
@@ -32,12 +38,14 @@ impl ToolSpecs {
 impl FromIterator<ToolSpec> for ToolSpecs {
     fn from_iter<I: IntoIterator<Item = ToolSpec>>(specs: I) -> Self {
         let specs = Vec::from_iter(specs);
+        let sent: Vec<_> = specs.iter().cloned().map(tool_schema::acceptable).collect();
         let size =
             |spec: &ToolSpec| spec.name.len() + spec.description.len() + spec.parameters.to_string().len();
         Self(Arc::new(Prepared {
             // Text and a `Value` always serialise.
-            json: specs.iter().map(|spec| to_raw_value(spec).unwrap_or_default()).collect(),
-            size: specs.iter().map(size).sum(),
+            json: sent.iter().map(|spec| to_raw_value(spec).unwrap_or_default()).collect(),
+            size: sent.iter().map(size).sum(),
+            sent,
             specs,
         }))
     }

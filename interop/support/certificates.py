@@ -1,4 +1,4 @@
-"""A private authority, and a certificate from it for 127.0.0.1."""
+"""A private authority, and a certificate from it for 127.0.0.1 and model.test."""
 
 import subprocess
 from pathlib import Path
@@ -12,7 +12,7 @@ def certify(folder: Path) -> Path:
     for options in (
         "-subj /CN=authority -keyout authority.key -out roots/authority.pem",
         "-subj /CN=server -keyout server.key -out server.pem -CA roots/authority.pem -CAkey authority.key"
-        " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+        " -addext subjectAltName=IP:127.0.0.1,DNS:model.test -addext basicConstraints=CA:FALSE",
     ):
         subprocess.run(f"{new} {options}".split(), cwd=folder, check=True, capture_output=True)
     return authority

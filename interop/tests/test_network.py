@@ -1,5 +1,7 @@
 """Proxies and private certificate authorities, by the usual variables."""
 
+from dataclasses import replace
+
 import pytest
 
 
@@ -21,20 +23,13 @@ def test_an_authority_is_trusted_from_a_folder(project, private_network):
     assert ask(project, private_network, SSL_CERT_DIR=private_network.authority.parent)["result"] == "fine"
 
 
-@pytest.mark.parametrize(
-    ("variable", "exempt", "is_used"),
-    [
-        ("HTTPS_PROXY", "", True),
-        ("https_proxy", "", True),
-        ("ALL_PROXY", "", True),
-        ("HTTP_PROXY", "", False),
-        ("HTTPS_PROXY", "127.0.0.1", False),
-    ],
-)
-def test_a_proxy_is_used_where_it_applies(project, private_network, variable, exempt, is_used):
-    variables = {variable: private_network.proxy_url, "NO_PROXY": exempt}
+@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"])
+@pytest.mark.parametrize(("host", "is_used"), [("model.test", True), ("127.0.0.1", False)])
+def test_a_proxy_is_used_except_for_this_machine(project, private_network, variable, host, is_used):
+    # The proxy leads to the model whatever name it is given.
+    network = replace(private_network, base_url=private_network.base_url.replace("127.0.0.1", host))
 
-    result = ask(project, private_network, SSL_CERT_FILE=private_network.authority, **variables)
+    result = ask(project, network, SSL_CERT_FILE=network.authority, **{variable: network.proxy_url})
 
     assert result["result"] == "fine"
-    assert private_network.tunnels == ([private_network.base_url.split("/")[2]] if is_used else [])
+    assert network.tunnels == ([network.base_url.split("/")[2]] if is_used else [])

@@ -3,7 +3,6 @@
 use std::{borrow::Cow, collections::HashSet};
 
 use convoke_domain::ToolCall;
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 const LONGEST_NAME: usize = 64;
@@ -29,6 +28,13 @@ pub(crate) fn mend(calls: &mut [ToolCall], position: usize) {
         if call.arguments.trim().is_empty() {
             "{}".clone_into(&mut call.arguments);
         }
+        // Some gateways encode arguments that are already text.
+        if call.arguments.starts_with('"')
+            && let Some(inner) =
+                serde_json::from_str::<String>(&call.arguments).ok().filter(|inner| is_object(inner))
+        {
+            call.arguments = inner;
+        }
     }
 }
 
@@ -48,7 +54,7 @@ fn wrapped(call: &ToolCall) -> Value {
 }
 
 pub(crate) fn is_object(text: &str) -> bool {
-    text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_ok()
+    text.trim_start().starts_with('{') && convoke_domain::json::is_valid(text)
 }
 
 /// `name` in the form that every provider accepts. A model may have called a tool that can't exist.

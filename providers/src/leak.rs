@@ -11,7 +11,7 @@ pub(crate) fn hide_key(reply: &mut Reply, provider: &ProviderSettings) {
     let key = provider.api_key.as_ref().map(|key| key.expose_secret().trim());
     let Some(key) = key.filter(|key| key.len() >= SHORTEST_KEY) else { return };
     let arguments = reply.calls.iter_mut().map(|call| &mut call.arguments);
-    for text in arguments.chain([&mut reply.text]).filter(|text| text.contains(key)) {
+    for text in arguments.chain([&mut reply.text, &mut reply.reasoning]).filter(|text| text.contains(key)) {
         *text = text.replace(key, REDACTED);
     }
     // It may be signed, so it can be dropped but not edited.

@@ -53,7 +53,7 @@ impl Request {
     /// The tools to send: none with native output, unless the history has calls, which need their tools.
     pub(crate) fn tools(&self) -> &[ToolSpec] {
         let has_calls = || self.prompt.messages.iter().any(|message| matches!(message, Message::Tool(_)));
-        if self.native_schema().is_some() && !has_calls() { &[] } else { &self.prompt.tools }
+        if self.native_schema().is_some() && !has_calls() { &[] } else { self.prompt.tools.as_sent() }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     sync::{
-        Arc, OnceLock,
+        Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
 };
@@ -18,13 +18,15 @@ use crate::{
     Appetite, LimitMemory, Model, ModelClient, ScriptedModel, SetupError, Wait, anthropic, chat,
     client::Adapter,
     gemini,
-    http::{self, Endpoint},
+    http::{self, Endpoint, Servers},
     limiter::{LaneSettings, Limiter, Memo},
     metrics::Metrics,
+    openai,
+    reasoning::WithoutTags,
     responses,
 };
 
-/// One HTTP client, and one limiter for each provider id, for as long as the pool or a clone of it lives.
+/// Connections to each server, and one limiter for each provider id, for as long as the pool or a clone of it lives.
 ///
 /// A provider's limits are those of the first settings that come with its id.
 #[derive(Clone, Default)]
@@ -32,7 +34,7 @@ pub struct Providers(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    http: OnceLock<Result<reqwest::Client, SetupError>>,
+    servers: Servers,
     limiters: Mutex<BTreeMap<String, Arc<Limiter>>>,
     memory: Option<Arc<dyn LimitMemory>>,
     metrics: Metrics,
@@ -59,13 +61,20 @@ impl Providers {
         type Adapt = fn(Endpoint, &ProviderSettings, &ModelSettings) -> Result<Adapter, SetupError>;
         let adapt: Adapt = match provider.kind {
             ProviderKind::Scripted => return Ok(self.custom(ScriptedModel::built_in(), provider, model)),
-            ProviderKind::OpenAi | ProviderKind::Azure | ProviderKind::OpenRouter => chat::adapter,
-            ProviderKind::OpenAiResponses => responses::adapter,
+            ProviderKind::OpenAi
+            | ProviderKind::OpenAiResponses
+            | ProviderKind::Azure
+            | ProviderKind::OpenRouter => {
+                |endpoint, provider, model| match openai::speaks_responses(&endpoint, provider, model) {
+                    true => responses::adapter(endpoint, provider, model),
+                    false => chat::adapter(endpoint, provider, model),
+                }
+            }
             ProviderKind::Anthropic => |endpoint, provider, _| anthropic::adapter(endpoint, provider),
             ProviderKind::Gemini => |endpoint, provider, _| gemini::adapter(endpoint, provider),
             _ => return Err(SetupError::Kind { provider: provider.id.clone() }),
         };
-        let endpoint = Endpoint::new(provider, self.0.http.get_or_init(http::client).clone()?)?;
+        let endpoint = Endpoint::new(provider, &self.0.servers)?;
         let key = format!("{} {} {}", provider.id, endpoint.shown_url(), model.name);
         let nothing_configured = provider.max_concurrency == ProviderSettings::DEFAULT_MAX_CONCURRENCY
             && [provider.limits, model.limits] == [RateLimits::default(); 2];
@@ -74,8 +83,9 @@ impl Providers {
             memo: self.0.memory.clone().map(|memory| Memo { memory, key }),
             ..LaneSettings::in_process(model)
         });
+        let adapter = adapt(endpoint, provider, model)?;
         Ok(ModelClient::assemble(
-            adapt(endpoint, provider, model)?,
+            Adapter { model: Box::new(WithoutTags(adapter.model)), ..adapter },
             model.clone(),
             provider,
             lane,

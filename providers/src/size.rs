@@ -33,13 +33,17 @@ pub(crate) fn since_last_request(prompt: &Prompt) -> Option<u64> {
 
 fn of_message(message: &Message) -> usize {
     match message {
-        Message::Assistant(reply) => MESSAGE_FRAME + of_reply(reply) + FRAME * reply.calls.len(),
+        Message::Assistant(reply) => MESSAGE_FRAME + as_sent_back(reply) + FRAME * reply.calls.len(),
         other => MESSAGE_FRAME + other.size(),
     }
 }
 
 /// The bytes of a reply, its reasoning included.
 pub(crate) fn of_reply(reply: &Reply) -> usize {
+    as_sent_back(reply) + reply.reasoning.len()
+}
+
+fn as_sent_back(reply: &Reply) -> usize {
     reply.size() + reply.opaque.as_ref().map_or(0, |opaque| of_json(&opaque.data))
 }
 

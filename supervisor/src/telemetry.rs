@@ -10,12 +10,13 @@ use std::{
 };
 
 use convoke_actors::spans;
+use convoke_domain::net;
 use opentelemetry::{
     Context,
     propagation::TextMapPropagator,
     trace::{TraceContextExt, TracerProvider},
 };
-use opentelemetry_otlp::{Protocol, WithExportConfig};
+use opentelemetry_otlp::{Protocol, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::{
     Resource,
     error::OTelSdkResult,
@@ -91,14 +92,14 @@ impl Telemetry {
                 "convoke sends OTLP as http/protobuf (usually to port 4318), not as grpc".to_owned(),
             ));
         }
-        let exporter = opentelemetry_otlp::SpanExporter::builder()
-            .with_http()
-            .with_protocol(Protocol::HttpBinary)
-            .with_endpoint(&endpoint)
-            .build()
-            .map_err(|error| {
-                TelemetryError(error.to_string().replace(&endpoint, &without_secrets(&endpoint)))
-            })?;
+        let mut exporter = opentelemetry_otlp::SpanExporter::builder().with_http();
+        if reqwest::Url::parse(&endpoint).is_ok_and(|url| url.host_str().is_some_and(net::is_loopback)) {
+            exporter = exporter.with_http_client(client_without_proxy()?);
+        }
+        let exporter =
+            exporter.with_protocol(Protocol::HttpBinary).with_endpoint(&endpoint).build().map_err(
+                |error| TelemetryError(error.to_string().replace(&endpoint, &without_secrets(&endpoint))),
+            )?;
         let health = Arc::new(Health { endpoint: without_secrets(&endpoint), ..Health::default() });
         let mut batching = BatchConfigBuilder::default();
         if std::env::var_os("OTEL_BSP_MAX_QUEUE_SIZE").is_none() {
@@ -136,6 +137,19 @@ impl Telemetry {
             .with_context_activation(false)
             .with_filter(Targets::new().with_target(spans::TARGET, tracing::Level::INFO))
     }
+}
+
+/// The client that the exporter would make for itself, except that it uses no proxy.
+fn client_without_proxy() -> Result<reqwest::blocking::Client, TelemetryError> {
+    let timeout = ["OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "OTEL_EXPORTER_OTLP_TIMEOUT"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok()?.parse().ok())
+        .map_or(opentelemetry_otlp::OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, Duration::from_millis);
+    // A blocking client can't be built on a thread of the async runtime.
+    let built =
+        std::thread::spawn(move || reqwest::blocking::Client::builder().no_proxy().timeout(timeout).build());
+    let built = built.join().map_err(|_| TelemetryError("its HTTP client could not be built".to_owned()))?;
+    built.map_err(|error| TelemetryError(error.to_string()))
 }
 
 impl Drop for Telemetry {

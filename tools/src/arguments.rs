@@ -35,7 +35,7 @@ fn is_required(schema: &Value, name: &str) -> bool {
     schema["required"].as_array().is_some_and(|required| required.iter().any(|entry| entry == name))
 }
 
-/// Optional properties need not allow null, as [`remove_nulls`] visits the same places.
+/// Optional properties need not allow null, since a null that a schema refuses counts as absent.
 fn remove_null_types(schema: &mut Value) {
     let required = json!({ "required": schema.get("required") });
     if let Some(items) = schema.get_mut("items") {
@@ -55,22 +55,6 @@ fn remove_null_types(schema: &mut Value) {
             }
         }
         remove_null_types(property);
-    }
-}
-
-/// Models often write null for an optional argument that they mean to leave out.
-pub(crate) fn remove_nulls(value: &mut Value, schema: &Value) {
-    match value {
-        Value::Object(fields) => fields.retain(|name, field| {
-            let property = &schema["properties"][name];
-            if field.is_null() {
-                return property.is_null() || is_required(schema, name);
-            }
-            remove_nulls(field, property);
-            true
-        }),
-        Value::Array(items) => items.iter_mut().for_each(|item| remove_nulls(item, &schema["items"])),
-        _ => {}
     }
 }
 

@@ -39,7 +39,7 @@ impl CommandTool {
                 }
                 CommandArgument::Parameter(name) => {
                     let values = match given.get(name) {
-                        None => &[],
+                        None | Some(Value::Null) => &[],
                         Some(Value::Array(items)) => items.as_slice(),
                         Some(one) => std::slice::from_ref(one),
                     };

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use convoke_domain::{Fingerprint, InvalidSchema, Schema, ToolSpec, controls::is_valid_name, text::prefix};
 use serde_json::{Value, json};
 
-use crate::{Tool, ToolContext, ToolError, ToolTraits, arguments::remove_nulls};
+use crate::{Tool, ToolContext, ToolError, ToolTraits};
 
 /// The most that a model is shown of one result or error.
 pub(crate) const MAX_TEXT_BYTES: usize = 64 * 1024;
@@ -94,7 +94,8 @@ impl PreparedTool {
     async fn execute(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError> {
         let Parts { tool, spec, schema, .. } = &*self.0;
         let mut arguments = if arguments.is_null() { json!({}) } else { arguments };
-        remove_nulls(&mut arguments, &spec.parameters);
+        // Models often write null for an optional argument that they mean to leave out.
+        schema.remove_refused_nulls(&mut arguments);
         schema.check(&arguments).map_err(|problems| bad_arguments(spec, &problems))?;
         tool.validate(&arguments)?;
         tool.execute(arguments, context).await

@@ -227,6 +227,10 @@ impl Progress {
     }
 
     fn close(&mut self) {
+        // Sent again, what was refused would have every later intent refused too.
+        if self.open_turn.take_if(|turn| turn.reply.finish == Finish::ContentFilter).is_some() {
+            self.memory.forget_intent(self.intent_at);
+        }
         if let Some(cut) = self.open_turn.take_if(|turn| !turn.reply.finish.is_complete()) {
             // Its calls may be half written, and were never run.
             self.memory.pop();

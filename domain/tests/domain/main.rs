@@ -8,6 +8,7 @@ mod machine;
 mod numbers;
 mod redaction;
 mod secrets;
+mod tool_schemas;
 mod wards;
 mod world;
 

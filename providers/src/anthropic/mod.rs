@@ -11,7 +11,7 @@ mod thinking;
 use async_trait::async_trait;
 use convoke_domain::ProviderSettings;
 use http::HeaderValue;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::stream::Assembly;
 use crate::{
@@ -44,14 +44,10 @@ impl Model for AnthropicModel {
         let origin = ["anthropic", endpoint.provider(), &request.settings.name].join("/");
         let (body, prefix) = request::body(request, &origin)?;
         let post = server.post(server.url(["messages"]), body, request)?;
-        let (message, rates) = match &request.listener {
-            None => server.whole(post).await?,
-            Some(listener) => {
-                let mut events = endpoint.stream(post).await?;
-                let rates = events.rates();
-                (self.assemble(&mut events, listener).await.map_err(|error| error.with_rates(rates))?, rates)
-            }
-        };
+        let mut events = endpoint.ask(post, request.listener.is_some()).await?;
+        let rates = events.rates();
+        let message = self.assemble(&mut events, request.listener.as_ref()).await;
+        let message = message.map_err(|error| error.with_rates(rates))?;
         match reply::read(&message, Draft::new(request.prompt.messages.len()), endpoint, &origin, prefix) {
             Ok(completion) => Ok(completion.with_rates(rates)),
             Err(error) => Err(error.with_rates(rates)),
@@ -60,16 +56,28 @@ impl Model for AnthropicModel {
 }
 
 impl AnthropicModel {
-    async fn assemble(&self, events: &mut Events<'_>, listener: &TextListener) -> Result<Value, ModelError> {
+    async fn assemble(
+        &self,
+        events: &mut Events<'_>,
+        listener: Option<&TextListener>,
+    ) -> Result<Value, ModelError> {
         let Self(server) = self;
         let mut assembly = Assembly::default();
         while !assembly.is_over
             && let Some(event) = events.next().await?
         {
+            if !server.endpoint.is_content(&event)? {
+                continue;
+            }
             let mut data = server.parse(event.data.as_bytes())?;
-            if event.is_whole() {
+            if event.is_whole() || data["type"] == "message" {
+                if let Some(content) = data.get_mut("content").filter(|content| content.is_string()) {
+                    *content = json!([{ "type": "text", "text": content.take() }]);
+                }
                 let blocks = data["content"].as_array().into_iter().flatten();
-                blocks.filter_map(|block| block["text"].as_str()).for_each(|text| listener.hear(text));
+                for text in blocks.filter_map(|block| block["text"].as_str()) {
+                    listener.inspect(|listener| listener.hear(text));
+                }
                 return Ok(data);
             }
             if let Some(fields) = data.as_object_mut() {

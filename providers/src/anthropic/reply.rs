@@ -6,7 +6,9 @@ use serde_json::{Map, Value};
 use crate::{
     Billing, Completion, ErrorKind, ModelError,
     http::{Endpoint, Fault},
-    turns::{Draft, count},
+    lenient::{count, says_something},
+    openai::billed,
+    turns::Draft,
 };
 
 /// Reads `message` into `draft`. Its thinking is bound to `prefix`.
@@ -17,13 +19,18 @@ pub(super) fn read(
     origin: &str,
     prefix: String,
 ) -> Result<Completion, ModelError> {
-    if let Some(error) = message.get("error").filter(|error| !error.is_null()) {
+    if let Some(error) = message.get("error").filter(|error| says_something(error)) {
         return Err(endpoint.refused(&Fault::of_json(200, error)));
     }
     let finish = match message["stop_reason"].as_str() {
         // A paused turn is unfinished, so it is no answer.
         Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => Finish::Length,
         Some("refusal") => Finish::ContentFilter,
+        // Anthropic says to discard such a reply, and not to run its calls.
+        Some(reason @ "schema_enforcement_failed") => {
+            let did = format_args!("broke off its reply, with the reason `{reason}`");
+            return Err(billed(endpoint.error(ErrorKind::Interrupted, did), usage(&message["usage"])));
+        }
         _ => Finish::Complete,
     };
     let blocks = message["content"].as_array();

@@ -16,7 +16,7 @@ pub(super) fn body(request: &Request, origin: &str) -> Result<(Value, String), M
     let Request { prompt, settings, .. } = request;
     let native = request.native_schema().map(|schema| schema.as_json());
     let native = native.filter(|native| schema::is_native(native, settings));
-    let tools = if native.is_some() { request.tools() } else { &prompt.tools };
+    let tools = if native.is_some() { request.tools() } else { prompt.tools.as_sent() };
     let mut tools: Vec<_> = tools.iter().map(schema::tool).collect();
     let system = prompt.system.as_deref().filter(|text| !text.trim().is_empty());
     let mut system: Vec<_> = system.map(|text| json!({ "type": "text", "text": text })).into_iter().collect();

@@ -1,23 +1,16 @@
 //! The schemas that Anthropic accepts.
 
 use convoke_domain::{ModelSettings, ToolSpec};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::turns;
 
-/// Refused at the top of a tool's schema.
-const COMBINATORS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 /// The first version that enforces an output schema.
 const NATIVE: (u8, u8) = (4, 5);
 
 pub(super) fn tool(spec: &ToolSpec) -> Value {
-    let mut schema = turns::object_schema(&spec.parameters);
-    let moved: Map<_, _> = COMBINATORS.into_iter().filter_map(|key| schema.shift_remove_entry(key)).collect();
-    let mut description = spec.description.clone();
-    if !moved.is_empty() {
-        description += &format!("\n\nThe arguments must also match this schema: {}", Value::from(moved));
-    }
-    json!({ "name": spec.name, "description": description, "input_schema": schema })
+    let schema = turns::object_schema(&spec.parameters);
+    json!({ "name": spec.name, "description": spec.description, "input_schema": schema })
 }
 
 /// Other servers speak this API too, and one that ignored the schema would leave its model without it.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use crate::TextListener;
+use crate::{TextListener, lenient::says_something};
 
 #[derive(Default)]
 pub(super) struct Assembly {
@@ -23,8 +23,8 @@ struct Block {
 
 impl Assembly {
     /// Takes the next event. One of an unknown type is skipped; `None` if a known one makes no sense.
-    pub(super) fn take(&mut self, event: &Value, listener: &TextListener) -> Option<()> {
-        if let Some(error) = event.get("error").filter(|error| !error.is_null()) {
+    pub(super) fn take(&mut self, event: &Value, listener: Option<&TextListener>) -> Option<()> {
+        if let Some(error) = event.get("error").filter(|error| says_something(error)) {
             self.head.insert("error".to_owned(), error.clone());
             self.is_over = true;
         }
@@ -34,7 +34,7 @@ impl Assembly {
             "message_stop" => self.is_over = true,
             "content_block_start" => {
                 let block = &event["content_block"];
-                listener.hear(block["text"].as_str().unwrap_or_default());
+                listener.inspect(|listener| listener.hear(block["text"].as_str().unwrap_or_default()));
                 self.open.insert(event["index"].as_u64(), self.blocks.len());
                 self.blocks.push(Block { fields: block.as_object()?.clone(), input: String::new() });
             }
@@ -56,7 +56,10 @@ impl Assembly {
             return None;
         }
         head.insert("usage".to_owned(), usage.into());
-        head.insert("content".to_owned(), blocks.into_iter().map(Block::finish).collect());
+        // A gateway that only pretends to stream may put all the content in `message_start`.
+        if !blocks.is_empty() || !head.contains_key("content") {
+            head.insert("content".to_owned(), blocks.into_iter().map(Block::finish).collect());
+        }
         Some(head.into())
     }
 
@@ -71,7 +74,7 @@ impl Assembly {
 }
 
 impl Block {
-    fn extend(&mut self, delta: &Value, listener: &TextListener) -> Option<()> {
+    fn extend(&mut self, delta: &Value, listener: Option<&TextListener>) -> Option<()> {
         let field = match delta["type"].as_str()? {
             "text_delta" => "text",
             "thinking_delta" => "thinking",
@@ -84,7 +87,7 @@ impl Block {
         };
         let more = delta[field].as_str()?;
         if field == "text" {
-            listener.hear(more);
+            listener.inspect(|listener| listener.hear(more));
         }
         match self.fields.entry(field).or_insert(Value::Null) {
             Value::String(text) => text.push_str(more),

@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::dialect::Dialect;
-use crate::{Request, calls};
+use crate::{Request, calls, openai::Explicit};
 
 /// Said for the model where a server wants it to speak between a tool and the user.
 const BRIDGE: &str = "Noted.";
@@ -27,7 +27,9 @@ pub(super) enum Entry<'a> {
 
 pub(super) struct Content<'a> {
     text: Cow<'a, str>,
+    /// Where a cached prefix ends, in Anthropic's way and in OpenAI's.
     ends_cached_prefix: bool,
+    breakpoint: Option<Explicit>,
 }
 
 #[derive(Default, Serialize)]
@@ -39,6 +41,8 @@ pub(super) struct Said<'a> {
     reasoning_content: Option<&'a Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_details: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<&'a Value>,
 }
 
 #[derive(Serialize)]
@@ -62,18 +66,19 @@ pub(super) fn entries<'a>(
     system: Option<Cow<'a, str>>,
     dialect: Dialect,
     origin: &str,
+    breakpoint: Option<Explicit>,
 ) -> Vec<Entry<'a>> {
     let (messages, model) = (&request.prompt.messages, &request.settings.name);
     let is_mistral = messages.len() > 1 && dialect.has_mistral_rules(model);
     let marks_cache = dialect.needs_cache_markers(model);
     let mut entries = Vec::with_capacity(messages.len() + 1);
-    entries.extend(
-        system.map(|text| Entry::System { content: Content { text, ends_cached_prefix: marks_cache } }),
-    );
+    entries.extend(system.map(|text| Entry::System {
+        content: Content { text, ends_cached_prefix: marks_cache, breakpoint },
+    }));
     for (index, message) in messages.iter().enumerate() {
         // Writing to the cache costs extra, and most intents of a batch are never sent a second time.
         let ends_cached_prefix = marks_cache && index > 0 && index + 1 == messages.len();
-        let content = Content { text: message.text().into(), ends_cached_prefix };
+        let content = Content { text: message.text().into(), ends_cached_prefix, breakpoint: None };
         let entry = match message {
             Message::User(_) => {
                 if is_mistral && matches!(entries.last(), Some(Entry::Tool { .. })) {
@@ -105,6 +110,7 @@ impl<'a> Said<'a> {
             tool_calls: reply.calls.iter().map(call).collect(),
             reasoning_content: kept("reasoning_content").or(needs_reasoning.then_some(&NO_REASONING)),
             reasoning_details: kept("reasoning_details"),
+            reasoning: kept("reasoning"),
         }
     }
 }
@@ -122,12 +128,13 @@ fn id(id: &str, is_mistral: bool) -> Cow<'_, str> {
 
 impl Serialize for Content<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // A marker on empty text is refused.
-        if self.ends_cached_prefix && !self.text.is_empty() {
-            json!([{ "type": "text", "text": self.text, "cache_control": { "type": "ephemeral" } }])
-                .serialize(serializer)
-        } else {
-            serializer.serialize_str(&self.text)
-        }
+        let (name, marker) = match self.breakpoint {
+            // A marker on empty text is refused.
+            _ if self.text.is_empty() => return serializer.serialize_str(""),
+            Some(breakpoint) => ("prompt_cache_breakpoint", json!(breakpoint)),
+            None if self.ends_cached_prefix => ("cache_control", json!({ "type": "ephemeral" })),
+            None => return serializer.serialize_str(&self.text),
+        };
+        json!([{ "type": "text", "text": self.text, name: marker }]).serialize(serializer)
     }
 }

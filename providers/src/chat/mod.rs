@@ -1,6 +1,5 @@
 //! Chat Completions, at OpenAI, Azure, OpenRouter or any compatible server.
 
-mod azure;
 mod dialect;
 mod fragments;
 mod history;
@@ -16,12 +15,14 @@ use crate::{
     Completion, Model, ModelError, Request, SetupError,
     client::Adapter,
     http::{Endpoint, with_extra_body},
-    openai::{Account, OpenAi, Output},
+    lenient,
+    openai::{self, Cache, Markers, OpenAi, Output},
 };
 
 struct ChatModel {
     server: OpenAi,
     dialect: Dialect,
+    cache: Cache,
     /// Of the opaque data that this model writes, and may be sent.
     origin: String,
 }
@@ -32,13 +33,12 @@ pub(crate) fn adapter(
     model: &ModelSettings,
 ) -> Result<Adapter, SetupError> {
     let dialect = Dialect::of(&endpoint, provider);
-    let account = match dialect {
-        Dialect::Azure => azure::account(&endpoint, provider.api_version.as_deref(), &model.name)?,
-        _ => Account::bearer(&endpoint)?,
-    };
+    let account = openai::account(&endpoint, provider, &model.name)?;
+    let is_routed_to_openai = dialect == Dialect::OpenRouter && model.name.starts_with("openai/");
+    let cache = Cache::new(dialect.is_openai() || is_routed_to_openai, &model.name);
     let origin = ["chat", endpoint.provider(), &model.name].join("/");
     Ok(Adapter {
-        model: Box::new(ChatModel { server: OpenAi::new(endpoint, account), dialect, origin }),
+        model: Box::new(ChatModel { server: OpenAi::new(endpoint, account), dialect, cache, origin }),
         provider_name: dialect.provider_name().to_owned(),
         charging: dialect.charging(),
         native_output: true,
@@ -48,27 +48,27 @@ pub(crate) fn adapter(
 #[async_trait]
 impl Model for ChatModel {
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
-        let Self { server, dialect, origin } = self;
-        let output = Output::of(request);
-        let body = Body::new(request, &output, *dialect, origin);
-        let post = server.chat(with_extra_body(&body, &request.settings.extra_body)).await?;
-        let position = request.prompt.messages.len();
-        let reader = Reader { endpoint: server.endpoint(), dialect: *dialect, origin, position };
-        let (read, rates) = if request.listener.is_some() {
-            // Boxed, so that an unstreamed call does not carry its state.
-            Box::pin(async {
-                let mut events = server.endpoint().stream(post).await?;
-                Ok::<_, ModelError>((
-                    stream::read(&reader, &mut events, output.listener()).await,
-                    events.rates(),
-                ))
-            })
-            .await?
-        } else {
-            server.endpoint().whole(post, |json| reader.read(json)).await?
+        self.cache.with_markers(&request.prompt, |markers| self.attempt(request, markers)).await
+    }
+}
+
+impl ChatModel {
+    async fn attempt(&self, request: &Request, markers: Markers) -> Result<Completion, ModelError> {
+        let Self { server, dialect, origin, .. } = self;
+        let (output, extra_body) = (Output::of(request), &request.settings.extra_body);
+        let body = Body::new(request, &output, *dialect, origin, markers);
+        let post = server.chat(with_extra_body(&body, extra_body)).await?;
+        let reader = Reader {
+            endpoint: server.endpoint(),
+            dialect: *dialect,
+            origin,
+            position: request.prompt.messages.len(),
+            has_alternatives: extra_body.get("n").is_some_and(|n| lenient::count(n) > 1),
         };
-        let mut completion = read.map_err(|error| error.with_rates(rates))?;
+        let mut events = server.endpoint().ask(post, request.listener.is_some()).await?;
+        let read = stream::read(&reader, &mut events, output.listener()).await;
+        let mut completion = read.map_err(|error| error.with_rates(events.rates()))?;
         output.take_answer(&mut completion.reply);
-        Ok(completion.with_rates(rates))
+        Ok(completion.with_rates(events.rates()))
     }
 }

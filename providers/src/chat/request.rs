@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Request,
-    openai::{self, Format, Output},
+    openai::{self, Explicit, Format, Markers, Output},
 };
 
 #[derive(Serialize)]
@@ -34,7 +34,9 @@ pub(super) struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning: Option<RouterReasoning<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    stream: Option<bool>,
+    prompt_cache_options: Option<Explicit>,
+    /// Always said, since some gateways stream by default, and then leave the usage out.
+    stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stream_options: Option<StreamOptions>,
 }
@@ -65,7 +67,13 @@ struct StreamOptions {
 }
 
 impl<'a> Body<'a> {
-    pub(super) fn new(request: &'a Request, output: &'a Output<'a>, dialect: Dialect, origin: &str) -> Self {
+    pub(super) fn new(
+        request: &'a Request,
+        output: &'a Output<'a>,
+        dialect: Dialect,
+        origin: &str,
+        markers: Markers,
+    ) -> Self {
         let Request { settings, max_tokens, listener, .. } = request;
         let tools = request.tools();
         let (is_router, is_streamed) = (dialect == Dialect::OpenRouter, listener.is_some());
@@ -74,7 +82,13 @@ impl<'a> Body<'a> {
         let budget = budget.filter(|tokens| *tokens > 0).map(RouterReasoning::MaxTokens);
         Self {
             model: &settings.name,
-            messages: history::entries(request, output.system(dialect.is_openai()), dialect, origin),
+            messages: history::entries(
+                request,
+                output.system(dialect.is_openai()),
+                dialect,
+                origin,
+                markers.breakpoint,
+            ),
             tools: request
                 .prompt
                 .tools
@@ -89,7 +103,8 @@ impl<'a> Body<'a> {
             max_completion_tokens: max_tokens.filter(|_| dialect.is_openai()),
             reasoning_effort: effort.filter(|_| !is_router),
             reasoning: budget.or(effort.map(RouterReasoning::Effort)).filter(|_| is_router),
-            stream: is_streamed.then_some(true),
+            prompt_cache_options: markers.options,
+            stream: is_streamed,
             // Mistral reports usage unasked, and refuses fields that it does not know.
             stream_options: (is_streamed && dialect != Dialect::Mistral)
                 .then_some(StreamOptions { include_usage: true }),

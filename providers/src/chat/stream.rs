@@ -1,5 +1,7 @@
 //! A streamed reply, put together into what an unstreamed one would have said.
 
+use std::collections::BTreeMap;
+
 use convoke_domain::{Finish, Usage};
 use serde_json::Value;
 
@@ -10,20 +12,26 @@ use super::{
 use crate::{
     Billing, Completion, ErrorKind, ModelError, TextListener,
     http::{Events, SseEvent},
-    openai::{billed, lenient::text_of},
+    openai::billed,
 };
 
 #[derive(Default)]
 struct Draft {
     id: Option<String>,
     model: Option<String>,
-    text: String,
-    refusal: String,
+    choices: BTreeMap<u64, ChoiceDraft>,
+    /// The choice whose text the listener hears: the first that had any.
+    heard: Option<u64>,
+    usage: Usage,
+}
+
+#[derive(Default)]
+struct ChoiceDraft {
+    said: Said,
     reasoning_content: Option<String>,
     reasoning_details: Vec<Value>,
     calls: Calls,
     finish: Option<Finish>,
-    usage: Usage,
     has_begun: bool,
 }
 
@@ -35,10 +43,10 @@ pub(super) async fn read(
     let mut draft = Draft::default();
     loop {
         let event = match events.next().await {
-            Ok(Some(event)) if event.data.trim() != "[DONE]" => event,
-            Ok(_) => break,
+            Ok(Some(event)) => event,
+            Ok(None) => break,
             // The reply is whole and paid for. Only its usage may be lost.
-            Err(error) if draft.finish.is_some() && error.kind() != ErrorKind::InvalidReply => break,
+            Err(error) if draft.is_finished() && error.kind() != ErrorKind::InvalidReply => break,
             Err(error) => return Err(error),
         };
         if event.is_whole() {
@@ -47,7 +55,7 @@ pub(super) async fn read(
             return Ok(completion);
         }
         // Usage that came before the end is not all that will be billed.
-        draft.add(&event, reader, listener).map_err(|error| match draft.has_begun {
+        draft.add(&event, reader, listener).map_err(|error| match draft.has_begun() {
             true => error.with_billing(Billing::Unknown),
             false => error,
         })?;
@@ -56,6 +64,14 @@ pub(super) async fn read(
 }
 
 impl Draft {
+    fn has_begun(&self) -> bool {
+        self.choices.values().any(|choice| choice.has_begun)
+    }
+
+    fn is_finished(&self) -> bool {
+        !self.choices.is_empty() && self.choices.values().all(|choice| choice.finish.is_some())
+    }
+
     fn add(
         &mut self,
         event: &SseEvent,
@@ -65,58 +81,84 @@ impl Draft {
         if !reader.endpoint.is_content(event)? {
             return Ok(());
         }
-        let chunk: Body =
+        let mut chunk: Body =
             serde_json::from_str(&event.data).map_err(|error| reader.endpoint.garbled(&error))?;
-        let mut choice =
-            chunk.choices.into_iter().flatten().find(|choice| choice.index == 0).unwrap_or_default();
-        reader.check(chunk.error.into_iter().chain(choice.error))?;
-        // Azure's first chunk has an empty id and model.
-        self.id = self.id.take().or(chunk.id.filter(|id| !id.is_empty()));
-        self.model = self.model.take().or(chunk.model.filter(|model| !model.is_empty()));
-        let usage = reader.usage(&chunk.usage);
+        reader.check(&chunk)?;
+        let usage = reader.usage(&chunk);
         if usage.total_tokens() > 0 {
-            self.usage = usage;
+            self.usage = latest(self.usage, usage);
         }
-        // A `message` after deltas repeats them.
-        let whole = choice.message.take().filter(|_| !self.has_begun);
-        if let Some(delta) = choice.delta.or(whole).map(|delta| *delta) {
-            self.extend(delta, listener);
-        }
-        // A filter may speak after the model has stopped, and a closing chunk may say `stop` after either.
-        if !matches!(choice.finish_reason.as_str(), "" | "null") {
-            let finish = reader.finish(&choice.finish_reason)?;
-            self.finish = self.finish.filter(|earlier| !earlier.is_complete()).or(Some(finish));
+        // Azure's first chunk has an empty id and model.
+        self.id = self.id.take().or(chunk.id.take().filter(|id| !id.is_empty()));
+        self.model = self.model.take().or(chunk.model.take().filter(|model| !model.is_empty()));
+        for choice in chunk.choices.into_iter().flatten() {
+            if reader.has_alternatives && choice.index > 0 {
+                continue;
+            }
+            let draft = self.choices.entry(choice.index).or_default();
+            // A `message` after deltas repeats them.
+            let whole = choice.message.filter(|_| !draft.has_begun);
+            if let Some(delta) = choice.delta.filter(|delta| !delta.is_empty()).or(whole) {
+                let text = &delta.content.text;
+                if !text.is_empty() && *self.heard.get_or_insert(choice.index) == choice.index {
+                    listener.inspect(|listener| listener.hear(text));
+                }
+                draft.extend(*delta);
+            }
+            // A filter may speak after the model has stopped, and a closing chunk may say `stop` after either.
+            if !matches!(choice.finish_reason.as_str(), "" | "null") {
+                let finish = reader.finish(&choice.finish_reason)?;
+                draft.finish = draft.finish.filter(|earlier| !earlier.is_complete()).or(Some(finish));
+            }
         }
         Ok(())
     }
 
-    fn extend(&mut self, delta: Said, listener: Option<&TextListener>) {
-        self.has_begun = true;
-        let text = text_of(delta.content, &mut self.refusal);
-        listener.inspect(|listener| listener.hear(&text));
-        self.text.push_str(&text);
-        self.refusal.push_str(&delta.refusal);
+    fn completion(self, reader: &Reader<'_>) -> Result<Completion, ModelError> {
+        // A gateway that spreads a reply over several choices may end only one of them.
+        if self.choices.values().all(|choice| choice.finish.is_none()) {
+            return Err(reader.endpoint.stopped_short());
+        }
+        let choices = self.choices.into_values().map(ChoiceDraft::whole);
+        let reply = reader.reply(choices).map_err(|error| billed(error, self.usage))?;
+        let mut completion = Completion::new(reply, self.usage);
+        (completion.response_id, completion.response_model) = (self.id, self.model);
+        Ok(completion)
+    }
+}
+
+/// Counts are cumulative, but a gateway may give the input only at the start.
+fn latest(earlier: Usage, mut later: Usage) -> Usage {
+    if later.input_tokens == 0 {
+        (later.input_tokens, later.cached_tokens, later.cache_write_tokens) =
+            (earlier.input_tokens, earlier.cached_tokens, earlier.cache_write_tokens);
+    }
+    later
+}
+
+impl ChoiceDraft {
+    fn extend(&mut self, mut delta: Said) {
+        self.has_begun |= !delta.is_empty();
+        delta.take_calls().for_each(|fragment| self.calls.add(fragment));
+        self.said.content.append(&delta.content);
+        self.said.refusal.push_str(&delta.refusal);
+        self.said.reasoning.push_str(&delta.reasoning);
+        self.said.reasoning_text.push_str(&delta.reasoning_text);
         if let Some(Value::String(thought)) = &delta.reasoning_content {
             self.reasoning_content.get_or_insert_default().push_str(thought);
         }
         if let Some(Value::Array(details)) = delta.reasoning_details {
             details.into_iter().for_each(|detail| fragments::add_detail(&mut self.reasoning_details, detail));
         }
-        delta.tool_calls.into_iter().flatten().for_each(|fragment| self.calls.add(fragment));
     }
 
-    fn completion(self, reader: &Reader<'_>) -> Result<Completion, ModelError> {
-        let finish = self.finish.ok_or_else(|| reader.endpoint.stopped_short())?;
+    fn whole(self) -> (Said, Option<Finish>) {
         let said = Said {
-            content: self.text.into(),
-            refusal: self.refusal,
             tool_calls: Some(self.calls.whole()),
             reasoning_content: self.reasoning_content.map(Value::from),
             reasoning_details: (!self.reasoning_details.is_empty()).then(|| self.reasoning_details.into()),
+            ..self.said
         };
-        let reply = reader.reply(said, finish).map_err(|error| billed(error, self.usage))?;
-        let mut completion = Completion::new(reply, self.usage);
-        (completion.response_id, completion.response_model) = (self.id, self.model);
-        Ok(completion)
+        (said, self.finish)
     }
 }

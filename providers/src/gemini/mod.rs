@@ -10,7 +10,10 @@ use reqwest::Url;
 
 use self::reply::Reader;
 use crate::{
-    Completion, Model, ModelError, Request, SetupError, client::Adapter, http::Endpoint, limiter::Charging,
+    Completion, Model, ModelError, Request, SetupError,
+    client::Adapter,
+    http::{Endpoint, Events},
+    limiter::Charging,
     turns::Server,
 };
 
@@ -31,30 +34,35 @@ impl Model for GeminiModel {
         let Self(server @ Server { endpoint, .. }) = self;
         let origin = ["gemini", endpoint.provider(), &request.settings.name].join("/");
         let post = server.post(self.url(request), request::body(request, &origin), request)?;
-        let mut reader = Reader::new(endpoint, request);
-        if request.listener.is_none() {
-            let (body, rates) = server.whole(post).await?;
-            reader.take(&body)?;
-            return Ok(reader.finish(&origin)?.with_rates(rates));
+        let mut events = endpoint.ask(post, request.listener.is_some()).await?;
+        match self.read(&mut events, Reader::new(endpoint, request), &origin).await {
+            Ok(completion) => Ok(completion.with_rates(events.rates())),
+            Err(error) => Err(error.with_rates(events.rates())),
         }
-        let mut events = endpoint.stream(post).await?;
-        let mut is_whole = false;
-        while let Some(event) = events.next().await?.filter(|event| event.data.trim() != "[DONE]") {
-            let data = server.parse(event.data.as_bytes())?;
-            // A gateway that drops `alt=sse` gets the chunks as one array.
-            is_whole = event.is_whole() && !data.is_array();
-            for chunk in data.as_array().map_or(std::slice::from_ref(&data), Vec::as_slice) {
-                reader.take(chunk)?;
-            }
-        }
-        if !is_whole && !reader.has_ended() {
-            return Err(server.endpoint.stopped_short());
-        }
-        Ok(reader.finish(&origin)?.with_rates(events.rates()))
     }
 }
 
 impl GeminiModel {
+    async fn read(
+        &self,
+        events: &mut Events<'_>,
+        mut reader: Reader<'_>,
+        origin: &str,
+    ) -> Result<Completion, ModelError> {
+        let Self(server @ Server { endpoint, .. }) = self;
+        while let Some(event) = events.next().await? {
+            if endpoint.is_content(&event)? {
+                let data = server.parse(event.data.as_bytes())?;
+                let chunks = data.as_array().map_or(std::slice::from_ref(&data), Vec::as_slice);
+                chunks.iter().try_for_each(|chunk| reader.take(chunk))?;
+            }
+            if event.is_whole() {
+                return reader.finish(origin);
+            }
+        }
+        if reader.has_ended() { reader.finish(origin) } else { Err(endpoint.stopped_short()) }
+    }
+
     fn url(&self, request: &Request) -> Url {
         let name = request.settings.name.as_str();
         let (collection, name) = match name.split_once('/') {

@@ -7,7 +7,8 @@ use super::history::SIGNATURE;
 use crate::{
     Billing, Completion, ErrorKind, ModelError, Request, TextListener,
     http::{Endpoint, Fault},
-    turns::{Draft, count},
+    lenient::{count, says_something},
+    turns::Draft,
 };
 
 /// Stands for every reason to block a prompt.
@@ -42,7 +43,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn take(&mut self, chunk: &Value) -> Result<(), ModelError> {
-        if let Some(error) = chunk.get("error").filter(|error| !error.is_null()) {
+        if let Some(error) = chunk.get("error").filter(|error| says_something(error)) {
             return Err(self.endpoint.refused(&Fault::of_json(200, error)));
         }
         let candidate = &chunk["candidates"][0];
@@ -128,15 +129,17 @@ impl<'a> Reader<'a> {
             self.draft.call(&call["id"], call["name"].as_str()?, &call["args"], extra);
         } else if part["thought"] == true {
             // A summary of thoughts is no part of the answer, and is wanted back only for its signature.
-            if !extra.is_empty() {
+            if extra.is_empty() {
+                self.draft.reasoning(part["text"].as_str().unwrap_or_default());
+            } else {
                 self.draft.own(part.clone());
             }
-        } else if let Some(text) = fields.get("text") {
+        } else if let Some(text) = fields.get("text").filter(|text| !text.is_null()) {
             let text = text.as_str()?;
             self.listener.inspect(|listener| listener.hear(text));
             // A signed part is never joined with another.
             if extra.is_empty() { self.draft.more_text(text) } else { self.draft.text(text, extra) }
-        } else if !fields.is_empty() {
+        } else if fields.values().any(|field| !field.is_null()) {
             self.draft.own(part.clone());
         }
         Some(())

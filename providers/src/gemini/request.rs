@@ -11,6 +11,8 @@ use crate::{
 
 /// The first version that takes a level of thinking. All take a budget.
 const LEVELS: (u8, u8) = (3, 0);
+/// The first version whose Flash models refuse the level `minimal`, as Pro models always have.
+const NO_MINIMAL: (u8, u8) = (3, 7);
 /// A Pro model can't stop thinking.
 const LEAST_PRO_BUDGET: u32 = 128;
 
@@ -73,9 +75,11 @@ fn thinking(settings: &ModelSettings) -> Option<Value> {
             json!({ "thinkingBudget": reasoning.budget_tokens.unwrap_or(effort.budget()).max(least) }),
         );
     }
+    // A name with no version, such as `gemini-flash-latest`, stands for a recent model.
+    let has_minimal = !is_pro && version.is_some_and(|version| version < NO_MINIMAL);
     let level = match effort {
         Effort::Medium if is_pro && version == Some(LEVELS) => Effort::High,
-        _ => effort.clamp(if is_pro { Effort::Low } else { Effort::Minimal }, Effort::High),
+        _ => effort.clamp(if has_minimal { Effort::Minimal } else { Effort::Low }, Effort::High),
     };
     Some(json!({ "thinkingLevel": level.name() }))
 }

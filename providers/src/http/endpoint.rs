@@ -1,6 +1,6 @@
 //! One provider's server: sending to it, and wording what goes wrong with it.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use convoke_domain::{ProviderSettings, REDACTED, text};
 use http::{HeaderMap, HeaderName, HeaderValue, header};
@@ -8,8 +8,8 @@ use reqwest::{Response, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::value::RawValue;
 
-use super::{Fault, headers, root_cause};
-use crate::{ErrorKind, ModelError, RateReport, SetupError};
+use super::{Connections, Fault, Servers, headers, redirects, root_cause};
+use crate::{ErrorKind, ModelError, SetupError};
 
 pub(super) const LARGEST_REPLY_MIB: usize = 16;
 const LONGEST_MESSAGE: usize = 600;
@@ -17,7 +17,7 @@ const LONGEST_MESSAGE: usize = 600;
 const SHORTEST_SECRET: usize = 6;
 
 pub(crate) struct Endpoint {
-    http: reqwest::Client,
+    connections: Arc<Connections>,
     provider: String,
     base: Url,
     key: Option<SecretString>,
@@ -27,7 +27,7 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(crate) fn new(provider: &ProviderSettings, http: reqwest::Client) -> Result<Self, SetupError> {
+    pub(crate) fn new(provider: &ProviderSettings, servers: &Servers) -> Result<Self, SetupError> {
         let unusable = |problem: String| SetupError::BaseUrl { provider: provider.id.clone(), problem };
         let base = Url::parse(&provider.base_url).map_err(|error| unusable(error.to_string()))?;
         if !matches!(base.scheme(), "http" | "https") {
@@ -36,7 +36,7 @@ impl Endpoint {
         let key =
             provider.api_key.as_ref().map(|key| key.expose_secret().trim()).filter(|key| !key.is_empty());
         Ok(Self {
-            http,
+            connections: servers.connections(&base)?,
             provider: provider.id.clone(),
             base,
             key: key.map(SecretString::from),
@@ -47,7 +47,7 @@ impl Endpoint {
     }
 
     pub(crate) fn http(&self) -> &reqwest::Client {
-        &self.http
+        self.connections.client()
     }
 
     pub(crate) fn provider(&self) -> &str {
@@ -83,7 +83,8 @@ impl Endpoint {
         for (name, value) in &self.extra_headers {
             request.headers_mut().insert(name, value.clone());
         }
-        let mut response = self.http.execute(request).await.map_err(|error| self.broken(error))?;
+        let mut response =
+            redirects::send(&self.connections, request).await.map_err(|error| self.broken(error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -99,21 +100,6 @@ impl Endpoint {
             .with_retry_after(headers::retry_after(&headers).or(fault.retry_after))
             .with_should_retry(headers::should_retry(&headers))
             .with_rates(headers::rates(&headers)))
-    }
-
-    /// Sends `request`, and has `parse` read the whole reply, which must be JSON.
-    pub(crate) async fn whole<T>(
-        &self,
-        request: reqwest::Request,
-        parse: impl FnOnce(&str) -> Result<T, ModelError>,
-    ) -> Result<(Result<T, ModelError>, RateReport), ModelError> {
-        let mut response = self.send(request).await?;
-        let body = self.body(&mut response).await?;
-        let parsed = parse(str::from_utf8(&body).unwrap_or_default());
-        if parsed.is_err() {
-            self.expect_json(&body)?;
-        }
-        Ok((parsed, headers::rates(response.headers())))
     }
 
     pub(super) fn expect_json(&self, body: &[u8]) -> Result<(), ModelError> {
@@ -185,8 +171,12 @@ impl Endpoint {
 
     pub(super) async fn unless_stalled<T>(
         &self,
+        is_streamed: bool,
         step: impl Future<Output = Result<T, ModelError>>,
     ) -> Result<T, ModelError> {
+        if !is_streamed {
+            return step.await;
+        }
         tokio::time::timeout(self.stall_timeout, step).await.unwrap_or_else(|_| {
             let advice = "if the model needs longer, raise the provider's `stall_timeout`";
             let did = format_args!("stalled: its stream was silent for {:?}; {advice}", self.stall_timeout);
@@ -209,7 +199,7 @@ impl Endpoint {
         }
     }
 
-    fn redact(&self, text: &str) -> String {
+    pub(super) fn redact(&self, text: &str) -> String {
         let secrets = [self.key.as_ref().map(ExposeSecret::expose_secret), self.base.password()];
         let extra = self.extra_headers.values().filter_map(|value| value.to_str().ok());
         // A server may quote a token without the scheme that came before it.

@@ -1,11 +1,19 @@
-//! A streamed reply, as server-sent events.
+//! The body of a reply, as events. Its first bytes say whether it is a stream, whatever was asked for and
+//! whatever content type it claims.
 
-use bytes::{Buf, Bytes, BytesMut};
-use eventsource_stream::{EventStreamError, Eventsource};
-use futures::{StreamExt, stream};
+use std::borrow::Cow;
+
+use bytes::{Buf, BytesMut};
+use convoke_domain::{json, text};
 use reqwest::Response;
+use serde_json::value::RawValue;
 
-use super::{Endpoint, Fault, endpoint::LARGEST_REPLY_MIB, headers};
+use super::{
+    Endpoint, Fault,
+    endpoint::LARGEST_REPLY_MIB,
+    headers,
+    sse::{DONE, Parser, SseEvent},
+};
 use crate::{ErrorKind, ModelError, RateReport};
 
 /// Every token comes wrapped in an event of its own, so a stream may be larger than a whole reply.
@@ -13,12 +21,7 @@ const LARGEST_STREAM_MIB: usize = 64;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// No server can give an event this name.
 const WHOLE: &str = "\nwhole";
-
-pub(crate) struct SseEvent {
-    /// `message`, unless the server named it.
-    pub(crate) name: String,
-    pub(crate) data: String,
-}
+const QUOTED_BYTES: usize = 200;
 
 impl SseEvent {
     /// Whether this is no event but the body of an unstreamed reply, which is JSON.
@@ -28,38 +31,57 @@ impl SseEvent {
 }
 
 pub(crate) struct Events<'a> {
-    state: State<'a>,
+    body: Body<'a>,
+    state: State,
     rates: RateReport,
+    surrogates: json::Surrogates,
 }
 
-enum State<'a> {
-    Unread(Box<Lines<'a>>),
-    Streaming(&'a Endpoint, stream::BoxStream<'a, Result<SseEvent, EventStreamError<ModelError>>>),
+enum State {
+    Unread,
+    /// `opening` is kept until an event comes, to show what a body that has none held.
+    Streaming {
+        parser: Parser,
+        opening: Option<String>,
+    },
+    Listed(std::vec::IntoIter<Box<RawValue>>),
     Ended,
 }
 
 impl Endpoint {
-    /// Sends a request for a stream. The stall timeout covers the wait for its headers too.
-    pub(crate) async fn stream(&self, request: reqwest::Request) -> Result<Events<'_>, ModelError> {
-        Ok(self.events(self.unless_stalled(self.send(request)).await?))
-    }
-
-    /// Reads `response` as a stream, whatever content type it claims.
+    /// Sends `request`. If it asks for a stream, the stall timeout applies, also to the wait for its headers.
     ///
-    /// A server that answers with plain JSON gives one event, which [`is_whole`](SseEvent::is_whole): read it
-    /// as an unstreamed reply. An HTML page is an error, as are silence for the stall timeout, a line of over
-    /// 16 MiB and a stream of over 64 MiB. The adapter must check that the stream did not end early.
-    pub(crate) fn events(&self, response: Response) -> Events<'_> {
-        let rates = headers::rates(response.headers());
-        let lines = Lines { endpoint: self, response, pending: BytesMut::new(), total: 0, ended: false };
-        Events { state: State::Unread(Box::new(lines)), rates }
+    /// Plain JSON gives one event, which [`is_whole`](SseEvent::is_whole). An HTML page is an error, as are a
+    /// reply or a line of over 16 MiB and a stream of over 64 MiB. The adapter must check that a stream did not
+    /// end early.
+    pub(crate) async fn ask(
+        &self,
+        request: reqwest::Request,
+        is_streamed: bool,
+    ) -> Result<Events<'_>, ModelError> {
+        let response = self.unless_stalled(is_streamed, self.send(request)).await?;
+        Ok(Events {
+            rates: headers::rates(response.headers()),
+            body: Body {
+                endpoint: self,
+                response,
+                is_streamed,
+                pending: BytesMut::new(),
+                total: 0,
+                ended: false,
+                follows_cr: false,
+            },
+            state: State::Unread,
+            surrogates: json::Surrogates::default(),
+        })
     }
 
     /// Whether `event` is part of a reply, and not just a sign of life. One named `error` is that error.
     pub(crate) fn is_content(&self, event: &SseEvent) -> Result<bool, ModelError> {
+        let is_ping = |word: &str| matches!(word, "ping" | "keepalive" | "keep-alive" | "heartbeat");
         match event.name.as_str() {
             "error" => Err(self.refused(&Fault::of_body(200, event.data.as_bytes()))),
-            name => Ok(!matches!(name, "ping" | "keepalive" | "heartbeat")),
+            name => Ok(!is_ping(name) && !is_ping(event.data.trim()) && event.data.trim() != "null"),
         }
     }
 
@@ -80,55 +102,100 @@ impl Events<'_> {
         self.rates
     }
 
-    /// The next event that has data.
+    /// The next event that has data, up to `[DONE]`.
     pub(crate) async fn next(&mut self) -> Result<Option<SseEvent>, ModelError> {
-        self.advance().await.map_err(|error| error.with_rates(self.rates))
+        let Some(mut event) = self.advance().await?.filter(|event| event.data.trim() != DONE) else {
+            return Ok(None);
+        };
+        let mended = match event.is_whole() {
+            true => json::without_lone_surrogates(&event.data),
+            false => self.surrogates.mend(&event.data),
+        };
+        if let Cow::Owned(data) = mended {
+            event.data = data;
+        }
+        Ok(Some(event))
     }
 
     async fn advance(&mut self) -> Result<Option<SseEvent>, ModelError> {
         loop {
-            match std::mem::replace(&mut self.state, State::Ended) {
+            match &mut self.state {
                 State::Ended => return Ok(None),
-                State::Unread(mut lines) => {
-                    if matches!(lines.first_byte().await?, Some(b'{' | b'[' | b'<')) {
-                        return lines.whole().await.map(Some);
-                    }
-                    self.state = State::Streaming(lines.endpoint, lines.parsed());
+                State::Listed(items) => {
+                    let event =
+                        |item: Box<RawValue>| SseEvent { data: item.get().into(), name: String::new() };
+                    return Ok(items.next().map(event));
                 }
-                State::Streaming(endpoint, mut events) => match events.next().await {
-                    None => return Ok(None),
-                    Some(Ok(event)) => {
-                        self.state = State::Streaming(endpoint, events);
-                        if !event.data.trim().is_empty() {
-                            return Ok(Some(event));
-                        }
+                State::Unread => {
+                    if let Some(whole) = self.begin().await? {
+                        return Ok(Some(whole));
                     }
-                    Some(Err(EventStreamError::Transport(error))) => return Err(error),
-                    Some(Err(other)) => {
-                        let did = format_args!("sent a stream that can't be read: {other}");
-                        return Err(endpoint.error(ErrorKind::Interrupted, did));
+                }
+                State::Streaming { parser, opening } => {
+                    let Some(line) = self.body.line().await? else {
+                        let (last, opening) = (parser.flush(), opening.take());
+                        self.state = State::Ended;
+                        return match (last, opening) {
+                            (None, Some(opening)) => Err(self.body.endpoint.error(
+                                ErrorKind::Interrupted,
+                                format_args!("sent a reply that is not JSON, and has no events: {opening}"),
+                            )),
+                            (last, _) => Ok(last),
+                        };
+                    };
+                    if let Some(event) = parser.line(&String::from_utf8_lossy(&line)) {
+                        *opening = None;
+                        return Ok(Some(event));
                     }
-                },
+                }
             }
         }
     }
+
+    /// Finds out what form the body has, and gives it if it is a whole reply.
+    async fn begin(&mut self) -> Result<Option<SseEvent>, ModelError> {
+        let is_whole = matches!(self.body.first_byte().await?, None | Some(b'{' | b'[' | b'<'));
+        while is_whole && !self.body.ended {
+            self.body.fill().await?;
+        }
+        let body = String::from_utf8_lossy(&self.body.pending);
+        // Some gateways end even a whole reply as they would a stream.
+        let reply = body.trim_end().strip_suffix(DONE).and_then(|rest| rest.trim_end().strip_suffix("data:"));
+        let reply = reply.unwrap_or(&body).trim_end();
+        let is_json_lines = || reply.split_once('\n').is_some_and(|(first, _)| json::is_valid(first));
+        if !is_whole || is_json_lines() {
+            let opening = self.body.endpoint.redact(&body);
+            let opening = Some(text::prefix(&opening, QUOTED_BYTES).to_owned());
+            self.state = State::Streaming { parser: Parser::default(), opening };
+            return Ok(None);
+        }
+        self.state = State::Ended;
+        self.body.endpoint.expect_json(reply.as_bytes())?;
+        // A stream's chunks come as one array when a gateway drops Gemini's `alt=sse`.
+        if reply.starts_with('[') {
+            self.state = State::Listed(serde_json::from_str::<Vec<_>>(reply).unwrap_or_default().into_iter());
+            return Ok(None);
+        }
+        Ok(Some(SseEvent { name: WHOLE.to_owned(), data: reply.to_owned() }))
+    }
 }
 
-/// A body in pieces that end where a line does, since the parser scans an unfinished line again each time.
-struct Lines<'a> {
+struct Body<'a> {
     endpoint: &'a Endpoint,
     response: Response,
+    is_streamed: bool,
     pending: BytesMut,
     total: usize,
     ended: bool,
+    /// Whether the last line ended in a carriage return, which a line feed may still follow.
+    follows_cr: bool,
 }
 
-impl<'a> Lines<'a> {
-    /// Reads more of the body, and returns how much.
-    async fn fill(&mut self) -> Result<usize, ModelError> {
-        let Self { endpoint, response, .. } = self;
+impl Body<'_> {
+    async fn fill(&mut self) -> Result<(), ModelError> {
+        let Self { endpoint, response, is_streamed, .. } = self;
         let chunk = async { response.chunk().await.map_err(|error| endpoint.broken(error)) };
-        let chunk = endpoint.unless_stalled(chunk).await?;
+        let chunk = endpoint.unless_stalled(*is_streamed, chunk).await?;
         self.ended = chunk.is_none();
         let chunk = chunk.unwrap_or_default();
         self.total += chunk.len();
@@ -139,48 +206,43 @@ impl<'a> Lines<'a> {
             return Err(self.endpoint.too_large(LARGEST_STREAM_MIB));
         }
         self.pending.extend_from_slice(&chunk);
-        Ok(chunk.len())
+        Ok(())
     }
 
-    /// Skips a byte-order mark and white space, and looks at what follows.
+    /// Skips a byte-order mark, and the white space and comments that keep a connection open. Looks at what follows.
     async fn first_byte(&mut self) -> Result<Option<u8>, ModelError> {
-        while !self.ended && BYTE_ORDER_MARK.starts_with(&self.pending) {
-            self.fill().await?;
+        loop {
             let text = self.pending.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.pending).trim_ascii_start();
             self.pending.advance(self.pending.len() - text.len());
+            if self.pending.starts_with(b":") {
+                self.line().await?;
+            } else if self.ended || !BYTE_ORDER_MARK.starts_with(&self.pending) {
+                return Ok(self.pending.first().copied());
+            } else if self.total > LARGEST_REPLY_MIB << 20 {
+                return Err(self.endpoint.too_large(LARGEST_REPLY_MIB));
+            } else {
+                self.fill().await?;
+            }
         }
-        Ok(self.pending.first().copied())
     }
 
-    async fn whole(&mut self) -> Result<SseEvent, ModelError> {
-        while !self.ended {
-            self.fill().await?;
-        }
-        self.endpoint.expect_json(&self.pending)?;
-        Ok(SseEvent { name: WHOLE.to_owned(), data: String::from_utf8_lossy(&self.pending).into_owned() })
-    }
-
-    async fn next(&mut self) -> Result<Option<Bytes>, ModelError> {
-        let mut unseen = self.pending.len();
+    /// The next line, without its ending.
+    async fn line(&mut self) -> Result<Option<BytesMut>, ModelError> {
+        let mut seen = 0;
         loop {
-            let from_end = self.pending.iter().rev().take(unseen).position(|byte| b"\r\n".contains(byte));
-            if let Some(from_end) = from_end {
-                return Ok(Some(self.pending.split_to(self.pending.len() - from_end).freeze()));
+            if !self.pending.is_empty() && std::mem::take(&mut self.follows_cr) && self.pending[0] == b'\n' {
+                self.pending.advance(1);
+            }
+            if let Some(end) = self.pending[seen..].iter().position(|byte| matches!(byte, b'\r' | b'\n')) {
+                let line = self.pending.split_to(seen + end);
+                self.follows_cr = self.pending.get_u8() == b'\r';
+                return Ok(Some(line));
             }
             if self.ended {
-                return Ok(Some(self.pending.split().freeze()).filter(|rest| !rest.is_empty()));
+                return Ok(Some(self.pending.split()).filter(|rest| !rest.is_empty()));
             }
-            unseen = self.fill().await?;
+            seen = self.pending.len();
+            self.fill().await?;
         }
-    }
-
-    fn parsed(self) -> stream::BoxStream<'a, Result<SseEvent, EventStreamError<ModelError>>> {
-        let body = stream::try_unfold(self, |mut lines| async move {
-            Ok(lines.next().await?.map(|piece| (piece, lines)))
-        });
-        // The parser panics if it starts at a byte-order mark, and drops a last event that no blank line ends.
-        let blank = || stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
-        let events = blank().chain(body).chain(blank()).eventsource();
-        events.map(|event| event.map(|event| SseEvent { name: event.event, data: event.data })).boxed()
     }
 }

@@ -6,7 +6,7 @@ use convoke_domain::{Reply, controls};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Request, TextListener};
+use crate::{Request, TextListener, reasoning};
 
 /// Keywords that strict mode takes, and that hold no schema.
 const PLAIN_KEYWORDS: [&str; 16] = [
@@ -81,6 +81,7 @@ impl<'a> Output<'a> {
         if !self.is_wrapped() {
             return;
         }
+        reasoning::separate(reply, &self.request.prompt);
         // A server that ignores the format may put the wrapper in a code fence.
         let bare = reply.text.trim().trim_matches('`').trim_start_matches("json");
         let wrapper = serde_json::from_str::<Map<String, Value>>(bare).unwrap_or_default();

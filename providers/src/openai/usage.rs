@@ -1,74 +1,89 @@
-//! The `usage` of a reply, under the names of either API.
+//! The `usage` of a reply, under the names of either API and of the gateways in front of them.
 
 use convoke_domain::{Cost, Usage};
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::lenient::lenient;
-use crate::{Billing, ModelError};
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Counts {
-    // Not aliases, since some servers send both names.
-    prompt_tokens: Count,
-    input_tokens: Count,
-    completion_tokens: Count,
-    output_tokens: Count,
-    total_tokens: Count,
-    prompt_cache_hit_tokens: Count,
-    #[serde(deserialize_with = "lenient")]
-    prompt_tokens_details: Details,
-    #[serde(deserialize_with = "lenient")]
-    input_tokens_details: Details,
-    #[serde(deserialize_with = "lenient")]
-    completion_tokens_details: Details,
-    #[serde(deserialize_with = "lenient")]
-    output_tokens_details: Details,
-    #[serde(deserialize_with = "lenient")]
-    cost: Option<f64>,
-    #[serde(deserialize_with = "lenient")]
-    is_byok: bool,
-    #[serde(deserialize_with = "lenient")]
-    cost_details: CostDetails,
-}
+use crate::{
+    Billing, ModelError,
+    lenient::{count, number},
+};
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct Details {
-    cached_tokens: Count,
-    cache_write_tokens: Count,
-    reasoning_tokens: Count,
-}
+pub(crate) struct Counts(Value);
 
-#[derive(Default, Deserialize)]
-struct CostDetails {
-    upstream_inference_cost: f64,
+/// The largest that was reported of each count, since some servers send several names for one.
+#[derive(Default)]
+struct Largest {
+    input: u64,
+    output: u64,
+    total: u64,
+    read: u64,
+    written: u64,
+    reasoning: u64,
 }
-
-#[derive(Clone, Copy, Default, Deserialize)]
-struct Count(#[serde(deserialize_with = "lenient")] f64);
 
 impl Counts {
     pub(crate) fn usage(&self) -> Usage {
-        let largest = |counts: &[Count]| counts.iter().map(|count| count.0 as u64).max().unwrap_or(0);
-        let (prompt, sent) = (&self.prompt_tokens_details, &self.input_tokens_details);
-        let (completion, written) = (&self.completion_tokens_details, &self.output_tokens_details);
-        let input = largest(&[self.prompt_tokens, self.input_tokens]);
+        let mut largest = Largest::default();
+        for (name, value) in self.0.as_object().into_iter().flatten() {
+            match value.as_object() {
+                Some(details) if name.ends_with("_details") => {
+                    details.iter().for_each(|(name, value)| largest.add_part(name, value));
+                }
+                _ => largest.add(name, value),
+            }
+        }
+        let Largest { mut input, output, total, read, written, reasoning } = largest;
+        // A gateway in front of Anthropic may leave the cache out of the input, as Anthropic does.
+        let cache = read.saturating_add(written);
+        if cache > input || total == input.saturating_add(cache).saturating_add(output) {
+            input = input.saturating_add(cache);
+        }
         // Some servers count reasoning in the total alone.
-        let beyond_input = if input > 0 { largest(&[self.total_tokens]).saturating_sub(input) } else { 0 };
-        let output = largest(&[self.completion_tokens, self.output_tokens]).max(beyond_input);
-        let mut usage = Usage::new(input, output);
-        usage.cached_tokens =
-            largest(&[prompt.cached_tokens, sent.cached_tokens, self.prompt_cache_hit_tokens]);
-        usage.cache_write_tokens = largest(&[prompt.cache_write_tokens, sent.cache_write_tokens]);
-        usage.reasoning_tokens = largest(&[completion.reasoning_tokens, written.reasoning_tokens]);
+        let beyond_input = if input > 0 { total.saturating_sub(input) } else { 0 };
+        let mut usage = Usage::new(input, output.max(beyond_input));
+        (usage.cached_tokens, usage.cache_write_tokens, usage.reasoning_tokens) = (read, written, reasoning);
         usage
     }
 
     /// What OpenRouter charged. With the user's own key upstream, that provider's bill comes on top.
     pub(crate) fn cost(&self) -> Option<Cost> {
-        let upstream = if self.is_byok { self.cost_details.upstream_inference_cost } else { 0.0 };
-        self.cost.map(|cost| cost + upstream).filter(|dollars| *dollars >= 0.0).map(Cost::from_dollars)
+        let upstream =
+            number(&self.0["cost_details"]["upstream_inference_cost"]).filter(|_| self.0["is_byok"] == true);
+        let dollars = number(&self.0["cost"])? + upstream.unwrap_or_default();
+        (dollars >= 0.0).then(|| Cost::from_dollars(dollars))
+    }
+}
+
+impl Largest {
+    fn add(&mut self, name: &str, value: &Value) {
+        let known = match name {
+            "prompt_tokens" | "input_tokens" => &mut self.input,
+            "completion_tokens" | "output_tokens" => &mut self.output,
+            "total_tokens" => &mut self.total,
+            _ => return self.add_part(name, value),
+        };
+        *known = count(value).max(*known);
+    }
+
+    fn add_part(&mut self, name: &str, value: &Value) {
+        let known = match name {
+            "cached_tokens"
+            | "cache_read_tokens"
+            | "cache_read_input_tokens"
+            | "num_cached_tokens"
+            | "prompt_cache_hit_tokens" => &mut self.read,
+            "cache_write_tokens"
+            | "cache_write_input_tokens"
+            | "cache_creation_tokens"
+            | "cache_creation_input_tokens"
+            | "cached_creation_tokens"
+            | "cached_write_tokens" => &mut self.written,
+            "reasoning_tokens" => &mut self.reasoning,
+            _ => return,
+        };
+        *known = count(value).max(*known);
     }
 }
 

@@ -5,7 +5,7 @@ mod request;
 mod stream;
 
 use async_trait::async_trait;
-use convoke_domain::{ModelSettings, ProviderSettings};
+use convoke_domain::{ModelSettings, ProviderKind, ProviderSettings};
 
 use self::{reply::Reader, request::Body};
 use crate::{
@@ -13,12 +13,13 @@ use crate::{
     client::Adapter,
     http::{Endpoint, with_extra_body},
     limiter::Charging,
-    openai::{self, Account, OpenAi, Output},
+    openai::{self, Cache, Markers, OpenAi, Output},
 };
 
 struct ResponsesModel {
     server: OpenAi,
     is_openai: bool,
+    cache: Cache,
     /// Of the opaque data that this model writes, and may be sent.
     origin: String,
 }
@@ -30,10 +31,12 @@ pub(crate) fn adapter(
 ) -> Result<Adapter, SetupError> {
     let is_openai = openai::is_openai(&endpoint, provider);
     let origin = ["responses", endpoint.provider(), &model.name].join("/");
-    let account = Account::bearer(&endpoint)?;
+    let account = openai::account(&endpoint, provider, &model.name)?;
+    let cache = Cache::new(is_openai, &model.name);
     Ok(Adapter {
-        model: Box::new(ResponsesModel { server: OpenAi::new(endpoint, account), is_openai, origin }),
-        provider_name: "openai".to_owned(),
+        model: Box::new(ResponsesModel { server: OpenAi::new(endpoint, account), is_openai, cache, origin }),
+        provider_name: if provider.kind == ProviderKind::Azure { "azure.ai.openai" } else { "openai" }
+            .to_owned(),
         charging: if is_openai { Charging::OnArrival } else { Charging::Usage },
         native_output: true,
     })
@@ -42,9 +45,15 @@ pub(crate) fn adapter(
 #[async_trait]
 impl Model for ResponsesModel {
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
-        let Self { server, is_openai, origin } = self;
+        self.cache.with_markers(&request.prompt, |markers| self.attempt(request, markers)).await
+    }
+}
+
+impl ResponsesModel {
+    async fn attempt(&self, request: &Request, markers: Markers) -> Result<Completion, ModelError> {
+        let Self { server, is_openai, origin, .. } = self;
         let output = Output::of(request);
-        let body = Body::new(request, &output, *is_openai, origin);
+        let body = Body::new(request, &output, *is_openai, origin, markers);
         let post = server.response(with_extra_body(&body, &request.settings.extra_body)).await?;
         let reader = Reader {
             endpoint: server.endpoint(),
@@ -52,12 +61,8 @@ impl Model for ResponsesModel {
             position: request.prompt.messages.len(),
             silent_cap: request.max_tokens.filter(|_| !is_openai),
         };
-        let (read, rates) = if request.listener.is_some() {
-            let mut events = server.endpoint().stream(post).await?;
-            (stream::read(&reader, &mut events, output.listener()).await, events.rates())
-        } else {
-            server.endpoint().whole(post, |json| reader.read(json)).await?
-        };
+        let mut events = server.endpoint().ask(post, request.listener.is_some()).await?;
+        let (read, rates) = (stream::read(&reader, &mut events, output.listener()).await, events.rates());
         let mut completion = read.map_err(|error| error.with_rates(rates))?;
         output.take_answer(&mut completion.reply);
         Ok(completion.with_rates(rates))

@@ -7,10 +7,8 @@ use serde_json::{Value, json};
 use crate::{
     Billing, Completion, ErrorKind, ModelError, calls,
     http::{Endpoint, Fault},
-    openai::{
-        Counts, billed,
-        lenient::{lenient, says_something, text_of},
-    },
+    lenient::{lenient, says_something},
+    openai::{Content, Counts, add_text, billed},
 };
 
 #[derive(Default, Deserialize)]
@@ -24,7 +22,6 @@ pub(super) struct Response {
     pub(super) status: String,
     incomplete_details: Value,
     pub(super) output: Option<Vec<Value>>,
-    #[serde(deserialize_with = "lenient")]
     usage: Counts,
     error: Value,
 }
@@ -84,11 +81,13 @@ impl Reader<'_> {
         let (mut reply, mut refusal, mut kept) = (Reply::default(), String::new(), Vec::new());
         let has_final_answer = output.iter().any(|item| item["phase"] == "final_answer");
         for item in output {
-            match item["type"].as_str() {
+            match item["type"].as_str().or((item["role"] == "assistant").then_some("message")) {
                 Some("message") => {
-                    let text = text_of(item["content"].clone(), &mut refusal);
+                    let content = Content::from(item["content"].clone());
+                    refusal.push_str(&content.refusal);
+                    reply.reasoning.push_str(&content.reasoning);
                     if !(has_final_answer && item["phase"] == "commentary") {
-                        reply.text.push_str(&text);
+                        reply.text.push_str(&content.text);
                     }
                     kept.push(item);
                 }
@@ -106,6 +105,7 @@ impl Reader<'_> {
                 {
                     kept.push(item);
                 }
+                Some("reasoning") => add_text(&mut reply.reasoning, &item["summary"]),
                 _ => {}
             }
         }

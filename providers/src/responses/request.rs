@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     Request, calls,
-    openai::{self, Format, Output},
+    openai::{self, Explicit, Format, Markers, Output},
 };
 
 /// Models that don't reason, and may refuse to be asked for their reasoning.
@@ -36,12 +36,18 @@ pub(super) struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     include: Option<[&'static str; 1]>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    stream: Option<bool>,
+    prompt_cache_options: Option<Explicit>,
+    stream: bool,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Item<'a> {
+    #[serde(rename = "message")]
+    Developer {
+        role: &'static str,
+        content: [MarkedText<'a>; 1],
+    },
     #[serde(rename = "message")]
     User {
         role: &'static str,
@@ -65,6 +71,13 @@ enum Item<'a> {
     },
     #[serde(untagged)]
     Kept(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "input_text")]
+struct MarkedText<'a> {
+    text: Cow<'a, str>,
+    prompt_cache_breakpoint: Explicit,
 }
 
 #[derive(Serialize)]
@@ -101,9 +114,25 @@ struct Reasoning<'a> {
 
 impl<'a> Body<'a> {
     /// Opaque data is sent only if it is from `origin`.
-    pub(super) fn new(request: &'a Request, output: &'a Output<'a>, is_openai: bool, origin: &str) -> Self {
+    pub(super) fn new(
+        request: &'a Request,
+        output: &'a Output<'a>,
+        is_openai: bool,
+        origin: &str,
+        markers: Markers,
+    ) -> Self {
         let Request { prompt, settings, max_tokens, listener, .. } = request;
-        let mut input = Vec::with_capacity(prompt.messages.len());
+        let mut input = Vec::with_capacity(prompt.messages.len() + 1);
+        let mut instructions = output.system(is_openai);
+        // `instructions` can't carry a marker.
+        if let Some(prompt_cache_breakpoint) = markers.breakpoint
+            && let Some(text) = instructions.take_if(|text| !text.is_empty())
+        {
+            input.push(Item::Developer {
+                role: "developer",
+                content: [MarkedText { text, prompt_cache_breakpoint }],
+            });
+        }
         for message in prompt.messages.iter() {
             match message {
                 Message::User(content) => input.push(Item::User { role: "user", content }),
@@ -117,7 +146,7 @@ impl<'a> Body<'a> {
         let may_reason = !UNREASONING.iter().any(|family| settings.name.starts_with(family));
         Self {
             model: &settings.name,
-            instructions: output.system(is_openai),
+            instructions,
             input,
             tools: tools.iter().map(|spec| Tool { spec, strict: false }).collect(),
             tool_choice: settings.tool_choice.filter(|_| !tools.is_empty()),
@@ -127,7 +156,8 @@ impl<'a> Body<'a> {
             reasoning: openai::effort(settings).map(|effort| Reasoning { effort }),
             store: false,
             include: may_reason.then_some(["reasoning.encrypted_content"]),
-            stream: listener.is_some().then_some(true),
+            prompt_cache_options: markers.options,
+            stream: listener.is_some(),
         }
     }
 }

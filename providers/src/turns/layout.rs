@@ -109,6 +109,11 @@ impl Draft {
         self.slots.push(Slot::Call(extra));
     }
 
+    /// Reasoning that is not sent back.
+    pub(crate) fn reasoning(&mut self, text: &str) {
+        self.reply.reasoning.push_str(text);
+    }
+
     pub(crate) fn own(&mut self, part: Value) {
         self.slots.push(Slot::Own(part));
     }

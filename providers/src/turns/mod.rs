@@ -44,13 +44,7 @@ pub(crate) fn never_blank(text: &str) -> &str {
 /// A tool's parameters, which must be declared an object.
 pub(crate) fn object_schema(parameters: &Value) -> Map<String, Value> {
     let mut schema = parameters.as_object().cloned().unwrap_or_default();
-    schema.shift_remove("$schema");
     schema.insert("type".to_owned(), "object".into());
     schema.entry("properties").or_insert_with(|| json!({}));
     schema
-}
-
-/// A count of tokens. Anything but a number counts as none.
-pub(crate) fn count(value: &Value) -> u64 {
-    value.as_f64().unwrap_or_default() as u64
 }

@@ -5,7 +5,7 @@ use reqwest::Url;
 use serde_json::Value;
 
 use crate::{
-    ErrorKind, ModelError, RateReport, Request, SetupError,
+    ErrorKind, ModelError, Request, SetupError,
     http::{Endpoint, with_extra_body},
 };
 
@@ -43,12 +43,6 @@ impl Server {
         self.endpoint.http().post(url).headers(self.headers.clone()).json(&body).build().map_err(|error| {
             self.endpoint.error(ErrorKind::Other, format_args!("could not be asked: {}", error.without_url()))
         })
-    }
-
-    /// Sends `post`, and reads a reply that is not streamed.
-    pub(crate) async fn whole(&self, post: reqwest::Request) -> Result<(Value, RateReport), ModelError> {
-        let (reply, rates) = self.endpoint.whole(post, |json| self.parse(json.as_bytes())).await?;
-        Ok((reply?, rates))
     }
 
     pub(crate) fn parse(&self, json: &[u8]) -> Result<Value, ModelError> {

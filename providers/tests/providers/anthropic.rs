@@ -245,3 +245,11 @@ async fn either_limit_holds_back_the_next_call() {
         assert!(waits.contains(&format!(" {reason}")), "{waits}");
     }
 }
+
+#[tokio::test]
+async fn a_reply_that_failed_its_schema_is_discarded() {
+    let call = json!({ "type": "tool_use", "id": "a", "name": "read", "input": {} });
+    let reply = json!({ "content": [call], "stop_reason": "schema_enforcement_failed" });
+    let error = rig().error(convoke_testkit::Response::json(reply)).await;
+    assert_eq!(error.kind(), convoke_providers::ErrorKind::Interrupted);
+}

@@ -46,6 +46,8 @@ async fn each_generation_is_asked_to_think_in_its_own_way() {
         ("gemini-2.5-pro", "none", json!({ "thinkingBudget": 128 })),
         ("gemini-2.5-pro", "medium", json!({ "thinkingBudget": 8192 })),
         ("gemini-3-flash-preview", "none", json!({ "thinkingLevel": "minimal" })),
+        ("gemini-3.7-flash", "none", json!({ "thinkingLevel": "low" })),
+        ("gemini-flash-latest", "minimal", json!({ "thinkingLevel": "low" })),
         ("gemini-3.1-pro-preview", "minimal", json!({ "thinkingLevel": "low" })),
         ("gemini-3.1-pro-preview", "max", json!({ "thinkingLevel": "high" })),
         ("gemini-3.1-pro-preview", "500", json!({ "thinkingBudget": 500 })),

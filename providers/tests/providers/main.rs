@@ -15,6 +15,7 @@ mod limiter;
 mod memory;
 mod openai_family;
 mod output_limit;
+mod prompt_cache;
 mod refusals;
 mod responses;
 mod simulation;

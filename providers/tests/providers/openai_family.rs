@@ -36,17 +36,19 @@ fn held_to(schema: Value) -> Prompt {
 #[tokio::test]
 async fn azure_is_reached_from_any_form_of_its_url() {
     let (v1, dated) =
-        ("/openai/v1/chat/completions", "/openai/deployments/a%2Fb/chat/completions?api-version=2024-10-21");
+        ("/openai/v1/responses", "/openai/deployments/a%2Fb/chat/completions?api-version=2024-10-21");
     for (base, version, path) in [
         ("", None, v1),
         ("/openai/", None, v1),
         ("/openai/v1/", None, v1),
-        ("", Some("preview"), "/openai/v1/chat/completions?api-version=preview"),
+        ("", Some("preview"), "/openai/v1/responses?api-version=preview"),
         ("", Some("2024-10-21"), dated),
         ("/openai/v1", Some("2024-10-21"), dated),
         ("/openai/deployments/a%2Fb?api-version=old", Some("2024-10-21"), dated),
     ] {
-        let mock = MockProvider::in_turn([say("fine")]);
+        let mock = MockProvider::in_turn([
+            say("fine").with("output", json!([{ "type": "message", "content": "fine" }]))
+        ]);
         let mut provider = provider(&mock, ProviderKind::Azure);
         (provider.base_url, provider.api_version) = (mock.root() + base, version.map(String::from));
         ask(&Providers::new().client(&provider, &ModelSettings::new("a/b")).unwrap(), "go").await.unwrap();
@@ -57,6 +59,16 @@ async fn azure_is_reached_from_any_form_of_its_url() {
             (Some("the-secret-key"), None)
         );
     }
+}
+
+#[tokio::test]
+async fn a_dated_azure_api_gets_responses_for_a_model_that_needs_it() {
+    let mock =
+        MockProvider::in_turn([say("").with("output", json!([{ "type": "message", "content": "fine" }]))]);
+    let mut provider = provider(&mock, ProviderKind::Azure);
+    (provider.base_url, provider.api_version) = (mock.root(), Some("2025-04-01-preview".to_owned()));
+    ask(&Providers::new().client(&provider, &ModelSettings::new("gpt-6-luna")).unwrap(), "go").await.unwrap();
+    assert_eq!(mock.requests()[0].path(), "/openai/responses?api-version=2025-04-01-preview");
 }
 
 #[tokio::test]
@@ -120,9 +132,9 @@ async fn openrouter_gets_cache_markers_for_the_models_that_need_them() {
 async fn reasoning_is_asked_for_in_each_servers_terms() {
     let mut settings = ModelSettings::new("m");
     settings.reasoning.insert(Reasoning::default()).budget_tokens = Some(1024);
-    let (router, azure) = (ProviderKind::OpenRouter, ProviderKind::Azure);
+    let (router, other) = (ProviderKind::OpenRouter, ProviderKind::OpenAi);
     assert_eq!(sent(router, &settings, &prompt("go")).await["reasoning"], json!({ "max_tokens": 1024 }));
-    assert_eq!(sent(azure, &settings, &prompt("go")).await["reasoning_effort"], "low");
+    assert_eq!(sent(other, &settings, &prompt("go")).await["reasoning_effort"], "low");
     settings.reasoning.insert(Reasoning::default()).effort = Some("high".into());
     let body = sent(router, &settings, &prompt("go")).await;
     assert_eq!((&body["reasoning"], body.get("reasoning_effort")), (&json!({ "effort": "high" }), None));
@@ -168,7 +180,7 @@ async fn a_schema_is_strict_only_if_it_qualifies() {
         (closed(json!({ "type": "string", "format": "uri" })), false),
         (json!({ "type": "object", "properties": { "n": integer }, "additionalProperties": false }), false),
     ] {
-        let body = sent(ProviderKind::Azure, &ModelSettings::new("m"), &held_to(schema.clone())).await;
+        let body = sent(ProviderKind::OpenAi, &ModelSettings::new("m"), &held_to(schema.clone())).await;
         assert_eq!(
             body["response_format"]["json_schema"],
             json!({ "name": "answer", "schema": schema, "strict": strict })

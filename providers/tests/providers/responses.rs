@@ -93,3 +93,19 @@ async fn each_way_that_a_stream_fails_is_an_error() {
         assert_eq!(complete(&client(&mock, "m"), &prompt("go"), true).await.0.unwrap_err().kind(), kind);
     }
 }
+
+#[tokio::test]
+async fn a_call_that_comes_only_in_deltas_is_not_lost() {
+    let delta = |text: &str| json!({ "type": "response.function_call_arguments.delta", "delta": text });
+    let call = json!({ "type": "function_call", "call_id": "c", "name": "ls", "arguments": "" });
+    let mock = MockProvider::in_turn([sse([
+        json!({ "type": "response.output_item.added", "item": call }),
+        delta("{\"n\""),
+        delta(":1}"),
+        json!({ "type": "response.completed", "response": {} }),
+    ])]);
+    assert_eq!(
+        ask(&client(&mock, "m"), "go").await.unwrap().completion.reply.calls[0].arguments,
+        r#"{"n":1}"#
+    );
+}

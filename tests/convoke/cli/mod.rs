@@ -11,6 +11,7 @@ mod import;
 mod logs;
 mod mcp;
 mod mcp_client;
+mod mcp_forms;
 mod models;
 mod processes;
 mod prune;

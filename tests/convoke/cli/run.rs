@@ -98,3 +98,17 @@ fn a_declared_agent_can_make_a_tool_ephemeral() {
     super::convoke(&convoke_testkit::Project::new(&mock, &worker), "run go", 0);
     assert!(matches!(mock.requests()[2].results()[..], [first, "ping"] if first.contains("shown once")));
 }
+
+#[test]
+fn an_answer_keeps_every_digit_in_the_output_and_the_loom() {
+    let answer = r#"{"parcel":1234567890123456789012,"rate":0.12345678901234567890}"#;
+    let mock = MockProvider::start(move |_| say(answer));
+    let schema = "output_schema = { type = 'object', properties = { parcel = { type = 'integer' } } }";
+    let project = Project::new(&mock, &agent("a", schema, ""));
+    project.write("in.txt", "go");
+    for output in ["first.jsonl", "again.jsonl"] {
+        convoke(&project, &format!("batch in.txt --output {output}"), 0);
+        assert!(std::fs::read_to_string(project.path().join(output)).unwrap().contains(answer));
+    }
+    assert_eq!(mock.count(), 1);
+}

@@ -11,7 +11,10 @@ use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 
-use crate::{ToolError, workspace::Entry};
+use crate::{
+    ToolError,
+    workspace::{Entry, spelling},
+};
 
 const MAX_GLOB_BYTES: usize = 1024;
 const MAX_REGEX_BYTES: usize = 16 * 1024;
@@ -34,7 +37,7 @@ impl Glob {
         if pattern.split('/').any(|part| part == "..") {
             return Err(ToolError::new("bad glob: it can't hold `..`; give the directory as `path`"));
         }
-        let set = GlobBuilder::new(pattern.trim_start_matches("./"))
+        let set = GlobBuilder::new(&spelling::as_typed(pattern.trim_start_matches("./")))
             .literal_separator(true)
             .empty_alternates(true)
             .build()
@@ -45,13 +48,13 @@ impl Glob {
     }
 
     pub(super) fn matches(&self, entry: &Entry<'_>) -> bool {
+        let is_match = |path: &Path| self.set.is_match(&*spelling::as_typed(&path.to_string_lossy()));
         if !self.by_path {
-            return entry.path.file_name().is_some_and(|name| self.set.is_match(name));
+            return entry.path.file_name().is_some_and(|name| is_match(name.as_ref()));
         }
-        let from_start = entry.path.strip_prefix(entry.start);
-        from_start.is_ok_and(|path| self.set.is_match(path))
-            || self.set.is_match(&entry.shown)
-            || (self.is_absolute && self.set.is_match(&entry.path))
+        entry.path.strip_prefix(entry.start).is_ok_and(is_match)
+            || is_match(entry.shown.as_ref())
+            || (self.is_absolute && is_match(&entry.path))
     }
 }
 

@@ -2,8 +2,12 @@
 
 use std::{collections::HashMap, sync::atomic::AtomicU32};
 
-use convoke_domain::mcp::{McpServer, McpTransport};
+use convoke_domain::{
+    mcp::{McpServer, McpTransport},
+    net,
+};
 use http::{HeaderName, HeaderValue};
+use reqwest::redirect::Policy;
 use rmcp::{
     RoleClient, ServiceError,
     model::{
@@ -11,15 +15,19 @@ use rmcp::{
         PaginatedRequestParams, ProtocolVersion,
     },
     service::{ClientLifecycleMode, ClientServiceExt, RunningService},
-    transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
+    transport::{
+        IntoTransport, StreamableHttpClientTransport,
+        streamable_http_client::StreamableHttpClientTransportConfig,
+    },
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use super::program::Program;
+use super::{program::Program, transport::AnyContent};
 use crate::{Launcher, ToolError};
 
 const MAX_PAGES: usize = 1000;
+const MAX_REDIRECTS: usize = 3;
 const MAX_TOOLS: usize = 2000;
 
 pub(super) struct Connection {
@@ -62,16 +70,26 @@ impl Connection {
                     let fix = if is_system { "" } else { "; install it, or correct `command`" };
                     format!("can't be started: {}: {why}{fix}", name.display())
                 })?;
-                (client.serve_with_lifecycle(pipes, mode).await, Some(program))
+                (
+                    client
+                        .serve_with_lifecycle(
+                            AnyContent(IntoTransport::<RoleClient, _, _>::into_transport(pipes)),
+                            mode,
+                        )
+                        .await,
+                    Some(program),
+                )
             }
             McpTransport::Http { url, headers } => {
                 let config = StreamableHttpClientTransportConfig::with_uri(url.expose_secret())
                     .custom_headers(header_map(headers)?);
-                // A redirect could carry the headers to another server.
-                let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build();
+                let http = reqwest::Client::builder().redirect(within_origin());
+                let is_loopback = reqwest::Url::parse(url.expose_secret())
+                    .is_ok_and(|url| url.host_str().is_some_and(net::is_loopback));
+                let http = if is_loopback { http.no_proxy() } else { http }.build();
                 let http = http.map_err(|why| format!("can't be reached: {}", ToolError::from(why)))?;
                 let transport = StreamableHttpClientTransport::with_client(http, config);
-                (client.serve_with_lifecycle(transport, mode).await, None)
+                (client.serve_with_lifecycle(AnyContent(transport), mode).await, None)
             }
             _ => return Err("has a transport that is not supported".to_owned()),
         };
@@ -88,21 +106,31 @@ impl Connection {
 
     /// Every page of tools. They are read as plain JSON, so that one odd tool does not lose the others.
     pub async fn list(&self) -> Result<Vec<Value>, String> {
-        let (mut tools, mut cursor) = (Vec::new(), None);
+        let (mut tools, mut cursor) = (Vec::<Value>::new(), None);
         for _ in 0..MAX_PAGES {
+            // An empty cursor is a cursor. A server that means the end by it then refuses it, or begins again.
+            let may_be_over = cursor.as_deref() == Some("");
             let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
             let page = match self.service.send_request(ClientRequest::ListToolsRequest(request)).await {
                 Ok(page) => json!(page),
-                Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
+                Err(ServiceError::McpError(error))
+                    if may_be_over || error.code == ErrorCode::METHOD_NOT_FOUND =>
+                {
                     return Ok(tools);
                 }
                 Err(why) => return Err(cause(&why)),
             };
-            tools.extend_from_slice(page["tools"].as_array().ok_or("its answer has no `tools`")?);
+            let listed = page["tools"].as_array().ok_or("its answer has no `tools`")?;
+            if may_be_over
+                && listed.iter().all(|tool| tools.iter().any(|known| known["name"] == tool["name"]))
+            {
+                return Ok(tools);
+            }
+            tools.extend_from_slice(listed);
             if tools.len() > MAX_TOOLS {
                 break;
             }
-            cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(str::to_owned);
+            cursor = page["nextCursor"].as_str().map(str::to_owned);
             if cursor.is_none() {
                 return Ok(tools);
             }
@@ -122,6 +150,14 @@ impl Connection {
             None => String::new(),
         }
     }
+}
+
+/// Servers often redirect `/mcp` to `/mcp/`. A redirect elsewhere would carry the headers to another server.
+fn within_origin() -> Policy {
+    Policy::custom(|attempt| {
+        let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+        if stays && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+    })
 }
 
 fn header_map(headers: &[(String, SecretString)]) -> Result<HashMap<HeaderName, HeaderValue>, String> {

@@ -46,6 +46,7 @@ pub(super) struct Link {
 struct State {
     connection: Option<Arc<Connection>>,
     starts: VecDeque<Instant>,
+    has_listed: bool,
 }
 
 impl Link {
@@ -61,7 +62,10 @@ impl Link {
     pub async fn list(&self) -> Result<Vec<Value>, McpError> {
         let connection = self.connection().await?;
         let fault = match timeout(self.server.startup_timeout, connection.list()).await {
-            Ok(Ok(tools)) => return Ok(tools),
+            Ok(Ok(tools)) => {
+                self.state.lock().await.has_listed = true;
+                return Ok(tools);
+            }
             Ok(Err(why)) => format!("did not list its tools: {why}{}", connection.close().await),
             Err(_) => self.slow_start(),
         };
@@ -114,7 +118,12 @@ impl Link {
                 ));
             }
             state.starts.push_back(Instant::now());
-            let connection = Arc::new(Connection::open(&self.server, &self.launcher).await?);
+            // Boxed, since rmcp's futures nest deeply enough to reach the compiler's limit in a caller.
+            let connection = Arc::new(Box::pin(Connection::open(&self.server, &self.launcher)).await?);
+            // rmcp learns from the list which arguments must also be sent as headers.
+            if state.has_listed && matches!(self.server.transport, McpTransport::Http { .. }) {
+                connection.list().await.map_err(|why| format!("did not list its tools: {why}"))?;
+            }
             Ok(Arc::clone(state.connection.insert(connection)))
         };
         let opened = timeout(self.server.startup_timeout, reuse_or_open).await;

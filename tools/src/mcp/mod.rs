@@ -3,8 +3,10 @@
 mod connection;
 mod link;
 mod names;
+mod output;
 mod program;
 mod remote_tool;
+mod transport;
 
 use std::{fmt, sync::Arc};
 

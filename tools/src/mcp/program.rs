@@ -15,7 +15,7 @@ use crate::Launcher;
 const GRACE: Duration = Duration::from_secs(1);
 const KEPT_STDERR_BYTES: usize = 1024;
 const PIPE_BYTES: usize = 64 * 1024;
-const MAX_SIFTED_BYTES: u64 = 1 << 20;
+const MAX_SIFTED_BYTES: u64 = 16 << 20;
 
 /// When this is dropped the process gets a moment to end, and is then killed with all that it started.
 pub(super) struct Program {
@@ -71,8 +71,12 @@ async fn sift(stdout: ChildStdout, mut sifted: DuplexStream) -> io::Result<()> {
     while (&mut stdout).take(MAX_SIFTED_BYTES).read_until(b'\n', &mut piece).await? > 0 {
         // The mark may come last, so a line that is too long to hold goes on unjudged.
         let is_cut = !piece.ends_with(b"\n");
-        if is_long || is_cut || piece.windows(MARK.len()).any(|window| window == MARK) {
+        if is_long || is_cut {
             sifted.write_all(&piece).await?;
+        } else if piece.windows(MARK.len()).any(|window| window == MARK) {
+            // A server that cuts text to a length may cut a character in two.
+            let line = String::from_utf8_lossy(&piece);
+            sifted.write_all(convoke_domain::json::without_lone_surrogates(&line).as_bytes()).await?;
         }
         is_long = is_cut;
         piece.clear();

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use convoke_domain::text::prefix;
-use rmcp::model::{CallToolRequestParams, CallToolResult};
+use rmcp::model::CallToolRequestParams;
 use serde_json::{Value, json};
 
-use super::{link::Link, names};
+use super::{link::Link, names, output};
 use crate::{PreparedTool, Tool, ToolContext, ToolError, ToolTraits};
 
 /// Descriptions go out with every request.
@@ -89,32 +89,11 @@ impl Tool for RemoteTool {
         call.arguments = serde_json::from_value(arguments)?;
         let result = self.link.call(call).await?;
         let failed = result.is_error == Some(true);
-        let output = output(result);
+        let output = output::of_result(result);
         if failed {
             Err(ToolError(self.link.launcher.explained(self.format(&output)).await))
         } else {
             Ok(output)
         }
-    }
-}
-
-/// Its content as text, or its structured result if that is all there is.
-fn output(result: CallToolResult) -> Value {
-    match (result.content.as_slice(), result.structured_content) {
-        ([], Some(structured)) => structured,
-        ([], None) => "[no output]".into(),
-        (blocks, _) => {
-            blocks.iter().map(|block| text_of(&json!(block))).collect::<Vec<_>>().join("\n").into()
-        }
-    }
-}
-
-fn text_of(block: &Value) -> String {
-    let content = block.get("resource").unwrap_or(block);
-    let field = |name| content[name].as_str();
-    match (field("text"), field("uri")) {
-        (Some(text), _) => text.to_owned(),
-        (None, Some(uri)) => format!("[the resource {uri}]"),
-        (None, None) => format!("[{} content, which can't be shown]", field("mimeType").unwrap_or("binary")),
     }
 }

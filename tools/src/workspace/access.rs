@@ -13,7 +13,7 @@ use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncEx
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 use convoke_domain::{Redactor, secrets::holds_private_key, text::nearest};
 
-use super::{FileError, Layout, Root, Workspace, paths, secrets::Secrets};
+use super::{FileError, Layout, Root, Workspace, paths, secrets::Secrets, spelling};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_PATH_BYTES: usize = 4096;
@@ -81,11 +81,12 @@ impl<'a> Access<'a> {
         if path.len() > MAX_PATH_BYTES {
             return Err(FileError::TooLong);
         }
-        let from_base = self.judge(&self.layout.base.join(path), path);
+        let from_base = self.judge(&spelling::as_stored(&self.layout.base, path), path);
         if !matches!(from_base, Err(FileError::Outside { .. })) || self.base().is_some() {
             return from_base;
         }
-        let from_roots = self.layout.roots.iter().map(|root| self.judge(&root.path.join(path), path));
+        let from_roots =
+            self.layout.roots.iter().map(|root| self.judge(&spelling::as_stored(&root.path, path), path));
         let inside = from_roots.filter(|place| !matches!(place, Err(FileError::Outside { .. })));
         inside.min_by_key(|place| !place.as_ref().is_ok_and(|place| place.path.exists())).unwrap_or(from_base)
     }

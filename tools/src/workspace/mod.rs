@@ -7,6 +7,7 @@ mod locks;
 mod paths;
 mod protected;
 mod secrets;
+pub(crate) mod spelling;
 mod versions;
 mod walk;
 mod write;

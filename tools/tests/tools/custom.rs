@@ -81,12 +81,22 @@ async fn null_counts_as_absent_at_any_depth() {
     assert_eq!((output.value, &*output.text), (json!({"items": 1}), r#"{"items":1}"#));
 }
 
+#[test]
+fn null_is_kept_where_the_schema_allows_it() {
+    let patch = json!({"properties": {"owner": {"type": ["string", "null"]}, "a/b": {"type": "string"}}, "type": "object"});
+    let optional = json!({"anyOf": [{"$ref": "#/$defs/patch"}, {"type": "null"}]});
+    let schema = json!({"$defs": {"patch": patch}, "properties": {"one": optional, "other": optional}});
+    let mut arguments = json!({"one": {"owner": null, "a/b": null}, "other": null});
+    convoke_domain::Schema::new(schema).unwrap().remove_refused_nulls(&mut arguments);
+    assert_eq!(arguments, json!({"one": {"owner": null}, "other": null}));
+}
+
 #[tokio::test]
 async fn failures_say_what_is_wrong() {
     for (arguments, expected) in [
         (Value::Null, "missing required property \"title\". `order` takes `title`, `address`, `items`"),
         (json!([1]), "not of type \"object\""),
-        (json!({"title": null}), "at /title"),
+        (json!({"title": null}), "missing required property \"title\""),
         (json!({"title": "1", "items": [{"price": "x"}]}), "at /items/0/price"),
         (json!({"title": "1", "address": "here"}), "address: invalid IPv4"),
         (json!({"title": "x"}), "invalid digit"),

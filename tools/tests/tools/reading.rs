@@ -83,3 +83,15 @@ async fn mistakes_are_explained() {
         project.fails("read_file", arguments, expected).await;
     }
 }
+
+#[tokio::test]
+async fn a_name_is_found_however_its_accents_and_spaces_are_stored() {
+    let project = Project::new();
+    project.write("Ma\u{308}rz/Re\u{301}sume\u{301}.txt", "separate marks");
+    project.write("Shot 9.41\u{202f}AM.txt", "narrow space");
+    assert_eq!(project.read("März/Résumé.txt").await, "separate marks");
+    assert_eq!(project.read("Shot 9.41 AM.txt").await, "narrow space");
+    assert!(project.ok("glob_files", json!({"pattern": "Résumé.*"})).await.contains("Re\u{301}sume"));
+    project.ok("file_write", json!({"path": "März/new.txt", "content": "beside it"})).await;
+    assert_eq!(project.on_disk("Ma\u{308}rz/new.txt"), "beside it");
+}

@@ -1,6 +1,7 @@
 //! What every adapter must do, streamed and not. A new adapter needs a [`wire::Wire`] and a line below.
 
 mod failures;
+mod framing;
 mod replies;
 pub mod requests;
 pub mod rig;
@@ -36,7 +37,13 @@ macro_rules! cases {
             replies::missing_usage_is_estimated,
             replies::endings_are_told_apart,
             replies::rate_headers_are_read,
-            replies::a_server_that_will_not_stream_is_read,
+            framing::any_framing_is_read,
+            framing::a_redirect_within_the_origin_keeps_the_request,
+            framing::broken_characters_do_not_lose_a_reply,
+            framing::counts_may_be_strings,
+            framing::arguments_keep_their_digits,
+            framing::tagged_reasoning_is_no_part_of_the_text,
+            framing::no_damage_to_a_reply_causes_a_panic,
             failures::errors_have_their_class,
             failures::a_rate_limit_is_waited_out,
             failures::an_error_after_a_success_is_that_error,

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use convoke_domain::{Finish, Reply, Usage};
 use convoke_providers::Allowance;
-use convoke_testkit::Response;
 use serde_json::{Value, json};
 
 use super::{
@@ -76,10 +75,4 @@ pub async fn rate_headers_are_read(rig: Rig) {
     let read =
         |allowance: Option<Allowance>| allowance.map(|allowance| (allowance.per_minute, allowance.remaining));
     assert_eq!([rates.requests, rates.tokens].map(read), expected);
-}
-
-pub async fn a_server_that_will_not_stream_is_read(rig: Rig) {
-    let exchange = rig.call(&task(), [Response::json(rig.wire.whole(&Said::text("fine")))]).await;
-    assert_eq!(exchange.outcome.unwrap().reply, Reply::say("fine"));
-    assert_eq!(exchange.heard.concat(), if rig.streamed { "fine" } else { "" });
 }

@@ -62,6 +62,12 @@ impl Rig {
         Exchange { outcome, requests, heard }
     }
 
+    /// Makes one attempt, which no error has repeated.
+    pub async fn probe(&self, pool: &Providers, response: Response) -> Result<Completion, ModelError> {
+        *self.replies.lock() = vec![response];
+        pool.client(&self.provider, &self.model).unwrap().probe().await
+    }
+
     /// What the adapter makes of `said`.
     pub async fn answer(&self, prompt: &Prompt, said: &Said) -> Completion {
         self.call(prompt, [self.reply(said)]).await.outcome.unwrap()

@@ -45,6 +45,20 @@ fn an_answer_arrives_once_however_it_is_given_and_without_secrets() {
 }
 
 #[test]
+fn a_refused_prompt_is_no_part_of_the_next() {
+    let (mock, _project, mut editor, session) =
+        open(&agent("lead", "", ""), |request| match latest(request) {
+            "bad" => say("No.").finish("content_filter"),
+            _ => say("fine"),
+        });
+    assert_eq!(
+        ["first", "bad", "last"].map(|prompt| editor.prompt(&session, prompt)),
+        ["end_turn", "refusal", "end_turn"]
+    );
+    assert_eq!(mock.requests().last().unwrap().said("user"), ["first", "last"]);
+}
+
+#[test]
 fn a_session_is_replayed_and_continued_after_a_restart() {
     let (mock, project, mut editor, session) =
         open(&agent("lead", "enable_tools = ['echo']", ""), |request| match request.results().len() {

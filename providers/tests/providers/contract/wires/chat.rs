@@ -41,7 +41,11 @@ impl Wire for Chat {
     fn provider(&self, root: &str) -> ProviderSettings {
         match self {
             Self::Compatible => ProviderSettings::new("p", ProviderKind::OpenAi, format!("{root}/v1")),
-            Self::Azure => ProviderSettings::new("p", ProviderKind::Azure, root),
+            Self::Azure => {
+                let mut provider = ProviderSettings::new("p", ProviderKind::Azure, root);
+                provider.api_version = Some("2024-10-21".to_owned());
+                provider
+            }
             Self::OpenRouter => {
                 ProviderSettings::new("p", ProviderKind::OpenRouter, format!("{root}/api/v1"))
             }
@@ -51,7 +55,7 @@ impl Wire for Chat {
     fn path(&self, _: bool) -> &'static str {
         match self {
             Self::Compatible => "/v1/chat/completions",
-            Self::Azure => "/openai/v1/chat/completions",
+            Self::Azure => "/openai/deployments/m/chat/completions?api-version=2024-10-21",
             Self::OpenRouter => "/api/v1/chat/completions",
         }
     }

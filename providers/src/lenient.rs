@@ -22,21 +22,12 @@ pub(crate) fn says_something(error: &Value) -> bool {
     }
 }
 
-/// The text of a message's `content`, which is a string or a list of parts. A refusal is added to `refusal`.
-pub(crate) fn text_of(content: Value, refusal: &mut String) -> String {
-    let parts = match content {
-        Value::Null => return String::new(),
-        Value::String(text) => return text,
-        Value::Array(parts) => parts,
-        other => return other.to_string(),
-    };
-    let mut text = String::new();
-    for part in &parts {
-        match part["type"].as_str() {
-            Some("text" | "output_text") | None => text.extend(part["text"].as_str().or(part.as_str())),
-            Some("refusal") => refusal.extend(part["refusal"].as_str()),
-            Some(_) => {}
-        }
-    }
-    text
+/// A number, which may have come as a string.
+pub(crate) fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| number.is_finite())
+}
+
+/// A count of tokens. Anything but a number counts as none.
+pub(crate) fn count(value: &Value) -> u64 {
+    number(value).unwrap_or_default() as u64
 }
