@@ -26,20 +26,23 @@ impl<'a> CallSources<'a> {
         let mut before = Vec::new();
         for source in sources.read_by(name, arguments).await {
             let version = sources.version(&source).await;
-            note(launch, source.clone(), Some(version));
+            note(launch, source.clone(), version, false);
             before.extend((!tool.traits().read_only).then_some((source, version)));
         }
         let written = sources.written_by(name, arguments).await;
-        Some(Self { launch, before, written, search: Sources::search(name, arguments) })
+        Some(Self { launch, before, written, search: Sources::search(name, arguments, launch.has_medium()) })
     }
 
     /// Notes what the call found or changed. `result` is its text or its error.
     pub(crate) async fn after(self, result: &Result<String, String>) {
         let Self { launch, before, written, search } = self;
         if let (Some(search), Ok(found) | Err(found)) = (search, result) {
-            note(launch, search, Some(launch.scope.runtime.sources.version_of_search(found)));
+            note(launch, search, Fingerprint::of_text(found), false);
         }
-        written.into_iter().filter(|_| result.is_ok()).for_each(|file| note(launch, file, None));
+        if let (Some(file), Ok(_)) = (written, result) {
+            let version = launch.scope.runtime.sources.version(&file).await;
+            note(launch, file, version, true);
+        }
         note_changes(launch, before).await;
     }
 }
@@ -54,12 +57,13 @@ pub(crate) async fn note_changes_of_row(launch: &Launch) -> Result<(), LoomError
 
 async fn note_changes(launch: &Launch, before: Vec<(Source, Fingerprint)>) {
     for (source, version) in before {
-        if launch.scope.runtime.sources.version(&source).await != version {
-            note(launch, source, None);
+        let now = launch.scope.runtime.sources.version(&source).await;
+        if now != version {
+            note(launch, source, now, true);
         }
     }
 }
 
-fn note(launch: &Launch, source: Source, version: Option<Fingerprint>) {
-    drop(launch.scope.runtime.loom.note_source(launch.run.root(), source, version));
+fn note(launch: &Launch, source: Source, version: Fingerprint, is_own: bool) {
+    drop(launch.scope.runtime.loom.note_source(Reading { run: launch.run.root(), source, version }, is_own));
 }

@@ -9,6 +9,8 @@ use crate::{Message, Prompt, Usage};
 const SMALLEST_WINDOW: u64 = 500;
 /// Text with fewer bytes than this for each reported token was read whole.
 const BYTES_PER_TOKEN: u64 = 8;
+/// The same for a count that is itself the size of a window, and so is evidence already.
+const BYTES_PER_TOKEN_AT_A_WINDOW: u64 = 5;
 
 /// Whether a text is long enough to be cut, and so for its start to matter to the next prompt's check.
 pub fn is_long(text: &str) -> bool {
@@ -34,7 +36,8 @@ pub fn was_cut(prompt: &Prompt, usage: &Usage, earlier_intent: &str) -> bool {
 /// Whether `texts` make clearly more than `tokens` under any tokenizer.
 fn exceeds<'a>(texts: impl Iterator<Item = &'a str>, tokens: u64) -> bool {
     let texts = Vec::from_iter(texts);
-    if texts.iter().map(|text| text.len() as u64).sum::<u64>() <= tokens.saturating_mul(BYTES_PER_TOKEN) {
+    let most = if is_a_usual_window(tokens) { BYTES_PER_TOKEN_AT_A_WINDOW } else { BYTES_PER_TOKEN };
+    if texts.iter().map(|text| text.len() as u64).sum::<u64>() <= tokens.saturating_mul(most) {
         return false;
     }
     // Runs of spaces and rules of dashes can be very long tokens, so only letters and digits count.
@@ -76,6 +79,7 @@ mod tests {
         let long = clauses(6000);
         assert!(cut("", &[&long], 2048, "") && cut("", &[&long], 3000, "") && cut("", &[&long], 2051, &long));
         assert!(cut(&long, &["Which?"], 4096, "") && cut("", &[&long, "Yes.", "Why?"], 4095, ""));
+        assert!(cut("", &[&clauses(540)], 2048, ""));
         assert!(cut("", &[&"条款约束双方。".repeat(9000)], 2048, ""));
     }
 

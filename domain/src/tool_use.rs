@@ -39,20 +39,28 @@ impl ToolUse {
         self.note(text::one_line(tool, MAX_NAME_WIDTH), errors);
     }
 
+    /// Leaves only the total of the calls whose names are no tool's: a model that invents one has broken nothing.
+    pub fn keep_tools(&mut self, exists: impl Fn(&str) -> bool) {
+        self.tools.retain(|name, _| exists(name));
+    }
+
     /// Adds the counts of `other`.
     pub fn merge(&mut self, other: Self) {
         self.errors += other.errors;
         other.tools.into_iter().for_each(|(tool, errors)| self.note(tool, errors));
     }
 
-    /// A sentence for each tool that was called often and never worked, with its commonest error.
-    pub fn broken_tools(&self) -> impl Iterator<Item = String> {
+    /// Each tool that was called often and never worked, and a sentence that says so with its commonest error.
+    pub fn broken_tools(&self) -> impl Iterator<Item = (&str, String)> {
         self.tools.iter().filter_map(|(tool, errors)| {
             let errors = errors.as_ref()?;
             let calls: u64 = errors.iter().map(|(_, count)| count).sum();
             let (commonest, _) = errors.iter().rev().max_by_key(|(_, count)| count)?;
             (calls >= FAILURES_OF_A_BROKEN_TOOL).then(|| {
-                format!("all {calls} calls of the tool `{tool}` failed, most often with: {commonest}")
+                (
+                    tool.as_str(),
+                    format!("all {calls} calls of the tool `{tool}` failed, most often with: {commonest}"),
+                )
             })
         })
     }
@@ -96,7 +104,7 @@ mod tests {
         assert_eq!(counts.broken_tools().count(), 0);
         counts.merge(failing(&["no disk"]));
         assert_eq!(
-            Vec::from_iter(counts.broken_tools()),
+            Vec::from_iter(counts.broken_tools().map(|(_, line)| line)),
             ["all 5 calls of the tool `lookup` failed, most often with: no order 1"]
         );
         counts.count("lookup", None);
@@ -112,6 +120,6 @@ mod tests {
             counts.count(&format!("tool_{length}"), Some("unknown"));
         }
         assert_eq!((counts.tools.len(), counts.errors), (MAX_TOOLS, 398));
-        assert!(counts.broken_tools().any(|line| line.starts_with("all 199 calls")));
+        assert!(counts.broken_tools().any(|(_, line)| line.starts_with("all 199 calls")));
     }
 }

@@ -4,6 +4,8 @@ ALTER TABLE states ADD COLUMN warning TEXT;
 
 -- What is wrong with a batch's answers, as it stood at ended_us.
 ALTER TABLE batches ADD COLUMN warnings TEXT;
+-- A fingerprint of the template that its latest input was read with.
+ALTER TABLE batches ADD COLUMN template BLOB;
 
 -- A fingerprint of the cells that a row's intent was made from, by which the row is known under another template.
 ALTER TABLE batch_rows ADD COLUMN cells BLOB;
@@ -13,7 +15,8 @@ CREATE TABLE sources (
     run     TEXT NOT NULL,
     key     BLOB NOT NULL, -- of the body
     body    TEXT NOT NULL,
-    version BLOB,          -- as it was first seen; null once the row's own tools have changed it
+    version BLOB NOT NULL, -- as it was first seen, or as the row left it
+    is_own  INTEGER NOT NULL, -- whether the row's own tools changed it
     PRIMARY KEY (run, key)
 ) STRICT, WITHOUT ROWID;
 

@@ -162,7 +162,7 @@ impl Loom {
         let mut release = self.release(batch.as_str());
         self.write(move |connection| {
             release.apply(connection);
-            let (tally, warnings) = (tally(connection, &batch)?, failures::of_batch(connection, &batch)?);
+            let (tally, warnings) = (tally(connection, &batch)?, failures::judge_batch(connection, &batch)?);
             connection.send(
                 "UPDATE batches SET owner = NULL, ended_us = ?2, tally = ?3, warnings = ?4 WHERE id = ?1",
                 params![

@@ -10,6 +10,8 @@ use crate::{
 };
 
 const MAX_CAUSE_WIDTH: usize = 300;
+/// How the warning begins that a batch gives to a row which called a broken tool.
+const MARK: &str = "the tool";
 
 /// How everything below a run went.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -63,22 +65,39 @@ pub(crate) fn below(connection: &Connection, run: &RunId) -> Result<Below, Fault
     Ok(below)
 }
 
-/// What is wrong with the answers of a batch's latest input, a sentence each.
-pub(crate) fn of_batch(connection: &Connection, batch: &BatchId) -> Result<Vec<String>, Fault> {
+/// What is wrong with the answers of a batch's latest input, a sentence each. Rows that called a broken tool are
+/// marked, so that they stay doubtful once it works for others.
+pub(crate) fn judge_batch(connection: &Connection, batch: &BatchId) -> Result<Vec<String>, Fault> {
     let rows = "SELECT position, tool_use, warning FROM batch_order o CROSS JOIN states ON states.run = o.run
                 WHERE o.batch = ?1 AND (tool_use IS NOT NULL OR warning IS NOT NULL) ORDER BY position";
-    let (mut tool_use, mut warned, mut first) = (ToolUse::default(), 0_u64, None);
+    let mut tool_use = ToolUse::default();
+    // For rows with warnings of their own, and for marked ones: how many there are, and the first.
+    let mut warned = [(0_u64, None), (0, None)];
     connection.scan(rows, params![batch.as_str()], |row| {
         tool_use.merge(sql::json(row, 1)?.unwrap_or_default());
         if let Some(warning) = sql::text(row, 2)? {
-            warned += 1;
+            let (count, first) = &mut warned[usize::from(warning.starts_with(MARK))];
+            *count += 1;
             first.get_or_insert((sql::unsigned(row, 0)?, warning.to_owned()));
         }
         Ok(true)
     })?;
-    let rows = first.map(|(index, warning)| match warned {
-        1 => format!("the answer at index {index} rests on work that failed: {warning}"),
-        _ => format!("{warned} answers rest on work that failed. At index {index}, {warning}"),
-    });
-    Ok(tool_use.broken_tools().chain(rows).collect())
+    let mut warnings = Vec::new();
+    for (tool, why) in tool_use.broken_tools() {
+        connection.send(
+            "UPDATE states SET warning = ?2 WHERE run IN (SELECT run FROM batch_order WHERE batch = ?1)
+             AND status = 'terminated' AND warning IS NULL AND tool_use LIKE ?3",
+            params![batch.as_str(), format!("{MARK} `{tool}` had not yet worked"), format!("%\"{tool}\":[%")],
+        )?;
+        warnings.push(why);
+    }
+    let kinds = if warnings.is_empty() { &warned[..] } else { &warned[..1] };
+    warnings.extend(kinds.iter().filter_map(|(count, first)| {
+        let (index, warning) = first.as_ref()?;
+        Some(match count {
+            1 => format!("the answer at index {index} rests on work that failed: {warning}"),
+            _ => format!("{count} answers rest on work that failed. At index {index}, {warning}"),
+        })
+    }));
+    Ok(warnings)
 }

@@ -32,6 +32,8 @@ pub struct Forecast {
     pub outdated: u64,
     /// The ones that would start over although their tools have had side effects.
     pub repeated: u64,
+    /// Of those, the ones that are known only by their place in the input, which is too little to keep an answer by.
+    pub repeated_by_place: u64,
     /// What the agent was, if that is a cause.
     pub earlier_definition: Option<Value>,
     /// Whether the same cells now make another intent.
@@ -70,6 +72,9 @@ impl Matching<'_> {
                 self.give_up_outdated_runs()?;
             }
         }
+        forecast.repeated_by_place = self.repeated_by_place()?;
+        forecast.repeated += forecast.repeated_by_place;
+        forecast.has_new_template |= forecast.repeated_by_place > 0;
         let known = format!(
             "SELECT count(*) FILTER (WHERE status = 'terminated'), count(*) FILTER (WHERE {CUT_SHORT})
              FROM matched_{serial} CROSS JOIN states ON states.run = known"
@@ -121,7 +126,7 @@ impl Matching<'_> {
             params![],
         )?;
         self.index("unanswered", "cells, nth")?;
-        let had_side_effects = had_side_effects("states.run");
+        let (had_side_effects, has_begun_again) = (had_side_effects("states.run"), had_side_effects("known"));
         connection.send(&format!("DROP TABLE IF EXISTS earlier_{serial}"), params![])?;
         // A row that has had side effects and has not finished goes on, whatever became of its sources.
         connection.send(
@@ -141,7 +146,7 @@ impl Matching<'_> {
                    SELECT position, NULL, known, ?2, 'source' FROM matched_{serial}
                    WHERE known IN (SELECT run FROM changed_{serial})),
                  judged AS (
-                   SELECT position, states.run, definition, cause, known IS NULL AS is_new,
+                   SELECT position, states.run, definition, cause, NOT {has_begun_again} AS is_new,
                           status = 'terminated' AS is_finished, {had_side_effects} AS had_side_effects
                    FROM candidates CROSS JOIN states ON states.run = candidates.run)
                  SELECT * FROM judged WHERE is_finished OR had_side_effects != (cause = 'source')"
@@ -152,8 +157,8 @@ impl Matching<'_> {
         connection.send(&unchanged, params![definition.as_bytes()])
     }
 
-    /// A file that the batch's own tools changed outdates nothing. Nor does a search, once they have had any side
-    /// effect, since what they added or removed is not known.
+    /// A file that is as the batch's own tools left it outdates nothing. After a crash, how they left it is not known.
+    /// Nor does a search, once they have had any side effect, since they may have added or removed what it finds.
     fn forget_own_changes(&self) -> Result<(), Fault> {
         let Self { connection, serial, batch, .. } = *self;
         if !connection.exists(&format!("SELECT 1 FROM changed_{serial} LIMIT 1"), params![])? {
@@ -163,7 +168,9 @@ impl Matching<'_> {
         connection.send(
             &format!(
                 r#"DELETE FROM changed_{serial}
-                   WHERE key IN (SELECT key FROM sources WHERE run > ?1 AND run < ?2 AND version IS NULL)
+                   WHERE (key, version) IN (SELECT key, version FROM sources WHERE run > ?1 AND run < ?2 AND is_own)
+                   OR (key IN (SELECT key FROM sources WHERE run > ?1 AND run < ?2 AND is_own)
+                       AND EXISTS (SELECT 1 FROM states WHERE run > ?1 AND run < ?2 AND status = 'running'))
                    OR (body LIKE '{{"search"%' AND EXISTS (
                          SELECT 1 FROM records WHERE run > ?1 AND run < ?2 AND body LIKE '{{"type":"call_began"%'))"#
             ),
@@ -216,6 +223,29 @@ impl Matching<'_> {
         )
     }
 
+    /// Under a new template, a row whose columns have changed too can't be matched by its cells, and nor can one from
+    /// format 1. Counts the new rows that take the place of one that has had side effects.
+    fn repeated_by_place(&self) -> Result<u64, Fault> {
+        let Self { connection, serial, batch, spec } = *self;
+        let Some(template) = spec.template else { return Ok(0) };
+        let is_new = "SELECT 1 FROM batches WHERE id = ?1 AND template IS DISTINCT FROM ?2";
+        if !connection.exists(is_new, params![batch.as_str(), template.as_bytes()])? {
+            return Ok(0);
+        }
+        self.index("earlier", "position")?;
+        self.index("matched", "known")?;
+        let displaced = format!(
+            "SELECT count(*) FROM unanswered_{serial} m CROSS JOIN batch_order o ON o.batch = ?1 AND o.position = m.position
+             WHERE m.known IS NULL AND {}
+             AND NOT EXISTS (SELECT 1 FROM earlier_{serial} e WHERE e.position = m.position)
+             AND NOT EXISTS (SELECT 1 FROM matched_{serial} still WHERE still.known = o.run)",
+            had_side_effects("o.run")
+        );
+        Ok(connection
+            .one(&displaced, params![batch.as_str()], |row| sql::unsigned(row, 0))?
+            .unwrap_or_default())
+    }
+
     fn give_up_outdated_runs(&self) -> Result<(), Fault> {
         let serial = self.serial;
         let outdated = format!("SELECT position FROM earlier_{serial} WHERE cause = 'source'");
@@ -226,9 +256,9 @@ impl Matching<'_> {
     }
 
     fn index(&self, table: &str, columns: &str) -> Result<(), Fault> {
-        let table = format!("{table}_{}", self.serial);
+        let (table, name) = (format!("{table}_{}", self.serial), columns.replace(", ", "_"));
         self.connection
-            .send(&format!("CREATE INDEX IF NOT EXISTS {table}_index ON {table} ({columns})"), params![])
+            .send(&format!("CREATE INDEX IF NOT EXISTS {table}_{name} ON {table} ({columns})"), params![])
     }
 
     fn two_counts(&self, query: &str) -> Result<(u64, u64), Fault> {

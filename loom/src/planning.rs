@@ -39,6 +39,8 @@ pub struct BatchSpec {
     pub definition: Value,
     /// The same without what format 1 did not record. Rows that were entered under it are taken as current.
     pub definition_in_format_1: Value,
+    /// A fingerprint of the template that made its intents, if one did.
+    pub template: Option<Fingerprint>,
     /// A limit that is left unset keeps the one that the batch had.
     pub budget: Budget,
     /// How its caller can start it again.
@@ -98,7 +100,7 @@ impl Loom {
                 connection.send(&format!("CREATE TEMP TABLE staged_{serial} ({columns})"), params![])?;
                 connection.send(
                     &format!(
-                        "CREATE TEMP TABLE changed_{serial} AS SELECT run, key, body FROM sources LIMIT 0"
+                        "CREATE TEMP TABLE changed_{serial} AS SELECT run, key, body, version FROM sources LIMIT 0"
                     ),
                     params![],
                 )?;
@@ -165,7 +167,7 @@ impl Draft {
             (last.run.to_string(), Fingerprint::of(&last.source))
         });
         let page = format!(
-            "SELECT run, body, version FROM sources WHERE (run, key) > (?1, ?2) AND run < ?3 AND version IS NOT NULL
+            "SELECT run, body, version FROM sources WHERE (run, key) > (?1, ?2) AND run < ?3 AND NOT is_own
              ORDER BY run, key LIMIT {READINGS_AT_ONCE}"
         );
         self.loom
@@ -175,14 +177,14 @@ impl Draft {
             .await
     }
 
-    /// Notes that these sources are no longer as their rows saw them.
+    /// Notes that these sources are no longer as their rows saw them, with the versions that they have now.
     pub async fn outdate(&self, changed: Vec<Reading>) -> Result<(), LoomError> {
-        let insert = format!("INSERT INTO changed_{} VALUES (?1, ?2, ?3)", self.serial);
+        let insert = format!("INSERT INTO changed_{} VALUES (?1, ?2, ?3, ?4)", self.serial);
         self.loom
             .read(self.on_staged(move |connection| {
-                changed.iter().try_for_each(|Reading { run, source, .. }| {
+                changed.iter().try_for_each(|Reading { run, source, version }| {
                     let (key, body) = (Fingerprint::of(source), serde_json::to_string(source)?);
-                    connection.send(&insert, params![run.as_str(), key.as_bytes(), body])
+                    connection.send(&insert, params![run.as_str(), key.as_bytes(), body, version.as_bytes()])
                 })
             }))
             .await
@@ -226,8 +228,9 @@ impl Draft {
                 connection.send("UPDATE batches SET name = NULL WHERE name = ?1", params![spec.name])?;
                 connection.send("DELETE FROM batches WHERE id = ?1", params![id])?;
                 connection.send(
-                    "INSERT INTO batches (id, name, label, agent, origin, budget, size, next_number, started_us, owner)
-                     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+                    "INSERT INTO batches (id, name, label, agent, origin, budget, size, next_number, started_us, owner,
+                                          template)
+                     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
                     params![
                         id,
                         spec.name,
@@ -239,6 +242,7 @@ impl Draft {
                         sql::signed(if added > 0 { first_number + size } else { first_number }),
                         connection.stamp(),
                         submission.is_none().then(|| connection.take(id)).transpose()?,
+                        spec.template.as_ref().map(Fingerprint::as_bytes),
                     ],
                 )?;
                 Ok(Submitted::Accepted)

@@ -1,6 +1,6 @@
 //! The files and searches that a batch's rows drew on, and whether their tools had side effects.
 
-use convoke_domain::{Fingerprint, RunId, Source};
+use convoke_domain::{BatchId, Fingerprint, RunId, Source};
 
 use crate::{
     Loom, Pending,
@@ -9,7 +9,7 @@ use crate::{
     sql,
 };
 
-/// A source, as a row first saw it.
+/// A source, as a row saw it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reading {
     /// The row.
@@ -21,28 +21,33 @@ pub struct Reading {
 }
 
 impl Loom {
-    /// Notes that the tree of the row `run` drew on `source`. The first version stands. `None` says that the row's
-    /// tools changed it, which makes it an output of the batch, and no longer an input.
-    pub fn note_source(&self, run: RunId, source: Source, version: Option<Fingerprint>) -> Pending<()> {
+    /// Notes what the tree of a row saw. The first version stands, unless `is_own` says that the row's tools made
+    /// this one: the source is then an output of the row, and outdates it no more.
+    pub fn note_source(&self, Reading { run, source, version }: Reading, is_own: bool) -> Pending<()> {
         self.write(move |connection| {
+            let (key, body) = (Fingerprint::of(&source), serde_json::to_string(&source)?);
             connection.send(
-                "INSERT INTO sources VALUES (?1, ?2, ?3, ?4)
-                 ON CONFLICT (run, key) DO UPDATE SET version = NULL WHERE excluded.version IS NULL",
-                params![
-                    run.as_str(),
-                    Fingerprint::of(&source).as_bytes(),
-                    serde_json::to_string(&source)?,
-                    version.as_ref().map(Fingerprint::as_bytes),
-                ],
+                "INSERT INTO sources VALUES (?1, ?2, ?3, ?4, ?5)
+                 ON CONFLICT (run, key) DO UPDATE SET version = excluded.version, is_own = TRUE WHERE excluded.is_own",
+                params![run.as_str(), key.as_bytes(), body, version.as_bytes(), is_own],
             )
         })
     }
 
-    /// What the row `run` read, if its tools had side effects and so may have changed that.
+    /// Whether any row of `batch` has drawn on `source`.
+    pub fn has_source(&self, batch: BatchId, source: Source) -> Pending<bool> {
+        self.read(move |connection| {
+            let ((after, before), key) = (sql::within(&batch), Fingerprint::of(&source));
+            let used = "SELECT 1 FROM sources WHERE run > ?1 AND run < ?2 AND key = ?3 LIMIT 1";
+            connection.exists(used, params![after, before, key.as_bytes()])
+        })
+    }
+
+    /// What the row `run` read or wrote, if its tools had side effects and so may have changed that.
     pub fn readings_before_side_effects(&self, run: RunId) -> Pending<Vec<Reading>> {
         self.read(move |connection| {
             let readings = format!(
-                "SELECT run, body, version FROM sources WHERE run = ?1 AND version IS NOT NULL AND {}",
+                "SELECT run, body, version FROM sources WHERE run = ?1 AND {}",
                 had_side_effects("?1")
             );
             connection.all(&readings, params![run.as_str()], reading)

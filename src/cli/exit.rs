@@ -77,6 +77,10 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
                 return Self::new(error)
                     .and("Undo the change, or add --yes to go on with the agent as it is now.");
             }
+            Some(Error::WouldRepeat { can_keep: false, .. }) => {
+                return Self::new(error)
+                    .and("Nothing was run. Undo the change, or add --yes if those rows are to be run.");
+            }
             Some(Error::WouldRepeat { .. }) => {
                 return Self::new(error).and(
                     "Nothing was run. Add --keep to the batch command to keep what those rows did, or --yes to run them again.",

@@ -213,12 +213,15 @@ impl ConvokeBuilder {
         let launcher = |name: &str, configured| {
             programs.for_tool(name, self.permissions.get(name).unwrap_or(configured))
         };
-        let mut tools = Registry::builtin(programs.workspace.clone(), &launcher(BASH, config.bash()));
+        let excluded = Vec::from_iter(self.excluded.iter().map(|path| self.absolute(path)));
+        let mut tools = Registry::builtin(
+            programs.workspace.clone().unlisting(&excluded),
+            &launcher(BASH, config.bash()),
+        );
         if let Some(eval) = sandbox::eval() {
             tools.add(PreparedTool::new(eval)?);
         }
-        let excluded = Vec::from_iter(self.excluded.iter().map(|path| self.absolute(path)));
-        let mut sources = Sources::new(programs.workspace.clone(), tools.clone(), &excluded);
+        let mut sources = Sources::new(programs.workspace.clone(), tools.clone(), directory);
         Servers::add_commands(&mut sources, &config);
         let briefing = Briefing { base: directory.to_owned(), hidden, excluded };
         for command in config.commands() {

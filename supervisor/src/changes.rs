@@ -1,10 +1,10 @@
 //! Finding what has changed since work was done: its agents, and the files that it drew on.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::Path};
 
 use convoke_actors::Agent;
-use convoke_domain::{Fingerprint, Identity, RunId};
-use convoke_loom::Draft;
+use convoke_domain::{BatchId, Fingerprint, Identity, RunId};
+use convoke_loom::{Draft, Reading};
 
 use crate::{Convoke, Error};
 
@@ -26,6 +26,13 @@ impl Convoke {
         if changes.is_empty() { Ok(()) } else { Err(Error::AgentChanged { id: id.clone(), changes }) }
     }
 
+    /// Whether a row of `batch` has read or written the file at the absolute `path`.
+    #[doc(hidden)]
+    pub async fn batch_has_used(&self, batch: &BatchId, path: &Path) -> Result<bool, Error> {
+        let Some(file) = self.0.runtime.sources.file(&path.to_string_lossy()).await else { return Ok(false) };
+        Ok(self.loom().has_source(batch.clone(), file).await?)
+    }
+
     /// Tells `draft` which of the sources that its batch's rows drew on are no longer as they were.
     pub(crate) async fn find_changed_sources(&self, draft: &Draft) -> Result<(), Error> {
         let (mut versions, mut last) = (HashMap::new(), None);
@@ -44,7 +51,7 @@ impl Convoke {
                     None => self.0.runtime.sources.version(&reading.source).await,
                 };
                 versions.insert(key, now);
-                changed.extend((now != reading.version).then_some(reading));
+                changed.extend((now != reading.version).then_some(Reading { version: now, ..reading }));
             }
             draft.outdate(changed).await?;
         }

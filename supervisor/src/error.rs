@@ -94,6 +94,8 @@ pub enum Error {
         rows: u64,
         /// Such as "the template".
         changes: Vec<String>,
+        /// Whether keeping the earlier runs would avoid it. Not if their cells have changed, or were never recorded.
+        can_keep: bool,
     },
     /// Workers prepare an agent from their own config.
     #[error("the agent `{0}` was built in code, so no worker can prepare it; declare it in the config")]

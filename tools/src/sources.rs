@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::{Registry, ToolContext, Workspace, builtin};
 
 const MAX_FILES_OF_A_COMMAND: usize = 32;
+const EXTENSIONS: &str = "sh py js mjs ts rb pl php lua R jq awk sql json csv txt md toml yaml yml db sqlite";
 
 /// Knows what the tools of one project draw on.
 #[derive(Debug)]
@@ -19,15 +20,13 @@ pub struct Sources {
     tools: Registry,
     /// The words that may name files, for each command tool and for the pattern of each MCP server's tools.
     commands: HashMap<String, Vec<String>>,
-    /// What searches would find only because the batch has run, such as its output.
-    outputs: Vec<String>,
+    directory: PathBuf,
 }
 
 impl Sources {
-    /// For `tools`, which work in `workspace`. Searches are compared without the files in `outputs`.
-    pub fn new(workspace: Workspace, tools: Registry, outputs: &[PathBuf]) -> Self {
-        let outputs = outputs.iter().filter_map(|path| workspace.shown(path)).collect();
-        Self { workspace, tools, commands: HashMap::new(), outputs }
+    /// For `tools`, which work in `workspace`. Its base is `directory`.
+    pub fn new(workspace: Workspace, tools: Registry, directory: &Path) -> Self {
+        Self { workspace, tools, commands: HashMap::new(), directory: directory.to_owned() }
     }
 
     /// Adds the command behind `tool`, which is a name or a server's pattern. Its files are relative to `directory`.
@@ -38,7 +37,9 @@ impl Sources {
         for word in words.flat_map(|word| std::iter::once(word).chain(word.split(is_break))) {
             let path = directory.join(word);
             if path.is_file() || (is_shaped_like_a_file(word) && !path.exists()) {
-                names.extend(self.workspace.shown(&path).filter(|name| !names.contains(name)));
+                // Links stay in the name, so that one which is pointed elsewhere counts as a change.
+                let name = path.strip_prefix(&self.directory).unwrap_or(&path).to_string_lossy().into_owned();
+                names.extend(Some(name).filter(|name| !names.contains(name)));
             }
         }
         names.truncate(MAX_FILES_OF_A_COMMAND);
@@ -48,7 +49,11 @@ impl Sources {
     /// The files that a call of `tool` is about to read.
     pub async fn read_by(&self, tool: &str, arguments: &Value) -> Vec<Source> {
         if tool == builtin::READER {
-            return Vec::from_iter(self.path_in(arguments).await);
+            let Some(real) = self.path_in(arguments).await else { return Vec::new() };
+            // The path as it was given too, in case it leads through a link that is later pointed elsewhere.
+            let given =
+                arguments["path"].as_str().map(|path| Source::File(path.trim_start_matches("./").to_owned()));
+            return given.filter(|given| *given != real).into_iter().chain([real]).collect();
         }
         let of_server = || self.commands.get(&mcp::every_tool_of(mcp::server_of(tool)?));
         self.commands.get(tool).or_else(of_server).into_iter().flatten().cloned().map(Source::File).collect()
@@ -59,35 +64,27 @@ impl Sources {
         if builtin::WRITERS.contains(&tool) { self.path_in(arguments).await } else { None }
     }
 
-    /// The source that a call of `tool` is itself, if it lists or searches files.
-    pub fn search(tool: &str, arguments: &Value) -> Option<Source> {
-        builtin::SEARCHES
-            .contains(&tool)
-            .then(|| Source::Search { tool: tool.to_owned(), arguments: arguments.clone() })
-    }
-
-    /// The version of a search that gave `found`, a line for each find, which begins with its path.
-    pub fn version_of_search(&self, found: &str) -> Fingerprint {
-        let is_output = |line: &str| {
-            let mut rests = self.outputs.iter().filter_map(|path| line.strip_prefix(path));
-            rests.any(|rest| rest.is_empty() || rest.starts_with([':', '-']))
-        };
-        let is_remark = |line: &str| line.starts_with('[') && line.ends_with(']');
-        let finds = found.lines().filter(|line| !is_output(line) && !is_remark(line));
-        Fingerprint::of(&Vec::from_iter(finds))
+    /// The source that a call of `tool` is itself, if it lists or searches files. Its version is that of the text.
+    pub fn search(tool: &str, arguments: &Value, for_medium: bool) -> Option<Source> {
+        builtin::SEARCHES.contains(&tool).then(|| Source::Search {
+            tool: tool.to_owned(),
+            arguments: arguments.clone(),
+            for_medium,
+        })
     }
 
     /// The version that `source` has now.
     pub async fn version(&self, source: &Source) -> Fingerprint {
         match source {
             Source::File(path) => self.workspace.version(path).await,
-            Source::Search { tool, arguments } => {
+            Source::Search { tool, arguments, for_medium } => {
                 let Some(tool) = self.tools.get(tool).filter(|_| builtin::SEARCHES.contains(&tool.as_str()))
                 else {
                     return Fingerprint::of_text("");
                 };
-                let found = tool.run(arguments.clone(), &ToolContext::direct()).await;
-                self.version_of_search(&found.map_or_else(|error| error.to_string(), |output| output.text))
+                let found =
+                    tool.run(arguments.clone(), &ToolContext::direct().through_medium(*for_medium)).await;
+                Fingerprint::of_text(&found.map_or_else(|error| error.to_string(), |output| output.text))
             }
         }
     }
@@ -101,14 +98,19 @@ impl Sources {
         }
     }
 
+    /// The source that file tools know the file at `path` as. `None` if they may not touch it.
+    pub async fn file(&self, path: &str) -> Option<Source> {
+        self.workspace.resolved(path).await.map(Source::File)
+    }
+
     async fn path_in(&self, arguments: &Value) -> Option<Source> {
-        self.workspace.resolved(arguments["path"].as_str()?).await.map(Source::File)
+        self.file(arguments["path"].as_str()?).await
     }
 }
 
-/// Strict, since the word goes into the loom, and an argument may be a key or an address with a password.
+/// Whether a word that names no file may be meant to. Strict, since it goes into the loom, and may be a password.
 fn is_shaped_like_a_file(word: &str) -> bool {
-    let has_extension =
-        word.rsplit_once('.').is_some_and(|(_, extension)| (1..=6).contains(&extension.len()));
-    has_extension && !word.starts_with('-') && word.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c))
+    let extension = word.rsplit_once('.').map_or("", |(_, extension)| extension);
+    EXTENSIONS.split(' ').any(|known| known == extension)
+        && word.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c))
 }

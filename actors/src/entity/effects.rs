@@ -152,7 +152,10 @@ impl Effects {
         let (has_children, mut tool_use) = (progress.has_delegated(), progress.tool_use().clone());
         self.start(async move {
             let launch = &setting.launch;
-            let loom = &launch.scope.runtime.loom;
+            let (loom, kit) = (&launch.scope.runtime.loom, launch.agent.kit(&launch.wards));
+            tool_use.keep_tools(|name| {
+                kit.medium.as_deref() == Some(name) || kit.rules.iter().any(|tool| tool.name == name)
+            });
             if has_children {
                 let written = loom.append(result.run_id.clone(), std::mem::take(&mut records));
                 let (usage, below) =
@@ -207,7 +210,8 @@ fn add_below(launch: &Launch, result: &mut RunResult, tool_use: &mut ToolUse, be
     result.descendants = below.descendants;
     tool_use.merge(below.tool_use);
     // A batch judges its tools over all its rows.
-    let broken_tool = tool_use.broken_tools().next().filter(|_| launch.rank() == Rank::Run);
+    let broken_tool =
+        tool_use.broken_tools().next().map(|(_, why)| why).filter(|_| launch.rank() == Rank::Run);
     result.warning = below.warning.or(broken_tool).filter(|_| result.is_terminated());
     result.warning.iter_mut().for_each(|warning| launch.scope.runtime.redactor.redact_string(warning));
 }

@@ -287,6 +287,7 @@ impl Machine {
     fn can_raise_cap(&self, turn: &OpenTurn) -> bool {
         let was_capped = turn.max_tokens.is_some() || self.rules.provider_needs_cap;
         was_capped
+            && !turn.met_another_limit
             && self.rules.max_tokens.is_none()
             && turn.length > self.progress.cut_at()
             && turn.length < LONGEST_REPLY

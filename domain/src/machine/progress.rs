@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{INTERRUPTED, calls};
 use crate::{
-    Finish, Memory, Message, Moment, Move, Record, Reply, ToolCall, ToolResult, ToolUse, Usage, controls,
-    text,
+    Finish, Memory, Message, ModelSettings, Moment, Move, Record, Reply, ToolCall, ToolResult, ToolUse,
+    Usage, Utterance, controls, text,
 };
 
 pub(crate) const DELIVERED: &str = "Your answer was delivered.";
@@ -46,6 +46,8 @@ pub(super) struct OpenTurn {
     pub max_tokens: Option<u32>,
     /// That cap, or without one the reply's own length.
     pub length: u32,
+    /// Whether it is known to have been cut by something else than a cap of convoke's choosing.
+    pub met_another_limit: bool,
     /// How many of its calls have results.
     pub observed: usize,
     /// Whether the next call is known to have started.
@@ -141,6 +143,7 @@ impl Progress {
                     max_tokens: utterance.max_tokens,
                     length: (utterance.max_tokens)
                         .unwrap_or(utterance.usage.output_tokens.try_into().unwrap_or(u32::MAX)),
+                    met_another_limit: met_another_limit(utterance),
                     observed: 0,
                     call_began: false,
                     call_approved: false,
@@ -395,4 +398,12 @@ impl Progress {
             self.unseen_turn = self.open_turn.take();
         }
     }
+}
+
+/// The server's own limit or window, or a fallback's own cap. A count of a few tokens tells nothing, since a server may
+/// leave reasoning out of it.
+fn met_another_limit(Utterance { usage, max_tokens, is_fallback, .. }: &Utterance) -> bool {
+    let cap = max_tokens.unwrap_or(ModelSettings::DEFAULT_MAX_TOKENS);
+    let is_well_short = !usage.estimated && (100..u64::from(cap) * 9 / 10).contains(&usage.output_tokens);
+    is_well_short || (*is_fallback && cap < ModelSettings::DEFAULT_MAX_TOKENS)
 }

@@ -4,6 +4,7 @@ ALTER TABLE states ADD COLUMN tool_use TEXT;
 ALTER TABLE states ADD COLUMN warning TEXT;
 
 ALTER TABLE batches ADD COLUMN warnings TEXT;
+ALTER TABLE batches ADD COLUMN template BYTEA;
 
 ALTER TABLE batch_rows ADD COLUMN cells BYTEA;
 
@@ -11,7 +12,8 @@ CREATE TABLE sources (
     run     TEXT COLLATE "C" NOT NULL,
     key     BYTEA NOT NULL,
     body    TEXT NOT NULL,
-    version BYTEA,
+    version BYTEA NOT NULL,
+    is_own  BOOLEAN NOT NULL,
     PRIMARY KEY (run, key)
 );
 

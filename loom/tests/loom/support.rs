@@ -115,6 +115,7 @@ pub fn spec(name: &str) -> BatchSpec {
         name: Some(name.to_owned()),
         fresh: false,
         keep: false,
+        template: None,
         definition_in_format_1: Value::Null,
         label: name.to_owned(),
         agent: "a".into(),

@@ -200,6 +200,10 @@ impl Handler {
                 self.convoke.redact(&format!("[Stopped before the end ({reason}){detail}]")).into_owned();
             teller.tell(Beat::Said { message: result.run_id.to_string(), text }).await;
         }
+        if let Some(warning) = &result.warning {
+            let text = self.convoke.redact(&format!("[Not to be trusted: {warning}]")).into_owned();
+            teller.tell(Beat::Said { message: result.run_id.to_string(), text }).await;
+        }
         let mut response = json!(PromptResponse::new(stop_reason(&result)));
         response["_meta"] = json!({ "convoke": { "runId": result.run_id, "usage": result.usage } });
         Ok(response)

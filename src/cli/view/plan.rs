@@ -60,9 +60,7 @@ pub fn dry_run(plan: &BatchPlan, agent: &Agent, keeps: bool, input: &Input) -> i
     }
     lines.push(String::new());
     lines.extend(outdated(plan, keeps).map(|notice| format!("{}.", text::clean(&notice))));
-    lines.extend(
-        plan.check().err().map(|refusal| text::clean(&format!("It needs --keep or --yes: {refusal}."))),
-    );
+    lines.extend(plan.check().err().map(|refusal| text::clean(&format!("It would be refused: {refusal}."))));
     lines.push(estimate((asked as u64).saturating_sub(plan.reused()), agent, bytes / asked.max(1) as u64));
     lines.push("No model was called.".to_owned());
     Ok(lines.join("\n"))

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, pin::pin, sync::Arc};
 
 use convoke_actors::{Agent, Approver};
-use convoke_domain::{BatchId, Budget, Identity};
+use convoke_domain::{BatchId, Budget, Fingerprint, Identity};
 use convoke_loom::{BatchSpec, BatchSummary, Draft, Forecast, StagedRow, Submission, Submitted};
 use futures::{Stream, StreamExt};
 use serde::Deserialize;
@@ -26,6 +26,7 @@ pub struct BatchBuilder {
     label: Option<String>,
     origin: Option<Value>,
     fresh: bool,
+    template: Option<Fingerprint>,
     keep: bool,
     accepts_changes: bool,
     concurrency: Option<usize>,
@@ -54,6 +55,7 @@ impl BatchBuilder {
             label: None,
             origin: None,
             fresh: false,
+            template: None,
             keep: false,
             accepts_changes: false,
             concurrency,
@@ -98,6 +100,12 @@ impl BatchBuilder {
     /// Who decides on calls that need approval. With no one, they are refused.
     pub fn approver(self, approver: impl Approver) -> Self {
         Self { approver: Some(Arc::new(approver)), ..self }
+    }
+
+    /// The template that makes its intents, so that a change to it can be told from new rows.
+    #[doc(hidden)]
+    pub fn template(self, template: &str) -> Self {
+        Self { template: Some(Fingerprint::of_text(template)), ..self }
     }
 
     /// What listings call it, and what its caller needs in order to start it again.
@@ -171,6 +179,7 @@ impl BatchBuilder {
             agent: self.agent.id().into(),
             identity: (self.agent.identity().0, Arc::clone(self.agent.identity().1)),
             keep: self.keep,
+            template: self.template,
             definition: json!(definition),
             definition_in_format_1: without_backends.collect(),
             budget: self.budget,
@@ -260,9 +269,11 @@ impl BatchPlan {
     /// Fails if [`start`](Self::start) would refuse to repeat side effects.
     pub fn check(&self) -> Result<(), Error> {
         match self.repeated() {
-            rows @ 1.. if !self.builder.accepts_changes => {
-                Err(Error::WouldRepeat { rows, changes: self.changes() })
-            }
+            rows @ 1.. if !self.builder.accepts_changes => Err(Error::WouldRepeat {
+                rows,
+                changes: self.changes(),
+                can_keep: self.forecast.repeated_by_place == 0,
+            }),
             _ => Ok(()),
         }
     }

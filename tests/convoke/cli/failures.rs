@@ -103,3 +103,58 @@ fn training_data_has_no_cut_or_refused_reply() {
     let examples = convoke(&project, &format!("export {id} --format chat"), 0).out;
     assert!(examples.lines().count() == 1 && examples.contains("task-2"), "{examples}");
 }
+
+#[test]
+fn an_invented_tool_is_counted_and_fails_nothing() {
+    let (_mock, project) = scene(5, relay("search", json!({})));
+    convoke(&project, BATCH, 0).says(&["5 finished rows had tool calls that failed"]);
+}
+
+#[test]
+fn code_gets_every_find_of_a_search() {
+    let mock = MockProvider::start(|_| {
+        call("js", json!({ "code": "done(grep({pattern: 'needle'}).trim().split('\\n').length)" }))
+    });
+    let project = Project::new(&mock, &agent("worker", "medium = 'code'\nenable_tools = ['grep']", ""));
+    project.write("hay.txt", "needle\n".repeat(2000));
+    project.intents(1);
+    for _ in 0..2 {
+        convoke(&project, BATCH, 0);
+    }
+    assert_eq!((&project.rows()[0]["result"], mock.count()), (&json!(2000), 1));
+}
+
+#[test]
+fn answers_from_while_a_tool_was_broken_stay_doubtful_once_it_works() {
+    let mock = MockProvider::start(relay("lookup", json!({})));
+    let project = with_script(&mock, "'lookup'", "read_only = true");
+    project.write("lookup.sh", "cat db.txt");
+    project.intents(5);
+    convoke(&project, BATCH, 1);
+    project.write("db.txt", "found");
+    project.intents(6);
+    convoke(&project, BATCH, 1).says(&["5 answers rest on work that failed", "`lookup`"]);
+    convoke(&project, &format!("{BATCH} --fresh"), 0);
+}
+
+#[test]
+fn a_shell_command_that_is_never_found_is_a_broken_tool() {
+    let mock = MockProvider::start(relay("bash", json!({ "command": "no-such-program" })));
+    let project = Project::new(
+        &mock,
+        &(agent("worker", "enable_tools = ['bash']", "") + "[tools.bash]\nconfine = false"),
+    );
+    project.intents(5);
+    convoke(&project, BATCH, 1).says(&["`bash`", "no-such-program"]);
+}
+
+#[test]
+fn the_output_does_not_replace_a_file_that_a_row_read() {
+    let mock = MockProvider::start(relay("read_file", json!({ "path": "policy.md" })));
+    let project = with_script(&mock, "'read_file'", "");
+    project.intents(1);
+    project.write("policy.md", "Be brief.");
+    convoke(&project, "batch in.jsonl --output policy.md", 1).says(&["another --output"]);
+    convoke(&project, BATCH, 0);
+    assert_eq!((project.read("policy.md").as_str(), mock.count()), ("Be brief.", 2));
+}

@@ -66,3 +66,11 @@ fn the_users_cap_is_kept_to_until_they_raise_it() {
     convoke(&project, &run.advice().replace(" N", " 6000"), 0);
     assert_eq!(caps(&mock), [100, 100, 7000, 7000, 100, 6000]);
 }
+
+#[test]
+fn a_reply_that_the_servers_own_limit_cut_is_not_bought_again() {
+    let mock = MockProvider::start(|_| say("half").finish("length").usage(20, 2000));
+    let project = Project::new(&mock, &agent("worker", "", ""));
+    convoke(&project, "run go --max-total-tokens 1000000", 1);
+    assert_eq!(caps(&mock), [4096]);
+}

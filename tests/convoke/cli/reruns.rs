@@ -184,3 +184,55 @@ fn a_run_with_no_reply_yet_goes_on_under_a_mended_agent() {
     edit_config(&project, "SYSTEM-worker", "MENDED");
     convoke(&project, "resume", 0);
 }
+
+#[test]
+fn a_new_column_in_a_new_template_does_not_repeat_side_effects() {
+    let (_mock, project) = mailer();
+    project.write("in.csv", "text,id\na,1\nb,2\n");
+    convoke(&project, "batch in.csv -t {{text}}", 0);
+    project.write("in.csv", "text,id,name\na,1,Ada\nb,2,Bo\n");
+    for flags in ["", "--keep"] {
+        convoke(&project, &format!("batch in.csv -t {{{{text}}}}{{{{name}}}} {flags}"), 2)
+            .says(&["2 rows", "Undo"]);
+    }
+    assert_eq!(sent(&project), 2);
+}
+
+#[test]
+fn undoing_a_change_does_not_repeat_what_was_done_under_it() {
+    let (_mock, project) = mailer();
+    convoke(&project, "batch in.txt --max-total-tokens 1", 1);
+    convoke(&project, "batch in.txt --max-total-tokens 1000000 --system B", 0);
+    convoke(&project, "batch in.txt", 2).says(&["3 rows"]);
+    assert_eq!(sent(&project), 3);
+}
+
+#[test]
+fn a_file_that_one_row_wrote_still_outdates_its_readers_when_a_person_changes_it() {
+    let mock = MockProvider::start(|request| match (request.results().len(), request.intent()) {
+        (0, _) => call("read_file", json!({ "path": "rules" })),
+        (1, "task-0") => call("file_write", json!({ "path": "rules", "content": "tidy" })),
+        _ => say(request.results()[0]),
+    });
+    let project = with_script(&mock, "'read_file', 'file_write'", "");
+    project.intents(2);
+    project.write("rules", "messy");
+    convoke(&project, &format!("{BATCH} --concurrency 1"), 0);
+    project.write("rules", "new");
+    convoke(&project, BATCH, 0).says(&["1 finished row"]);
+    assert_eq!(results(&project), ["messy", "new"]);
+}
+
+#[test]
+fn a_link_that_is_pointed_elsewhere_is_a_change() {
+    let mock = MockProvider::start(relay("read_file", json!({ "path": "current" })));
+    let project = with_script(&mock, "'read_file'", "");
+    project.intents(1);
+    for version in ["one", "two"] {
+        let link = project.path().join("current");
+        drop(std::fs::remove_file(&link));
+        std::os::unix::fs::symlink(project.write(version, version), link).unwrap();
+        convoke(&project, BATCH, 0);
+        assert_eq!(results(&project), [version]);
+    }
+}

@@ -39,6 +39,8 @@ async fn run(launcher: Launcher, arguments: Arguments) -> Result<String, ToolErr
     command.args(["-c", "--", &arguments.command]);
     let finished = launcher.run(command, None, limit).await.map_err(|e| format!("can't run bash: {e}"))?;
     match finished.ending {
+        // Other statuses are the command's own answer, such as a failing test. With these it never ran.
+        Ending::Exited(status) if matches!(status.code(), Some(126 | 127)) => Err(ToolError::new(finished)),
         Ending::Exited(_) => Ok(finished.to_string()),
         Ending::TimedOut(_) => Err(ToolError::new(finished)),
     }

@@ -30,7 +30,7 @@ pub(super) fn run(access: &Access<'_>, arguments: Arguments) -> Result<String, T
     let glob = Glob::new(&arguments.pattern)?;
     let include_ignored = arguments.include_ignored.unwrap_or(false);
     let walk = Walk { path: arguments.path.as_deref(), recursive: true, include_ignored };
-    let mut page = Page::new(arguments.offset);
+    let mut page = Page::new(arguments.offset, access.is_for_medium);
     let skipped = walk.run(access, |entry| {
         let is_wanted = entry.kind.is_file() && glob.matches(&entry);
         Ok(if is_wanted { page.push(&entry.shown) } else { ControlFlow::Continue(()) })

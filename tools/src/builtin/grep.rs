@@ -40,7 +40,7 @@ pub(super) fn run(access: &Access<'_>, arguments: Arguments) -> Result<String, T
     let mut search = LineSearch::new(&pattern, ignore_case.unwrap_or(false), context.unwrap_or(0))?;
     let glob = glob.filter(|glob| !glob.is_empty()).as_deref().map(Glob::new).transpose()?;
     let include_ignored = include_ignored.unwrap_or(false);
-    let mut page = Page::new(offset);
+    let mut page = Page::new(offset, access.is_for_medium);
     let mut unreadable = 0;
     let skipped = Walk { path: path.as_deref(), recursive: true, include_ignored }.run(access, |entry| {
         let was_named = entry.path == entry.start;

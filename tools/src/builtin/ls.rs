@@ -25,7 +25,7 @@ pub(super) struct Arguments {
 pub(super) fn run(access: &Access<'_>, arguments: Arguments) -> Result<String, ToolError> {
     let include_ignored = arguments.include_ignored.unwrap_or(false);
     let walk = Walk { path: arguments.path.as_deref(), recursive: false, include_ignored };
-    let mut page = Page::new(arguments.offset);
+    let mut page = Page::new(arguments.offset, access.is_for_medium);
     let skipped =
         walk.run(access, |entry| Ok(page.push(&(entry.shown + if entry.kind.is_dir() { "/" } else { "" }))))?;
     Ok(page.finish(include_ignored, skipped))

@@ -73,8 +73,8 @@ fn file_tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
     core: fn(&Access<'_>, A) -> Result<String, ToolError>,
 ) -> FnTool {
     let workspace = workspace.clone();
-    FnTool::new(name, description, move |arguments| {
-        workspace.clone().run(move |access| core(access, arguments))
+    FnTool::with_context(name, description, move |arguments, caller| {
+        workspace.for_medium(caller.is_through_medium()).run(move |access| core(access, arguments))
     })
 }
 

@@ -7,6 +7,8 @@ use crate::prepared::MAX_TEXT_BYTES;
 /// The most that a built-in tool returns at once, which leaves room for its notes.
 pub(super) const PAGE_BYTES: usize = MAX_TEXT_BYTES / 4 * 3;
 const PAGE_LINES: usize = 500;
+/// A page for code, which would count or filter a partial list as if it were whole.
+const MEDIUM_PAGE_BYTES: usize = 16 << 20;
 
 pub(super) struct Page {
     text: String,
@@ -14,18 +16,21 @@ pub(super) struct Page {
     /// How many lines were passed over or taken.
     seen: usize,
     is_full: bool,
+    is_for_medium: bool,
 }
 
 impl Page {
     /// A page that passes over the first `offset` lines.
-    pub(super) fn new(offset: Option<usize>) -> Self {
-        Self { text: String::new(), offset: offset.unwrap_or(0), seen: 0, is_full: false }
+    pub(super) fn new(offset: Option<usize>, is_for_medium: bool) -> Self {
+        Self { text: String::new(), offset: offset.unwrap_or(0), seen: 0, is_full: false, is_for_medium }
     }
 
     /// Adds a line, or breaks if it does not fit.
     pub(super) fn push(&mut self, line: &str) -> ControlFlow<()> {
         if let Some(taken) = self.seen.checked_sub(self.offset) {
-            if taken == PAGE_LINES || (taken > 0 && self.text.len() + line.len() >= PAGE_BYTES) {
+            let (lines, bytes) =
+                if self.is_for_medium { (usize::MAX, MEDIUM_PAGE_BYTES) } else { (PAGE_LINES, PAGE_BYTES) };
+            if taken == lines || (taken > 0 && self.text.len() + line.len() >= bytes) {
                 self.is_full = true;
                 return ControlFlow::Break(());
             }
@@ -43,7 +48,7 @@ impl Page {
 
     /// The results of a walk, with notes on how to see more and on what `skipped` paths it could not read.
     pub(super) fn finish(self, include_ignored: bool, skipped: usize) -> String {
-        let Self { mut text, offset, seen, is_full } = self;
+        let Self { mut text, offset, seen, is_full, .. } = self;
         if is_full {
             text += &format!("[There is more. Call again with offset={seen}, or narrow the search.]\n");
         } else if seen == 0 && include_ignored {

@@ -156,7 +156,7 @@ fn character_start(bytes: &[u8], index: usize) -> usize {
 
 /// Numbered lines around each match.
 fn matches(file: impl Read, range: Range, mut search: LineSearch) -> io::Result<String> {
-    let mut page = Page::new(None);
+    let mut page = Page::new(None, false);
     let mut next = None;
     search.run(file, |Line { number, mark, text }| {
         let number = number + (range.first - 1);

@@ -27,6 +27,8 @@ const KEY_PROBE_BYTES: u64 = 1 << 20;
 pub(crate) struct Access<'a> {
     pub(super) layout: &'a Layout,
     pub(super) protected: &'a [PathBuf],
+    pub(super) unlisted: &'a [PathBuf],
+    pub(crate) is_for_medium: bool,
     pub(crate) redactor: &'a Redactor,
     pub(super) secrets: Secrets<'a>,
     cancelled: &'a dyn Fn() -> bool,
@@ -49,10 +51,12 @@ pub(crate) struct OpenFile<'a> {
 
 impl<'a> Access<'a> {
     pub(super) fn new(workspace: &'a Workspace, cancelled: &'a dyn Fn() -> bool) -> Self {
-        let Workspace { layout, protected, redactor, .. } = workspace;
+        let Workspace { layout, protected, unlisted, is_for_medium, redactor, .. } = workspace;
         Self {
             layout,
             protected,
+            unlisted,
+            is_for_medium: *is_for_medium,
             redactor,
             secrets: Secrets::new(layout),
             cancelled,

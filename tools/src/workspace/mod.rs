@@ -42,6 +42,9 @@ const MAX_CALLS_AT_ONCE: usize = 32;
 pub struct Workspace {
     layout: Arc<Layout>,
     protected: Arc<[PathBuf]>,
+    unlisted: Arc<[PathBuf]>,
+    /// Whether results go to a medium, and so need not fit a model's window.
+    is_for_medium: bool,
     redactor: Redactor,
     slots: Arc<Semaphore>,
 }
@@ -97,6 +100,8 @@ impl Workspace {
         Ok(Self {
             layout,
             protected: Arc::default(),
+            unlisted: Arc::default(),
+            is_for_medium: false,
             redactor: Redactor::new([""; 0]),
             slots: Arc::new(Semaphore::new(MAX_CALLS_AT_ONCE)),
         })
@@ -107,6 +112,17 @@ impl Workspace {
     pub fn protecting(self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
         let added = paths.into_iter().map(|path| self.layout.base.join(path));
         Self { protected: self.protected.iter().cloned().chain(added).collect(), ..self }
+    }
+
+    /// Names files that listings and searches pass over, such as a batch's output. They need not exist yet.
+    #[must_use]
+    pub fn unlisting(self, paths: &[PathBuf]) -> Self {
+        let beside = paths.iter().filter_map(|path| Some(real(path.parent()?).ok()?.join(path.file_name()?)));
+        Self { unlisted: beside.chain(paths.iter().filter_map(|path| real(path).ok())).collect(), ..self }
+    }
+
+    pub(crate) fn for_medium(&self, is_for_medium: bool) -> Self {
+        Self { is_for_medium, ..self.clone() }
     }
 
     /// Names the secrets that a model is never shown, and so must not overwrite.

@@ -4,19 +4,13 @@ use std::{fs, io::Read, os::unix::fs::MetadataExt, path::Path};
 
 use convoke_domain::Fingerprint;
 
-use super::{Access, FileError, MAX_EDITED_BYTES, Workspace, paths};
+use super::{Access, FileError, MAX_EDITED_BYTES, Workspace};
 use crate::ToolError;
 
 /// A larger file is known by its size and time of change, so that it is not read whole for each call.
 const MAX_HASHED_BYTES: u64 = 1 << 20;
 
 impl Workspace {
-    /// The absolute `path` without its links, as file tools show it.
-    pub(crate) fn shown(&self, path: &Path) -> Option<String> {
-        let real = paths::real(path.parent()?).ok()?.join(path.file_name()?);
-        Some(paths::printable(real.strip_prefix(&self.layout.base).unwrap_or(&real)))
-    }
-
     /// The file that a model means by `path`, as file tools show it. `None` if they may not touch it.
     pub(crate) async fn resolved(&self, path: &str) -> Option<String> {
         let path = path.to_owned();

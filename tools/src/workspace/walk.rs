@@ -168,7 +168,7 @@ impl<'a, F: FnMut(Entry<'_>) -> Result<ControlFlow<()>, ToolError>> Walker<'a, F
             kind = place.metadata().ok()?.file_type();
         }
         let is_ignored = self.ignores.as_ref().is_some_and(|rules| rules.ignores(&path, kind.is_dir()));
-        if is_ignored || (self.hides)(&self.access.secrets, &path) {
+        if is_ignored || self.access.unlisted.contains(&path) || (self.hides)(&self.access.secrets, &path) {
             return None;
         }
         let shown = self.access.show(&path);

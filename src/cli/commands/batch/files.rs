@@ -60,7 +60,8 @@ pub struct Writing {
     columns: Option<Vec<String>>,
 }
 
-pub async fn open(args: &Args, convoke: &Convoke, agent: &Agent) -> Result<(Input, Output), Failure> {
+/// The input, the output, and the text of the template.
+pub async fn open(args: &Args, convoke: &Convoke, agent: &Agent) -> Result<(Input, Output, String), Failure> {
     sources::refuse_as_output(args, convoke, agent)?;
     let Args { reading, writing, .. } = args;
     let mut read = ReadOptions::default();
@@ -89,7 +90,7 @@ pub async fn open(args: &Args, convoke: &Convoke, agent: &Agent) -> Result<(Inpu
         let input = Input::read(source, &read)?;
         input.notes().iter().for_each(|note| screen::note(format!("note: {}", text::clean(note))));
         let output = Output::create(path.as_deref(), &input, &write)?;
-        Ok((input, output))
+        Ok((input, output, read.template.unwrap_or_default()))
     })
     .await?
 }

@@ -109,12 +109,12 @@ impl Args {
             context.open_with(builder).await?
         };
         let agent = self.agent.agent(&convoke).await?;
-        let (input, output) = files::open(&self, &convoke, &agent).await?;
+        let (input, output, template) = files::open(&self, &convoke, &agent).await?;
 
         let (expected, origin) = resumed.unzip();
         let origin = origin.or_else(|| Origin::of_process(&convoke).filter(|_| input.digest().is_none()));
         let is_resumable = origin.is_some();
-        let plan = self.plan(&convoke, &agent, &input, origin).await?;
+        let plan = self.plan(&convoke, &agent, (&input, &template), origin).await?;
         if let Some(expected) = expected.filter(|expected| *expected != plan.id()) {
             return Err(Failure::new(format!(
                 "batch {expected} has been started over, or its input or agent is now another; \
@@ -148,7 +148,7 @@ impl Args {
         &self,
         convoke: &Convoke,
         agent: &Agent,
-        input: &Input,
+        (input, template): (&Input, &str),
         origin: Option<Origin>,
     ) -> Result<BatchPlan, Failure> {
         let name = match (&self.name, input.digest()) {
@@ -164,6 +164,7 @@ impl Args {
         let batch =
             (convoke.batch(agent).name(name).fresh(self.fresh).keep(self.keep).accept_changes(self.yes))
                 .budget(self.budget.budget())
+                .template(template)
                 .approver(AtTerminal)
                 .origin(label, origin.and_then(|origin| serde_json::to_value(origin).ok()));
         let batch = self.concurrency.iter().fold(batch, |batch, rows| batch.concurrency(rows.get()));

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use convoke::{Agent, Convoke};
+use convoke::{Agent, BatchId, Convoke};
 use convoke_domain::secrets::is_dotenv;
 use convoke_rows::are_results;
 
@@ -32,6 +32,12 @@ pub fn refuse_as_output(args: &Args, convoke: &Convoke, agent: &Agent) -> Result
         }
         None => Ok(()),
     }
+}
+
+/// Whether `output` is a file that the rows of `batch` have used, and is not a batch's results.
+pub async fn was_used_by_rows(output: &Path, convoke: &Convoke, batch: &BatchId) -> bool {
+    let Some(path) = output.canonicalize().ok().filter(|path| path.is_file()) else { return false };
+    convoke.batch_has_used(batch, &path).await.unwrap_or(false) && !are_results(&path)
 }
 
 /// Nothing is opened unless `source` is a folder: closing a handle on the loom would drop this process's locks on it.

@@ -6,7 +6,7 @@ use convoke::{Batch, BatchPlan, Convoke, RunResult, Status};
 use convoke_domain::Outcome as Ending;
 use convoke_rows::{Input, Output, OutputError, Written};
 
-use super::Args;
+use super::{Args, sources};
 use crate::cli::{
     Context, Exit, Failure, Outcome,
     view::{self, advice, batch::Progress, causes::Causes, screen},
@@ -97,6 +97,13 @@ impl Job<'_> {
             causes.add(&result, || index.to_string());
             let input = input.map_err(lost_input)?;
             progress.making_way(|| output.write(index, &input, &result))?;
+        }
+        if let Some(path) = self.args.output_file()
+            && sources::was_used_by_rows(path, self.convoke, batch.id()).await
+        {
+            let error =
+                io::Error::other("the agent has used that file; name another --output, which costs nothing");
+            return Err(OutputError::Unwritable { target: path.display().to_string(), error });
         }
         Ok((progress.making_way(|| output.finish())?, unread))
     }
