@@ -44,6 +44,18 @@ fn config_with(heading: &str, mut fields: Value, tables: &BTreeMap<String, Value
     fields
 }
 
+/// With `arbitrary_precision`, serde would write each number as a table.
+fn as_toml(value: &Value) -> toml::Value {
+    match value {
+        Value::Number(number) => number.to_string().parse().unwrap(),
+        Value::Array(items) => items.iter().map(as_toml).collect::<Vec<_>>().into(),
+        Value::Object(fields) => {
+            toml::Value::Table(fields.iter().map(|(key, field)| (key.clone(), as_toml(field))).collect())
+        }
+        other => toml::Value::try_from(other).unwrap(),
+    }
+}
+
 /// The keys that `table` requires, each with a value that fits.
 fn least(table: &Value) -> Value {
     let required = table["required"].as_array().into_iter().flatten().map(|key| key.as_str().unwrap());
@@ -73,7 +85,7 @@ fn it_accepts_and_refuses_what_the_parser_does() {
     ]);
     let agree = |heading: &str, fields: Value| {
         let config = config_with(heading, fields, &tables);
-        let parsed = check_shape(&toml::to_string(&config).unwrap());
+        let parsed = check_shape(&as_toml(&config).as_table().unwrap().to_string());
         assert_eq!(schema.check(&config).is_ok(), parsed.is_ok(), "{config}: the parser says {parsed:?}");
         parsed.is_ok()
     };

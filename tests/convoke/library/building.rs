@@ -84,3 +84,16 @@ async fn a_ward_that_a_task_lists_twice_is_the_tighter() {
     cast(agent("a", &model).default_child(&agent("b", &child).build().unwrap()), "go").await;
     assert_eq!(child.prompts().len(), 1);
 }
+
+#[tokio::test]
+async fn permissions_take_the_place_of_the_configs() {
+    use convoke::tool::{Permissions, ToolContext};
+    let variables = [("PATH", "/usr/bin:/bin"), ("GH_TOKEN", "DUMMY-github"), ("NPM_TOKEN", "DUMMY-npm")];
+    let builder = convoke::Convoke::builder().without_config().loom_in_memory().environment(variables);
+    let permissions = Permissions::unconfined().pass_env("GH_TOKEN");
+    assert!(builder.clone().permissions("ls", permissions.clone()).build().await.is_err());
+    let convoke = builder.permissions("bash", permissions).build().await.unwrap();
+    let (bash, caller) = (convoke.tools(["bash"]).unwrap(), ToolContext::new(convoke::RunId::generate()));
+    let told = bash[0].run(serde_json::json!({ "command": "env" }), &caller).await.unwrap().text;
+    assert!(told.contains("DUMMY-github") && !told.contains("DUMMY-npm"), "{told}");
+}

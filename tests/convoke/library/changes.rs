@@ -56,7 +56,7 @@ async fn a_declared_agent_edits_files_but_not_the_config_in_use() {
     let config = project.path().join("team.toml");
     std::fs::rename(project.path().join("convoke.toml"), &config).unwrap();
     let builder = Convoke::builder().directory(project.path()).config("team.toml");
-    let convoke = builder.environment::<&str, &str>([]).build().await.unwrap();
+    let convoke = builder.environment([("CONVOKE_CONTAINED", "1")]).build().await.unwrap();
     let result = convoke.cast(&convoke.agent("writer").await.unwrap(), "go").await.unwrap();
     assert_eq!(result.diff.as_deref(), Some("--- /dev/null\n+++ b/a.py\n@@ -0,0 +1 @@\n+x = 2\n"));
     assert!(mock.requests()[2].contains("is protected"));

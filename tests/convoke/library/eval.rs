@@ -11,7 +11,7 @@ async fn eval_is_enabled_by_name_or_by_all_and_keeps_variables() {
             say("ok"),
         ]);
         let project = Project::new(&mock, &agent("lead", tools, ""));
-        let builder = Convoke::builder().directory(project.path()).environment::<&str, &str>([]);
+        let builder = Convoke::builder().directory(project.path()).environment([("CONVOKE_CONTAINED", "1")]);
         let convoke = builder.build().await.unwrap();
         assert!(convoke.cast(&convoke.agent("lead").await.unwrap(), "go").await.unwrap().is_terminated());
         let last = &mock.requests()[2];

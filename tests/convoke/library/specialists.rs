@@ -11,8 +11,12 @@ async fn consult(tools: &'static [&str], settings: &str, wards: &str) -> Vec<Req
         _ => say("found"),
     });
     let project = Project::new(&mock, &(agent("lead", "enable_tools = ['all']", wards) + settings));
-    let convoke =
-        Convoke::builder().directory(project.path()).environment::<&str, &str>([]).build().await.unwrap();
+    let convoke = Convoke::builder()
+        .directory(project.path())
+        .environment([("CONVOKE_CONTAINED", "1")])
+        .build()
+        .await
+        .unwrap();
     for _ in 0..2 {
         assert!(convoke.cast(&convoke.agent("lead").await.unwrap(), "go").await.unwrap().is_terminated());
     }
