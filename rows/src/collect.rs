@@ -69,6 +69,11 @@ impl<'a> Collector<'a> {
         self.maker.columns()
     }
 
+    /// The names that the template looks up inside a value.
+    pub(crate) fn wanted_keys(&self) -> &[String] {
+        self.maker.keys()
+    }
+
     /// Whether any column of a table this wide may reach an intent, though it is not among the wanted.
     pub(crate) fn uses_all_of(&self, columns: usize) -> bool {
         self.maker.uses_all_of(columns)

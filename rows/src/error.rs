@@ -169,6 +169,11 @@ pub(crate) enum Problem {
     TemplateSyntax(String),
     #[error("the template fails on this row: {0}")]
     Render(String),
+    #[error(
+        "the template uses `{column}` as a condition, and it holds both `{no}` and `{other}`, so `{no}` may be \
+         false or just text; compare it, as in `{column} != \"\"` for any text, or `{column} not in [\"{no}\", \"\"]`"
+    )]
+    DoubtfulNo { column: String, no: String, other: String },
     #[error("the template has `{{{0}}}`, which is plain text; write `{{{{ {0} }}}}` to put the column there")]
     SingleBraces(String),
     #[error("the template names `{}`, which this row lacks; {advice}", shown(.name))]

@@ -7,12 +7,12 @@ use minijinja::ErrorKind;
 
 use crate::{
     MAX_ROW_BYTES,
+    answers::Answers,
     error::{Place, Problem, listed, shown},
     jinja::{self, FUEL, Miss, Program},
-    row::{Cell, INTENT, Kind, Row, alike, is_blank},
+    row::{Cell, INTENT, Kind, Row, is_blank},
+    totals::Totals,
 };
-
-const TOTAL_LABELS: [&str; 5] = ["total", "totals", "subtotal", "grand total", "sum"];
 
 /// Makes intents with the user's template, or from a column when there is none.
 pub(crate) struct Intents<'s> {
@@ -23,6 +23,9 @@ pub(crate) struct Intents<'s> {
 struct Template<'s> {
     source: &'s str,
     program: Program<'s>,
+    totals: Totals,
+    /// One for each of the program's columns.
+    answers: Vec<Answers>,
     /// The first row that is asked although a cell that the template used was empty, and how many there are.
     partly_empty: Option<(Place, usize)>,
 }
@@ -35,13 +38,24 @@ impl<'s> Intents<'s> {
         let program = Program::of_template(source).map_err(|error| syntax_problem(source, &error))?;
         Ok(Self {
             columns: program.columns.clone(),
-            template: Some(Template { source, program, partly_empty: None }),
+            template: Some(Template {
+                source,
+                answers: vec![Answers::default(); program.columns.len()],
+                program,
+                totals: Totals::default(),
+                partly_empty: None,
+            }),
         })
     }
 
     /// The columns that intents are made from, as far as that shows without a row.
     pub(crate) fn columns(&self) -> &[String] {
         &self.columns
+    }
+
+    /// The names that the template looks up inside a value.
+    pub(crate) fn keys(&self) -> &[String] {
+        self.template.as_ref().map_or(&[], |template| &template.program.keys)
     }
 
     /// Whether any column of a table this wide may reach an intent, named or not.
@@ -90,6 +104,10 @@ impl Template<'_> {
             return Err(Problem::SingleBraces(shown(name)));
         }
         let (intent, lookups) = jinja::render(&self.program, row);
+        let is_total = self.totals.is_total(row);
+        for (answers, column) in self.answers.iter_mut().zip(&self.program.columns).filter(|_| !is_total) {
+            answers.check(column, row, &lookups)?;
+        }
         let named = || self.program.columns.iter().map(|name| row.get(name));
         // A branch that was not taken may name a column that is filled. Of an object, only what was used counts.
         let is_empty = !self.is_constant()
@@ -97,7 +115,7 @@ impl Template<'_> {
             && named().flatten().all(|cell| cell.is_nested() || cell.is_empty());
         match intent {
             Ok(_) if is_empty => Ok(None),
-            _ if (self.program.uses_whole_row || named().flatten().any(Cell::is_empty)) && is_total(row) => {
+            _ if is_total && (self.program.uses_whole_row || named().flatten().any(Cell::is_empty)) => {
                 Ok(None)
             }
             Err(_)
@@ -120,17 +138,6 @@ impl Template<'_> {
             }
         }
     }
-}
-
-/// Whether it is a table's line of totals: a word such as `Total`, then sums, and gaps under the columns of text.
-fn is_total(row: &Row) -> bool {
-    let mut filled = row.cells.iter().filter(|(_, cell)| !cell.is_empty()).map(|(_, cell)| cell.text());
-    let is_label =
-        |text: &str| TOTAL_LABELS.iter().any(|label| alike(text.trim_end_matches([':', ' ']), label));
-    row.kind == Kind::Table
-        && filled.next().is_some_and(is_label)
-        && filled.all(jinja::is_amount)
-        && row.cells.iter().any(|(_, cell)| cell.is_empty())
 }
 
 fn from_column(row: &Row) -> Result<Option<String>, Problem> {

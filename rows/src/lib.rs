@@ -4,6 +4,7 @@
 //! temporary files: a mistake anywhere is found before anything is spent, and memory does not grow
 //! with the input. [`Output`] then writes each row beside its result. Everything here blocks.
 
+mod answers;
 mod collect;
 mod error;
 mod guard;
@@ -14,6 +15,7 @@ mod options;
 mod read;
 mod row;
 mod spool;
+mod totals;
 mod write;
 
 pub use error::{InputError, InvalidOption, OutputError};

@@ -14,10 +14,14 @@ pub(crate) const BARE_NAMES: [&str; 3] = [INTENT, "text", "line"];
 const ERRORS: [&str; 9] =
     ["#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"];
 
-#[derive(Debug, Serialize)]
-#[serde(untagged)]
+#[derive(Debug)]
 pub(crate) enum Cell {
     Text(String),
+    /// A workbook's number or date. `stored` is its value, as a plain number or in ISO 8601.
+    Formatted {
+        shown: Arc<str>,
+        stored: String,
+    },
     /// Any JSON but a string, as it was spelled.
     Json(Box<RawValue>),
 }
@@ -39,6 +43,7 @@ impl Cell {
     pub(crate) fn text(&self) -> &str {
         match self {
             Self::Text(text) => text,
+            Self::Formatted { shown, .. } => shown,
             Self::Json(raw) if raw.get() == "null" => "",
             Self::Json(raw) => raw.get(),
         }
@@ -149,11 +154,32 @@ pub(crate) fn is_empty_cell(text: &str) -> bool {
     text.is_empty() || ERRORS.contains(&text)
 }
 
+/// Whether a cell says that a value is missing, as `N/A` does.
+pub(crate) fn is_placeholder(text: &str) -> bool {
+    const PLACEHOLDERS: &str = "- -- ? n/a na n.a. n/d k.a. nan nat null nil none undefined unknown missing \
+        empty blank tbd tba tbc pending absent unbekannt inconnu desconocido";
+    is_empty_cell(text) || is_among(PLACEHOLDERS, &text.trim_matches(is_padding).to_lowercase())
+}
+
+/// Whether `word` is one of `words`, which have spaces between them.
+pub(crate) fn is_among(words: &str, word: &str) -> bool {
+    words.split_ascii_whitespace().any(|listed| listed == word)
+}
+
 /// A name that occurs twice.
 pub(crate) fn repeated<'a>(names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let mut names: Vec<&str> = names.collect();
     names.sort_unstable();
     names.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0])
+}
+
+impl Serialize for Cell {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Json(raw) => raw.serialize(serializer),
+            Self::Text(_) | Self::Formatted { .. } => serializer.serialize_str(self.text()),
+        }
+    }
 }
 
 impl Serialize for Row {

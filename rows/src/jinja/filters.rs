@@ -7,7 +7,7 @@ use minijinja::{
 
 use super::{
     PLAIN,
-    operands::{self, Cells, Step, literal, not_a_number, truth},
+    operands::{self, Cells, Step, literal, not_a_number, not_in_order},
     spelling,
 };
 
@@ -31,13 +31,14 @@ const FILTERS: [(&[&str], Filter); 12] = [
     (&["dictsort"], dictsort),
 ];
 
-const TESTS: [(&[&str], Step); 6] = [
+const TESTS: [(&[&str], Step); 7] = [
     (&["eq", "equalto", "==", "ne", "!="], operands::equal),
     (&["lt", "lessthan", "<", "le", "<=", "gt", "greaterthan", ">", "ge", ">="], operands::order),
     (&["in"], operands::contains),
     (&["odd", "even", "divisibleby"], operands::numbers),
     (&["startingwith", "endingwith"], operands::texts),
-    (&["number", "integer", "int", "float", "boolean", "true", "false"], typed),
+    (&["number", "integer", "int", "float"], numbers_or_words),
+    (&["boolean", "true", "false"], flags),
 ];
 
 pub(super) fn add_to(environment: &mut Environment<'static>) {
@@ -60,7 +61,7 @@ pub(super) fn add_to(environment: &mut Environment<'static>) {
             });
         }
     }
-    environment.add_test(IS_TRUE, |value: &Value| truth(value).is_true());
+    environment.add_test(IS_TRUE, |state: &State, value: &Value| Cells::of(state).truth(value).is_true());
     for (name, filter, arguments_before_test) in [
         ("select", Value::from_function(filters::select), 1),
         ("reject", Value::from_function(filters::reject), 1),
@@ -84,8 +85,18 @@ fn built_in(name: &str, arguments: &[Value]) -> Result<Value, Error> {
     PLAIN.empty_state().apply_filter(name, arguments)
 }
 
-fn typed(cells: &Cells, arguments: &mut [Value]) -> Result<(), Error> {
-    arguments.iter_mut().for_each(|argument| *argument = cells.typed(argument));
+fn numbers_or_words(cells: &Cells, arguments: &mut [Value]) -> Result<(), Error> {
+    for argument in arguments {
+        if cells.is_doubtful(argument) {
+            return Err(not_a_number(argument));
+        }
+        *argument = cells.typed(argument);
+    }
+    Ok(())
+}
+
+fn flags(cells: &Cells, arguments: &mut [Value]) -> Result<(), Error> {
+    arguments.iter_mut().for_each(|argument| *argument = cells.flag(argument));
     Ok(())
 }
 
@@ -114,18 +125,17 @@ fn into_number(cells: &Cells, name: &str, mut arguments: Vec<Value>) -> Result<V
         (positional.len() > 1 || named.has("default"), positional.len() > 2 || named.has("base"));
     if !has_base && !arguments[0].is_none() {
         arguments[0] = match cells.number(&arguments[0]) {
-            Err(_) if has_default => Value::from(()),
+            Err(_) if has_default && !cells.is_doubtful(&arguments[0]) => Value::from(()),
             number => number?,
         };
     }
     built_in(name, &arguments)
 }
 
-fn on_truth(_: &Cells, name: &str, mut arguments: Vec<Value>) -> Result<Value, Error> {
+fn on_truth(cells: &Cells, name: &str, mut arguments: Vec<Value>) -> Result<Value, Error> {
     let replaces_false = arguments.get(2).is_some_and(Value::is_true);
-    let truth = truth(&arguments[0]);
-    if name == "bool" || (replaces_false && !truth.is_true()) {
-        arguments[0] = truth;
+    if name == "bool" || (replaces_false && !cells.is_given(&arguments[0]).is_true()) {
+        arguments[0] = cells.truth(&arguments[0]);
     }
     built_in(name, &arguments)
 }
@@ -225,6 +235,16 @@ fn by_key(cells: &Cells, name: &str, arguments: Vec<Value>) -> Result<Value, Err
 
 /// Sorting puts numbers before words. But no word is the largest number, and `15%` has no place among them.
 fn check_order(name: &str, keys: &[Value]) -> Result<(), Error> {
+    let is_date = |key: &Value| {
+        key.as_str().is_some_and(|text| spelling::is_iso(text) || spelling::is_other_date(text))
+    };
+    if name != "unique"
+        && keys.len() > 1
+        && keys.iter().all(is_date)
+        && let Some(date) = keys.iter().filter_map(Value::as_str).find(|text| spelling::is_other_date(text))
+    {
+        return Err(not_in_order(date));
+    }
     let is_quantity = |key: &Value| key.is_number() || key.as_str().is_some_and(spelling::is_quantity);
     let is_numeric = match name {
         "unique" => false,

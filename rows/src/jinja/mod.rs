@@ -17,7 +17,7 @@ use minijinja::{AutoEscape, Environment, Error, UndefinedBehavior, Value};
 pub(crate) use self::{
     program::Program,
     scope::{Lookups, Miss},
-    spelling::is_amount,
+    spelling::{is_yes_or_no, likely_number},
 };
 use crate::row::Row;
 
@@ -47,7 +47,7 @@ static WITH_CELLS: LazyLock<Environment<'static>> = LazyLock::new(|| {
 
 /// Runs `program` on `row`. Returns what it printed, and what it asked of the row.
 pub(crate) fn render(program: &Program<'_>, row: &Arc<Row>) -> (Result<String, Error>, Arc<Lookups>) {
-    let lookups = Arc::new(Lookups::new(row.notation));
+    let lookups = Arc::new(Lookups::new(row));
     let scope = scope::Scope::new(row, program.indexes_row, &lookups);
     (program.run(Value::from_object(scope)), lookups)
 }

@@ -24,6 +24,7 @@ use crate::{
 pub(super) const ADD: &str = "$add";
 pub(super) const CONTAINS: &str = "$contains";
 pub(super) const EQUAL: &str = "$equal";
+pub(super) const IS_GIVEN: &str = "$given";
 pub(super) const ITEM: &str = "$item";
 pub(super) const MULTIPLY: &str = "$multiply";
 pub(super) const NUMBERS: &str = "$numbers";
@@ -63,7 +64,8 @@ pub(super) fn add_to(environment: &mut Environment<'static>) {
             Ok::<_, Error>(Value::from(operands))
         });
     }
-    environment.add_filter(TRUTH, |value: &Value| truth(value));
+    environment.add_filter(TRUTH, |state: &State, value: &Value| Cells::of(state).truth(value));
+    environment.add_filter(IS_GIVEN, |state: &State, value: &Value| Cells::of(state).is_given(value));
     environment.add_filter(RESULT, |value: &Value| result(value));
 }
 
@@ -80,11 +82,9 @@ fn refuse(why: String) -> Error {
 }
 
 pub(super) fn not_a_number(value: &Value) -> Error {
-    let advice =
-        "make it a plain one, as in `rate | replace(\"%\", \"\")` or `amount | replace(\",\", \"\")`";
     refuse(match value.as_str().filter(|text| !is_empty_cell(text)) {
-        Some(text) if spelling::is_quantity(text) => {
-            format!("`{}` is used as a number, and is not plainly one; {advice}", shown(text))
+        Some(text) if spelling::resembles_number(text) => {
+            format!("`{}` is used as a number, and is not plainly one; {}", shown(text), advice(text))
         }
         Some(text) => {
             format!("the text `{}` is used as a number; `is number` tells which cells are", shown(text))
@@ -92,6 +92,25 @@ pub(super) fn not_a_number(value: &Value) -> Error {
         None => "an empty cell is compared or used as a number; ask first, as in `n is number and n > 3`"
             .to_owned(),
     })
+}
+
+/// How to make a plain number of what resembles one.
+fn advice(text: &str) -> String {
+    let is_unit = |c: char| !c.is_ascii_digit() && !"-−+(".contains(c);
+    let unit = [text.rsplit(|c: char| c.is_ascii_digit()).next(), text.split(|c| !is_unit(c)).next()];
+    let without = |mark: &str| format!("`n | replace({:?}, \"\")`", shown(mark));
+    match (
+        unit.into_iter().flatten().find(|unit| unit.contains(|c: char| c == '%' || c.is_alphabetic())),
+        text.matches([',', '.']).next(),
+    ) {
+        (Some(unit), _) => format!("take its unit off, as in {}", without(unit.trim())),
+        (None, Some(mark)) => format!("if `{mark}` marks thousands in this column, write {}", without(mark)),
+        (None, None) => "correct the cell, or make it plain with `replace`".to_owned(),
+    }
+}
+
+pub(super) fn not_in_order(date: &str) -> Error {
+    refuse(format!("`{}` can't be put in order; write dates as 2024-02-29", shown(date)))
 }
 
 /// Reads values as the cells of the row at hand.
@@ -102,10 +121,46 @@ impl Cells {
         Self(scope::lookups(state))
     }
 
+    fn stored(&self, value: &Value) -> Option<&str> {
+        self.0.as_ref()?.stored(value.as_str()?)
+    }
+
+    /// A workbook's date in ISO 8601, however it is shown, and any other value itself.
+    fn dated(&self, value: &Value) -> Value {
+        self.stored(value)
+            .filter(|stored| spelling::is_iso(stored))
+            .map_or_else(|| value.clone(), Value::from)
+    }
+
+    pub(super) fn truth(&self, value: &Value) -> Value {
+        let Some(text) = cell(value) else { return value.clone() };
+        let is_true = spelling::is_true(self.stored(value).unwrap_or(text));
+        if !is_true && let Some(lookups) = &self.0 {
+            lookups.took_as_false(text);
+        }
+        is_true.into()
+    }
+
+    /// Its truth where a fallback would replace it, as in `reply or "none"`. There, `No` is an answer.
+    pub(super) fn is_given(&self, value: &Value) -> Value {
+        if cell(value).and_then(spelling::answer).is_some() { true.into() } else { self.truth(value) }
+    }
+
+    /// As [`Self::typed`], where a boolean is expected, so that `yes` is one too.
+    pub(super) fn flag(&self, value: &Value) -> Value {
+        cell(value).and_then(spelling::answer).map_or_else(|| self.typed(value), Value::from)
+    }
+
+    /// Whether it resembles a number and spells none. To say that it is no number would be wrong.
+    pub(super) fn is_doubtful(&self, value: &Value) -> bool {
+        cell(value).is_some_and(spelling::resembles_number) && self.spelled(value).is_none()
+    }
+
     pub(super) fn spelled(&self, value: &Value) -> Option<Value> {
         let notation = self.0.as_ref().map_or(Notation::default(), |lookups| lookups.notation);
         match value.as_str() {
-            Some(text) => spelling::number(text, notation),
+            Some(text) => (self.stored(value).and_then(|stored| spelling::number(stored, Notation::Point)))
+                .or_else(|| spelling::number(text, notation)),
             None => value.is_number().then(|| value.clone()),
         }
     }
@@ -114,7 +169,7 @@ impl Cells {
     pub(super) fn typed(&self, value: &Value) -> Value {
         let typed =
             cell(value).and_then(|text| spelling::boolean(text).map(Value::from).or(self.spelled(value)));
-        typed.unwrap_or_else(|| value.clone())
+        typed.unwrap_or_else(|| self.dated(value))
     }
 
     /// Refuses text that spells no number, and null. Other values are for the engine to judge.
@@ -132,10 +187,6 @@ impl Cells {
     pub(super) fn text(&self, value: &Value) -> Value {
         scope::as_written(value, self.0.as_deref()).map_or_else(|| value.clone(), Value::from)
     }
-}
-
-pub(super) fn truth(value: &Value) -> Value {
-    cell(value).map_or_else(|| value.clone(), |text| spelling::is_true(text).into())
 }
 
 /// What an operator made: joined text is no cell, and 0.1 + 0.2 is 0.3, as in a spreadsheet.
@@ -182,12 +233,16 @@ pub(super) fn equal(cells: &Cells, operands: &mut [Value]) -> Result<(), Error> 
     let [a, b] = operands else { return Ok(()) };
     // In quotes, `"007"` is just that text.
     if a.is_safe() || b.is_safe() {
+        if cells.dated(a) == cells.dated(b) {
+            *a = b.clone();
+        }
         return texts(cells, operands);
     }
     let is_mixed = cell(a).is_some() != cell(b).is_some();
-    (*a, *b) = (cells.typed(a), cells.typed(b));
-    let is_doubtful =
-        |text: &Value, other: &Value| other.is_number() && text.as_str().is_some_and(spelling::is_amount);
+    let has_boolean = a.kind() == ValueKind::Bool || b.kind() == ValueKind::Bool;
+    let read = if has_boolean { Cells::flag } else { Cells::typed };
+    (*a, *b) = (read(cells, a), read(cells, b));
+    let is_doubtful = |text: &Value, other: &Value| other.is_number() && cells.is_doubtful(text);
     match [(&*a, &*b), (&*b, &*a)].into_iter().find(|(text, other)| is_mixed && is_doubtful(text, other)) {
         Some((text, _)) => Err(not_a_number(text)),
         None => Ok(()),
@@ -196,19 +251,25 @@ pub(super) fn equal(cells: &Cells, operands: &mut [Value]) -> Result<(), Error> 
 
 pub(super) fn order(cells: &Cells, operands: &mut [Value]) -> Result<(), Error> {
     let [a, b] = operands else { return Ok(()) };
-    let (Some(left), Some(right)) = (a.as_str(), b.as_str()) else { return numbers(cells, operands) };
-    let is_plain =
-        |value: &Value, text: &str| value.is_safe() || !(is_empty_cell(text) || spelling::is_quantity(text));
+    if a.as_str().is_none() || b.as_str().is_none() {
+        return numbers(cells, operands);
+    }
     if let (Some(left), Some(right)) = (cells.spelled(a), cells.spelled(b)) {
         (*a, *b) = (left, right);
-    } else if !is_plain(a, left) || !is_plain(b, right) {
-        let is_date = |text: &&str| spelling::is_quantity(text) && text.split(['/', '.', '-']).count() == 3;
-        if let Some(date) = [left, right].into_iter().find(is_date) {
-            return Err(refuse(format!(
-                "`{}` can't be put in order; write dates as 2024-02-29",
-                shown(date)
-            )));
+        return Ok(());
+    }
+    (*a, *b) = (cells.dated(a), cells.dated(b));
+    let has_iso = [&*a, &*b].into_iter().any(|value| value.as_str().is_some_and(spelling::is_iso));
+    let is_unlike_iso = |text: &str| has_iso && !spelling::is_iso(text) && !is_empty_cell(text);
+    for value in [&*a, &*b] {
+        let text = value.as_str().unwrap_or_default();
+        if spelling::is_other_date(text) || cell(value).is_some_and(is_unlike_iso) {
+            return Err(not_in_order(text));
         }
+    }
+    let is_plain =
+        |value: &Value| cell(value).is_none_or(|text| !is_empty_cell(text) && !spelling::is_quantity(text));
+    if !is_plain(a) || !is_plain(b) {
         return Err(not_a_number(if cells.spelled(a).is_none() { a } else { b }));
     }
     Ok(())

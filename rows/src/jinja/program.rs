@@ -26,6 +26,8 @@ pub(crate) struct Program<'s> {
     blocks: BTreeMap<&'s str, Instructions<'s>>,
     /// The columns that it names, as far as that shows without a row.
     pub(crate) columns: Vec<String>,
+    /// The names that it looks up inside a value, as `name` in `user.name`.
+    pub(crate) keys: Vec<String>,
     /// Whether it may use columns that it does not name, as `{{ row }}` does.
     pub(crate) uses_whole_row: bool,
     /// Whether `row` has to be the whole row, even if a column has that name.
@@ -89,11 +91,18 @@ impl<'s> Program<'s> {
             .collect();
         columns.sort_unstable();
         columns.dedup();
+        let keys = tokens.windows(2).filter_map(|pair| match pair {
+            [Token::Dot, Token::Ident(key)] | [Token::BracketOpen, Token::Str(key)] => {
+                Some((*key).to_owned())
+            }
+            _ => None,
+        });
         let mentions = tokens.iter().filter(|token| is_row(token)).count();
         Ok(Self {
             instructions,
             blocks,
             columns,
+            keys: keys.collect(),
             uses_whole_row: paths.contains(ROW) && mentions > subscripts.len() + attributes,
             indexes_row: source.contains("row[") || paths.iter().any(|path| path.starts_with("row.")),
         })
@@ -123,11 +132,13 @@ fn is_operator(token: &Token<'_>) -> bool {
 fn insert_steps(program: &mut Instructions<'_>) {
     let end = program.add(Instruction::Jump(u32::MAX));
     for at in 0..end {
+        let has_fallback = matches!(program.get(at), Some(Instruction::JumpIfTrueOrPop(target)) if *target == at + 2)
+            && matches!(program.get(at + 1), Some(Instruction::LoadConst(value)) if value.as_str().is_some());
         let Some(instruction) = program.get_mut(at) else { break };
         if let Instruction::LoadConst(value) = instruction {
             *value = as_literal(value);
         }
-        let Some(longer) = with_steps(instruction) else { continue };
+        let Some(longer) = with_steps(instruction, has_fallback) else { continue };
         let back = Instruction::Jump(at + 1);
         let start = longer.into_iter().chain([back]).map(|instruction| program.add(instruction)).min();
         if let Some((instruction, start)) = program.get_mut(at).zip(start) {
@@ -136,13 +147,14 @@ fn insert_steps(program: &mut Instructions<'_>) {
     }
 }
 
-fn with_steps<'s>(instruction: &Instruction<'s>) -> Option<Vec<Instruction<'s>>> {
+/// It `has_fallback` if it is the `or` of `cell or "text"`.
+fn with_steps<'s>(instruction: &Instruction<'s>, has_fallback: bool) -> Option<Vec<Instruction<'s>>> {
     use Instruction::*;
     let apply = |name, operands| ApplyFilter(name, Some(operands), u8::MAX);
     let after =
         |name, operands| vec![apply(name, operands), UnpackList(operands.into()), instruction.clone()];
     let computed = |name| [after(name, 2), vec![apply(step::RESULT, 1)]].concat();
-    let truth = apply(step::TRUTH, 1);
+    let truth = apply(if has_fallback { step::IS_GIVEN } else { step::TRUTH }, 1);
     Some(match instruction {
         Add => computed(step::ADD),
         Mul => computed(step::MULTIPLY),

@@ -1,7 +1,7 @@
 //! A row as a template sees it.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     fmt,
     sync::{
         Arc, Mutex, PoisonError,
@@ -15,6 +15,7 @@ use minijinja::{
 };
 use serde_json::value::RawValue;
 
+use super::spelling;
 use crate::row::{Cell, Notation, Row};
 
 /// What a template calls the whole row.
@@ -31,6 +32,28 @@ pub(crate) struct Lookups {
     found_value: AtomicBool,
     /// How the file spelled each fraction, such as `1.10`, where it was last looked up. The key is its bits.
     spellings: Mutex<HashMap<u64, String>>,
+    /// The stored values of a workbook's cells.
+    stored: ByIdentity<String>,
+    /// The column of each cell such as `no` that was looked up.
+    noes: Mutex<ByIdentity<String>>,
+    /// The columns whose `no` a condition took as false.
+    false_noes: Mutex<BTreeSet<String>>,
+}
+
+/// Facts about particular cells. The engine's strings carry nothing but text, and two cells may have the same
+/// text. But it copies a string by sharing it, so the address tells the cell.
+#[derive(Debug, Default)]
+struct ByIdentity<T>(HashMap<usize, (Arc<str>, T)>);
+
+impl<T> ByIdentity<T> {
+    /// Keeps `text`, so that no other string gets its address.
+    fn insert(&mut self, text: &Arc<str>, fact: T) {
+        self.0.insert(text.as_ptr().addr(), (Arc::clone(text), fact));
+    }
+
+    fn get(&self, text: &str) -> Option<&T> {
+        self.0.get(&text.as_ptr().addr()).map(|(_, fact)| fact)
+    }
 }
 
 #[derive(Debug)]
@@ -41,8 +64,28 @@ pub(crate) struct Miss {
 }
 
 impl Lookups {
-    pub(super) fn new(notation: Notation) -> Self {
-        Self { notation, ..Self::default() }
+    pub(super) fn new(row: &Row) -> Self {
+        let mut lookups = Self { notation: row.notation, ..Self::default() };
+        for (_, cell) in &row.cells {
+            if let Cell::Formatted { shown, stored } = cell {
+                lookups.stored.insert(shown, stored.clone());
+            }
+        }
+        lookups
+    }
+
+    pub(super) fn stored(&self, shown: &str) -> Option<&str> {
+        self.stored.get(shown).map(String::as_str)
+    }
+
+    pub(super) fn took_as_false(&self, text: &str) {
+        let column = self.noes.lock().unwrap_or_else(PoisonError::into_inner).get(text).cloned();
+        self.false_noes.lock().unwrap_or_else(PoisonError::into_inner).extend(column);
+    }
+
+    /// Whether a condition took a word such as `no` in this column as false.
+    pub(crate) fn has_false_no(&self, column: &str) -> bool {
+        self.false_noes.lock().unwrap_or_else(PoisonError::into_inner).contains(column)
     }
 
     pub(crate) fn last_miss(&self) -> Option<Miss> {
@@ -133,7 +176,13 @@ impl Fields {
                 Some(Miss { name: name.to_owned(), row: Arc::clone(&self.row) });
             return None;
         };
-        Some(value_of(cell, &self.lookups))
+        let value = value_of(cell, &self.lookups);
+        if !matches!(cell, Cell::Text(text) if spelling::answer(text) == Some(false)) {
+            return Some(value);
+        }
+        let no: Arc<str> = cell.text().into();
+        self.lookups.noes.lock().unwrap_or_else(PoisonError::into_inner).insert(&no, name.to_owned());
+        Some(no.into())
     }
 }
 
@@ -190,6 +239,7 @@ fn value_of(cell: &Cell, lookups: &Arc<Lookups>) -> Value {
     }
     let json = match cell {
         Cell::Text(text) => return Value::from(text.as_str()),
+        Cell::Formatted { shown, .. } => return Value::from(shown),
         Cell::Json(raw) => raw.get(),
     };
     let value = match json.as_bytes().first() {

@@ -1,6 +1,6 @@
 //! Names the cells of a table's records.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::record::Record;
 use crate::{
@@ -8,6 +8,9 @@ use crate::{
     error::Problem,
     row::{Cell, Notation, Row, alike, is_blank, is_padding, repeated},
 };
+
+/// By column, the values of a sheet's cells that are shown in another way.
+pub(super) type Stored = BTreeMap<usize, String>;
 
 pub(super) struct Header {
     record: Record,
@@ -55,7 +58,7 @@ impl Header {
         self.names.get(column).map(|name| &**name)
     }
 
-    pub(super) fn row(&self, record: Record) -> Result<Row, InputError> {
+    pub(super) fn row(&self, record: Record, mut stored: Stored) -> Result<Row, InputError> {
         let (line, width) = (record.line, record.width());
         // With one column, a row that equals the header may well be meant.
         let is_header = width == self.record.width()
@@ -69,7 +72,11 @@ impl Header {
         let cells = (padded.take(width.max(self.len())).enumerate())
             .filter(|(column, cell)| is_named(*column) || !is_blank(cell))
             .map(|(column, cell)| {
-                (self.names.get(column).cloned().unwrap_or_else(|| stand_in(column)), Cell::Text(cell))
+                let cell = match stored.remove(&column) {
+                    Some(stored) => Cell::Formatted { shown: cell.into(), stored },
+                    None => Cell::Text(cell),
+                };
+                (self.names.get(column).cloned().unwrap_or_else(|| stand_in(column)), cell)
             });
         let row = Row::of_table(cells.collect(), self.notation);
         match (width > self.len()).then(|| repeated(row.names())).flatten() {

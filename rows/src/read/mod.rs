@@ -6,6 +6,7 @@ mod files;
 mod header;
 mod json;
 mod layout;
+mod quotes;
 mod record;
 mod sample;
 mod shape;

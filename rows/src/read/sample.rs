@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{
+    evidence::is_known_name,
     record::Record,
     shape::{
         agreement, has_names, heads_numbers, is_above_gap, is_caption, is_name, is_number, is_punctuated,
@@ -97,7 +98,8 @@ impl Sample {
         let rows = &self.table()[1..];
         let is_outgrown = rows.iter().any(|row| row.width() > header.width());
         let has_rival = || (0..rows.len().min(MAX_TITLE_RECORDS)).any(|at| heads_numbers(&rows[at..]));
-        let is_doubtful = self.title > 0 || (is_unconfirmed && (is_outgrown || has_rival()));
+        let may_be_row = header.only().is_some_and(|name| !is_known_name(name.trim()));
+        let is_doubtful = self.title > 0 || (is_unconfirmed && (is_outgrown || may_be_row || has_rival()));
         is_doubtful.then(|| Guess::new(format!("with the header on {}", place(header.line)), "--header-line"))
     }
 

@@ -1,7 +1,7 @@
 //! What titles, headers and prose look like. A `table` is a header and the records below it.
 
 use super::record::Record;
-use crate::row::is_blank;
+use crate::row::{is_blank, is_placeholder};
 
 /// Whether `above` could be a title, rather than a header and rows of which one holds a column's name.
 pub(super) fn may_be_title(above: &[Record], header: &Record) -> bool {
@@ -41,11 +41,28 @@ pub(super) fn percentage(table: &[Record], test: impl Fn(&Record) -> bool) -> us
 pub(super) fn heads_numbers(table: &[Record]) -> bool {
     let Some((header, rows)) = table.split_first() else { return false };
     let is_numeric = |column: usize| {
-        let mut cells = rows.iter().filter_map(|row| row.cells.get(column)).filter(|cell| !is_blank(cell));
+        let mut cells =
+            rows.iter().filter_map(|row| row.cells.get(column)).filter(|cell| !is_placeholder(cell));
         cells.next().is_some_and(|cell| is_number(cell)) && cells.all(|cell| is_number(cell))
     };
     header.cells.iter().all(|cell| is_blank(cell) || has_letters(cell))
-        && header.cells.iter().enumerate().any(|(column, cell)| !is_blank(cell) && is_numeric(column))
+        && header.cells.iter().enumerate().any(|(column, cell)| !is_value(column, cell) && is_numeric(column))
+}
+
+/// Whether a cell of a first record is data although it may have letters, as `N/A`, `A100` and `12 kg` are.
+/// `Q1` and `FY2024` are names, but in the first column they are likelier to be ids.
+pub(super) fn is_value(column: usize, cell: &str) -> bool {
+    let cell = cell.trim();
+    let numbers = || cell.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    let is_id =
+        column == 0 && numbers().next().is_some() && cell.chars().filter(|c| c.is_alphabetic()).count() <= 2;
+    is_placeholder(cell)
+        || is_id
+        || numbers().any(|digits| !is_year(digits) && (digits.len() > 2 || cell.starts_with(digits)))
+}
+
+pub(super) fn is_year(text: &str) -> bool {
+    text.len() == 4 && text.parse().is_ok_and(|year: u16| (1900..2100).contains(&year))
 }
 
 /// Whether it has a date or a label, as `Tickets,March 2024` and `Owner:,Ann` do.

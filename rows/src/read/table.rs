@@ -2,9 +2,10 @@
 
 use super::{
     Text,
-    header::Header,
+    header::{Header, Stored},
     is_fence,
     layout::Layout,
+    quotes::QuoteUse,
     record::{Record, Splitter},
     shape::is_number,
 };
@@ -64,14 +65,21 @@ impl TableRows {
     }
 
     pub(super) fn read(mut self, text: &mut Text<'_>, rows: &mut Collector<'_>) -> Result<(), InputError> {
+        let mut quotes = (!self.trusts_quotes && self.header.width() < 2).then(QuoteUse::default);
         while rows.wants_more()
             && let Some(mut record) = self.splitter.next(text)?
         {
+            if let Some(quotes) = &mut quotes {
+                quotes.add(&record, &self.splitter);
+            }
             if let Some(delimiter) = self.splitter.delimiter {
                 self.check(&record, delimiter).map_err(|problem| problem.at(record.line))?;
             }
             record.cells.iter_mut().filter(|_| self.is_own).for_each(guard::remove);
-            rows.add(Place::Line(record.line), self.header.row(record)?)?;
+            rows.add(Place::Line(record.line), self.header.row(record, Stored::new())?)?;
+        }
+        if let Some(line) = quotes.and_then(|quotes| quotes.stray()) {
+            return Err(Problem::SwallowedRows.at(line));
         }
         rows.note(self.unnamed.map(|(line, count)| {
             let more = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };

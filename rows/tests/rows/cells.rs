@@ -199,3 +199,67 @@ fn no_template_overflows_the_stack() {
         assert!(error.contains("limit"), "{error}");
     }
 }
+
+/// The intents, with `|` between them, or the refusal.
+fn over(cells: &[&str], template: &str) -> Result<String, String> {
+    let rows: String = cells.iter().map(|cell| format!("a,\"{cell}\"\n")).collect();
+    let input =
+        read_with("in.csv", format!("t,n\n{rows}"), &options(Some(&format!("{{{{ t[:0] }}}}{template}"))));
+    input.map(|input| intents(&input).join("|")).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_guard_does_not_hide_a_cell_that_resembles_a_number() {
+    for template in ["{{ n is number and n > 3 }}", "{{ n | int(0) > 3 }}", "{{ n | float(default=0) > 3 }}"]
+    {
+        let plain = ["", "5", "n/a", "3 cards lost", "29/02/2024", "A100"];
+        assert_eq!(over(&plain, template).unwrap(), "false|true|false|false|false|false");
+        for (cell, mark) in [("1,200", ","), ("15%", "%"), ("12 kg", "kg"), ("USD 5", "USD")] {
+            let advice = format!("n | replace(\"{mark}\", \"\")");
+            let error = over(&["", cell], template).unwrap_err();
+            assert!(error.contains("line 3") && error.contains(&advice), "{error}");
+            assert_eq!(over(&[cell], &format!("{{{{ {advice} > 3 }}}}")).unwrap(), "true");
+        }
+    }
+}
+
+#[test]
+fn only_iso_dates_are_put_in_order() {
+    for (cell, template) in [
+        ("March 1, 2024", "{{ n >= '2025-01-01' }}"),
+        ("März 2024", "{{ n >= '2025-01-01' }}"),
+        ("March 1, 2024", "{{ n >= 'April 1, 2024' }}"),
+        ("Mar-24", "{{ n >= '2025' }}"),
+        ("2024-03-01", "{{ n >= '1/1/2025' }}"),
+        ("March 1, 2024", "{{ [n, '2025-01-01'] | max }}"),
+    ] {
+        assert!(over(&[cell], template).unwrap_err().contains("write dates as"), "{cell} {template}");
+    }
+    assert_eq!(over(&["INV-2024-002", "May"], "{{ n > 'INV-2024-001' }}").unwrap(), "true|true");
+}
+
+#[test]
+fn no_is_false_in_any_language_unless_it_stands_among_other_text() {
+    for pair in [
+        ["WAHR", "FALSCH"],
+        ["VRAI", "FAUX"],
+        ["VERDADERO", "FALSO"],
+        ["ИСТИНА", "ЛОЖЬ"],
+        ["Yes", "no"],
+        ["Y", "N"],
+    ] {
+        for template in ["{{ true if n else false }}", "{{ n == true }}", "{{ n is not false }}"] {
+            assert_eq!(over(&pair, template).unwrap(), "true|false", "{pair:?} {template}");
+        }
+    }
+    let fallbacks = over(&["No", "Late", ""], "{{ n or '-' }}{{ n | default('-', true) }}");
+    assert_eq!(fallbacks.unwrap(), "NoNo|LateLate|--");
+    for cells in [["SE", "NO"], ["No", "It was late"], ["faux", "pomme"]] {
+        let error = over(&cells, "{% if n %}{{ n }}{% endif %}").unwrap_err();
+        assert!(error.contains("line 3") && error.contains("n != \"\""), "{error}");
+        assert_eq!(
+            over(&cells, "{% if n != '' %}{{ n | default('') }}{% endif %}").unwrap(),
+            cells.join("|")
+        );
+    }
+}

@@ -85,3 +85,27 @@ fn every_row_of_one_column_keeps_its_place() {
     assert_eq!(intents(&input), ["a", "", "---", "```", "", "b\nc", "d"]);
     assert_eq!((lines(&input), input.skipped()), (vec![2, 3, 5, 6, 7, 8, 10], 2));
 }
+
+#[test]
+fn stray_quotes_in_one_column_are_refused_where_the_file_shows_them() {
+    for rows in
+        ["\"Great phone\nbad battery\nthe screen is 6\"\nfine", "\"Hello\nhe said hi\"\na \"fine\" day"]
+    {
+        let (content, mut options) = (format!("text\n{rows}\n"), options(TEXT));
+        let error = read_with("in.csv", &content, &options).unwrap_err();
+        assert!(error.line() == Some(2) && error.to_string().contains("--quote none"), "{error}");
+        options.quote = Some(Quote::None);
+        assert_eq!(
+            intents(&read_with("in.csv", &content, &options).unwrap()),
+            rows.lines().collect::<Vec<_>>()
+        );
+    }
+    for sound in [
+        "text\n\"line 1\nline 2\"\nfine, thanks\n",
+        "text\n\"Hello,\nI am 42\"\nfine\n",
+        "text\n\"Main Street\nFlat 4\"\n\"High Street\nLeeds\"\n",
+        "text\r\n\"Main Street\nFlat 4\"\r\nfine\r\n",
+    ] {
+        assert_eq!(read("in.csv", sound, TEXT).len(), 2);
+    }
+}

@@ -59,7 +59,16 @@ fn a_gap_among_the_rows_does_not_move_the_header() {
 fn a_first_row_that_may_be_data_is_refused_until_a_flag_says_which() {
     for csv in [
         "Where is my card?\nHow do I top up?",
-        "Refund\nWhere is my card?\nHow do I top up?",
+        "Refund\nWhere is my card?\nLost card\nHow do I top up?",
+        "Card not working\nWhere is my card?\nI want a refund",
+        "card_number\ntop_up\nlost_card",
+        "我的卡在哪里呢\n我想要申请退款\n为什么扣了两次钱",
+        "Alice,N/A\nBob,34\nCarol,28",
+        "Alice,unknown\nBob,34\nCarol,28",
+        "Alice,12 kg\nBob,34\nCarol,28",
+        "A100,Lost card\n1002,Top up\n1003,Refund",
+        "A1,Wrong address\n2,Top up",
+        "1001,Wrong address\n1002,Top up",
         "Paris\nRome",
         "1001,Where is my card?\n1002,How do I top up?",
         "1001,Lost card\n1002,Top up",
@@ -92,6 +101,11 @@ fn a_header_shows_by_its_names_or_by_what_is_below_them() {
         "Kunde,Anliegen\nAnn,Wo ist meine Karte?",
         "Größe,Farbe\n1,rot",
         ",Satz\n0,a",
+        "Region,Q1,FY2024\nNorth,1,2",
+        "Product description\nA red cotton shirt",
+        "Kommentar\nDie Lieferung kam zu spät",
+        "tweet_text\nso good",
+        "评论\n这个手机的电池很不耐用",
     ] {
         assert!(as_csv_and_sheet(csv, ROW).iter().all(|input| input.len() == 1), "{csv}");
     }
@@ -130,5 +144,13 @@ fn a_sentence_that_lists_a_columns_name_is_no_header() {
         let input = read("in.txt", prose, template);
         assert_eq!(intents(&input), prose.lines().collect::<Vec<_>>());
         assert!(input.notes()[0].contains("--format csv"), "{prose}");
+    }
+}
+
+#[test]
+fn a_label_that_only_its_length_shows_to_be_the_header_is_noted() {
+    for input in as_csv_and_sheet("Kommentar\nWo ist meine Karte?\nSehr gut.", None) {
+        assert_eq!(intents(&input), ["Wo ist meine Karte?", "Sehr gut."]);
+        assert!(input.notes()[0].contains("with the header on"));
     }
 }

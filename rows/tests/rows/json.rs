@@ -65,3 +65,16 @@ fn pythons_nan_is_null() {
     let input = read("in.jsonl", r#"{"text": "NaN", "a": NaN, "b": [-Infinity, NaN]}"#, TEXT);
     assert_eq!(inputs(&input), [r#"{"text":"NaN","a":null,"b":["-Infinity",null]}"#]);
 }
+
+#[test]
+fn one_pandas_column_may_have_a_text_index() {
+    let ids = r#"{"text":{"T-1":"a","T-2":"b"}}"#;
+    let names = r#"{"text":{"ann":"a","bob":"b"}}"#;
+    for (json, template) in [(ids, TEXT), (ids, None), (ids, Some("{{ row }}")), (names, TEXT), (names, None)]
+    {
+        assert_eq!(inputs(&read("in.json", json, template)), [r#"{"text":"a"}"#, r#"{"text":"b"}"#]);
+    }
+    for template in ["{{ text.ann }}", "{{ text['bob'] }}", "{{ row }}"] {
+        assert_eq!(inputs(&read("in.json", names, Some(template))), [names]);
+    }
+}

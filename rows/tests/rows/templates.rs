@@ -102,3 +102,23 @@ fn a_line_of_totals_is_skipped_though_the_template_uses_its_label() {
         assert_eq!(skipped, [false, false, true]);
     }
 }
+
+#[test]
+fn a_line_of_totals_has_to_add_up() {
+    for (rows, asked) in [
+        ("apple,fruit,5\ntotal,,9\nsum,,2\npear,x,4", "1111"),
+        ("Total,,7\napple,fruit,7", "11"),
+        ("apple,fruit,5\ntotal,,5\nsum,,", "111"),
+        ("a,x,\"1,200\"\nb,x,0.5\nSumme,,\"1,200.50\"", "110"),
+        ("a,x,1\nb,x,2\nSubtotal,,3\nc,x,4\nFruit Total,,4\nGrand Total,,7", "110100"),
+    ] {
+        let input = read(
+            "in.csv",
+            format!("word,context,count\n{rows}"),
+            Some("Translate {{ word }}. {{ context }}"),
+        );
+        let found: String =
+            intents(&input).iter().map(|intent| if intent.is_empty() { '0' } else { '1' }).collect();
+        assert_eq!(found, asked, "{rows}");
+    }
+}

@@ -170,3 +170,29 @@ fn a_sheets_commas_group_thousands() {
     };
     assert_eq!(intents(&read("in.xlsx", book.bytes(), Some("{{ n }} {{ n + 1 }}"))), ["1,200 1201"]);
 }
+
+#[test]
+fn expressions_use_the_stored_value_and_print_the_shown_one() {
+    let cells = [(1, 3.4), (1, 2.6), (1, 0.4), (2, 0.154), (3, 45352.0)];
+    let row: String =
+        cells.iter().map(|(style, value)| format!("<c s='{style}'><v>{value}</v></c>")).collect();
+    let book = Book {
+        formats: vec!["0".into(), "0%".into(), "mmmm d, yyyy".into()],
+        merges: "<mergeCell ref='A2:A3'/>",
+        ..Book::of(format!(
+            "{}<row>{row}</row><row>{}</row>",
+            table("a|b|c|rate|day"),
+            row.replacen("<v>3.4</v>", "", 1)
+        ))
+    };
+    for (template, wanted) in [
+        ("{{ a }} {{ b }} {{ a > 3 }} {{ b >= 3 }} {{ a == b }} {{ a == '3' }}", "3 3 true false false true"),
+        ("{% if c %}{{ c }}{% endif %} {{ a * 2 }} {{ [a, c] | sum }} {{ a | round(1) }}", "0 6.8 3.8 3.4"),
+        ("{% macro m(n) %}{{ n > 3 }}{% endmacro %}{{ m(row.a) }} {{ [b, a] | max > 3 }}", "true true"),
+        ("{{ rate }} {{ rate > 0.15 }} {{ rate | replace('%', '') > 10 }}", "15% true true"),
+        ("{{ day }} {{ day >= '2025-01-01' }} {{ day == '2024-03-01' }}", "March 1, 2024 false true"),
+        ("{{ row }}", r#"{"a":"3","b":"3","c":"0","rate":"15%","day":"March 1, 2024"}"#),
+    ] {
+        assert_eq!(intents(&read("in.xlsx", book.bytes(), Some(template))), [wanted; 2]);
+    }
+}

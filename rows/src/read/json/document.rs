@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     error::{Problem, listed},
-    row::{Cell, Row},
+    row::{Cell, INTENT, Row},
 };
 
 pub(super) enum Document {
@@ -16,8 +16,14 @@ pub(super) enum Document {
 }
 
 impl Document {
-    /// `wanted` are the columns that intents are made from. With `prefers_one_row`, only their lack counts.
-    pub(super) fn of(object: &Row, wanted: &[String], prefers_one_row: bool) -> Result<Self, Problem> {
+    /// `wanted` are the columns that intents are made from, and `keys` what the template looks up inside them.
+    /// With `prefers_one_row`, only the lack of those columns counts.
+    pub(super) fn of(
+        object: &Row,
+        wanted: &[String],
+        keys: &[String],
+        prefers_one_row: bool,
+    ) -> Result<Self, Problem> {
         let has_wanted = |row: &Row| !wanted.is_empty() && wanted.iter().all(|name| row.get(name).is_some());
         if prefers_one_row && (wanted.is_empty() || has_wanted(object)) {
             return Ok(Self::OneRow);
@@ -25,8 +31,20 @@ impl Document {
         let lists: Vec<(&str, Row)> = (object.cells.iter())
             .filter_map(|(name, cell)| Some((&**name, fields(items(cell)?.first()?)?)))
             .collect();
-        let columns =
-            by_column(object).filter(|_| lists.is_empty() || has_wanted(object) && object.cells.len() > 1);
+        let is_index = |column: &Row| {
+            let has_ids = column.names().all(|name| name.contains(|c: char| c.is_ascii_digit()));
+            let is_flat = column.cells.iter().all(|(_, cell)| !cell.is_nested());
+            let is_text_index = match object.cells.len() {
+                1 => {
+                    is_flat
+                        && (has_ids || (column.cells.len() > 1 && (has_wanted(object) || wanted == [INTENT])))
+                }
+                _ => column.cells.len() > 1,
+            };
+            is_numbered(column) || (is_text_index && !keys.iter().any(|key| column.get(key).is_some()))
+        };
+        let columns = by_column(object, is_index)
+            .filter(|_| lists.is_empty() || has_wanted(object) && object.cells.len() > 1);
         if let Some(rows) = split(object).or_else(|| by_index(object, has_wanted)) {
             return Ok(Self::Table(rows, "as a table that pandas saved"));
         } else if let Some(rows) = columns {
@@ -55,13 +73,12 @@ fn is_numbered(row: &Row) -> bool {
 }
 
 /// `{"text": ["a", "b"]}`, or `{"text": {"0": "a", "1": "b"}}` as pandas writes by default.
-fn by_column(object: &Row) -> Option<Vec<Row>> {
+fn by_column(object: &Row, is_index: impl Fn(&Row) -> bool) -> Option<Vec<Row>> {
     let cells = || object.cells.iter().map(|(_, cell)| cell);
     let columns: Vec<Vec<Cell>> = cells().map(items).collect::<Option<_>>().or_else(|| {
         let columns: Vec<Row> = cells().map(fields).collect::<Option<_>>()?;
         let first = columns.first()?;
-        let is_index = is_numbered(first) || (columns.len() > 1 && first.cells.len() > 1);
-        let is_table = is_index && columns.iter().all(|column| column.names().eq(first.names()));
+        let is_table = is_index(first) && columns.iter().all(|column| column.names().eq(first.names()));
         is_table.then(|| {
             columns
                 .into_iter()

@@ -85,7 +85,9 @@ impl JsonReader<'_, '_, '_> {
         if self.peek()?.is_some() {
             return self.rows.add(place, object);
         }
-        match Document::of(&object, self.rows.wanted(), is_named_lines).map_err(|problem| problem.at(line))? {
+        match Document::of(&object, self.rows.wanted(), self.rows.wanted_keys(), is_named_lines)
+            .map_err(|problem| problem.at(line))?
+        {
             Document::OneRow => self.rows.add(place, object),
             Document::Wrapper(key) => {
                 self.rows.guessed([Guess::new(format!("the rows under `{}`", shown(&key)), "--rows")]);

@@ -9,7 +9,9 @@ use super::{
     xml::{Element, Xml},
 };
 use crate::{
-    InputError, MAX_COLUMNS, MAX_ROW_BYTES, MAX_WORKBOOK_BYTES, error::Problem, read::record::Record,
+    InputError, MAX_COLUMNS, MAX_ROW_BYTES, MAX_WORKBOOK_BYTES,
+    error::Problem,
+    read::{header::Stored, record::Record},
 };
 
 /// What the cells of every sheet refer to.
@@ -46,8 +48,16 @@ pub(super) enum Doubt {
 
 pub(super) struct SheetRow {
     pub(super) record: Record,
+    pub(super) stored: Stored,
     /// Each with its column, from 0.
     pub(super) doubts: Vec<(usize, Doubt)>,
+}
+
+#[derive(Default)]
+struct SheetCell {
+    text: String,
+    stored: Option<String>,
+    doubt: Option<Doubt>,
 }
 
 pub(super) struct Cells<'a> {
@@ -89,12 +99,12 @@ impl<'a> Cells<'a> {
     }
 
     fn row(&mut self, row: &Element) -> Result<SheetRow, Problem> {
-        let (mut cells, mut doubts) = (Vec::new(), Vec::new());
+        let (mut cells, mut values, mut doubts) = (Vec::new(), Stored::new(), Vec::new());
         let (mut next, start) = (0, self.bytes);
         while let Some(cell) = self.xml.child_named(row, "c")? {
             let column = cell.get("r").and_then(|name| column_of(&name)).unwrap_or(next);
             next = column + 1;
-            let (text, doubt) = self.cell(&cell)?;
+            let SheetCell { text, stored, doubt } = self.cell(&cell)?;
             if text.is_empty() && doubt.is_none() {
                 continue;
             }
@@ -107,14 +117,15 @@ impl<'a> Cells<'a> {
                 return Err(Problem::WorkbookTooLarge(MAX_WORKBOOK_BYTES));
             }
             cells.resize(cells.len().max(next), String::new());
+            values.extend(stored.filter(|stored| *stored != text).map(|stored| (column, stored)));
             cells[column] = text;
             doubts.extend(doubt.map(|doubt| (column, doubt)));
         }
         doubts.extend((row.flag("hidden") && !cells.is_empty()).then_some((0, Doubt::Hidden)));
-        Ok(SheetRow { record: Record { line: self.line, cells }, doubts })
+        Ok(SheetRow { record: Record { line: self.line, cells }, stored: values, doubts })
     }
 
-    fn cell(&mut self, cell: &Element) -> Result<(String, Option<Doubt>), Problem> {
+    fn cell(&mut self, cell: &Element) -> Result<SheetCell, Problem> {
         let (mut value, mut inline, mut is_formula) = (String::new(), None, false);
         while let Some(child) = self.xml.child(cell)? {
             match child.name() {
@@ -127,26 +138,36 @@ impl<'a> Cells<'a> {
         let Lookup { strings, styles, epoch, awaits_calculation } = &mut *self.lookup;
         let format = styles.format(cell.number("s").unwrap_or(0));
         let is_stand_in = is_formula && *awaits_calculation && value == "0";
+        let mut stored = None;
         let text = match (cell.get("t").as_deref(), inline) {
             (_, Some(text)) => format.text(text),
             (Some("str"), _) if value.is_empty() => value,
-            _ if value.is_empty() => return Ok((value, is_formula.then_some(Doubt::NoValue))),
+            _ if value.is_empty() => {
+                return Ok(SheetCell { doubt: is_formula.then_some(Doubt::NoValue), ..SheetCell::default() });
+            }
             (Some("s"), _) => format.text(strings.get(&value)?),
             (Some("str" | "inlineStr"), _) => format.text(unescaped(value)),
-            (Some("e"), _) => return Ok((value, Some(Doubt::Error))),
+            (Some("e"), _) => return Ok(SheetCell { text: value, stored, doubt: Some(Doubt::Error) }),
             (Some("b"), _) => if matches!(value.trim(), "0" | "false") { "FALSE" } else { "TRUE" }.to_owned(),
             (Some("d"), _) => match epoch.days(&value).filter(|_| !format.is_general()) {
-                Some(days) => format.number(days, *epoch),
+                Some(days) => {
+                    stored = format.stored(days, *epoch);
+                    format.number(days, *epoch)
+                }
                 None => value,
             },
-            (None | Some("n"), _) => number(value, format, *epoch),
+            (None | Some("n"), _) => {
+                (value, stored) = number(value, format, *epoch);
+                value
+            }
             (Some(_), _) => return Err(damaged("a cell is of no known type")),
         };
-        Ok((text, is_stand_in.then_some(Doubt::StandIn)))
+        Ok(SheetCell { text, stored, doubt: is_stand_in.then_some(Doubt::StandIn) })
     }
 }
 
-fn number(written: String, format: &NumberFormat, epoch: Epoch) -> String {
+/// A number as it is shown, and as it is stored.
+fn number(written: String, format: &NumberFormat, epoch: Epoch) -> (String, Option<String>) {
     // A program may write an id with more digits than a spreadsheet would keep.
     let is_long_id =
         written.len() > 15 && written.trim_start_matches('-').bytes().all(|c| c.is_ascii_digit());
@@ -154,9 +175,13 @@ fn number(written: String, format: &NumberFormat, epoch: Epoch) -> String {
         Ok(value) if value.is_finite() => {
             let shown = format.number(value, epoch);
             let is_bare = shown.len() == written.len() && shown.parse::<f64>().is_ok();
-            if is_long_id && (format.is_general() || is_bare) { written } else { shown }
+            if is_long_id && (format.is_general() || is_bare) {
+                (written, None)
+            } else {
+                (shown, format.stored(value, epoch))
+            }
         }
-        _ => written,
+        _ => (written, None),
     }
 }
 

@@ -7,15 +7,19 @@ use super::{
     damaged,
     package::{Package, Sheet},
 };
-use crate::{MAX_COLUMNS, MAX_ROW_BYTES, MAX_WORKBOOK_BYTES, error::Problem, read::record::Record};
+use crate::{
+    MAX_COLUMNS, MAX_ROW_BYTES, MAX_WORKBOOK_BYTES,
+    error::Problem,
+    read::{header::Stored, record::Record},
+};
 
 const MAX_MERGES: usize = 4_000_000;
 
 pub(super) struct Merges {
     /// Those not yet reached, as their first row, column and last row; the next one is last.
     ahead: Vec<(u32, u32, u32)>,
-    /// By column, the last row and the value of those that have been reached.
-    open: BTreeMap<usize, (u64, String)>,
+    /// By column, the last row, the text and the stored value of those that have been reached.
+    open: BTreeMap<usize, (u64, String, Option<String>)>,
     filled_bytes: u64,
 }
 
@@ -39,23 +43,27 @@ impl Merges {
     }
 
     /// Call it for each row, in order.
-    pub(super) fn fill(&mut self, record: &mut Record) -> Result<(), Problem> {
+    pub(super) fn fill(&mut self, record: &mut Record, stored: &mut Stored) -> Result<(), Problem> {
         let Record { line, cells } = record;
-        self.open.retain(|_, (last, _)| last >= line);
-        let bytes: usize = self.open.values().map(|(_, value)| value.len()).sum();
+        self.open.retain(|_, (last, ..)| last >= line);
+        let bytes: usize = self.open.values().map(|(_, value, _)| value.len()).sum();
         self.filled_bytes += bytes as u64;
         if bytes > MAX_ROW_BYTES {
             return Err(Problem::RowTooLong);
         } else if self.filled_bytes > MAX_WORKBOOK_BYTES {
             return Err(Problem::WorkbookTooLarge(MAX_WORKBOOK_BYTES));
         }
-        for (&column, (_, value)) in &self.open {
+        for (&column, (_, value, number)) in &self.open {
             cells.resize(cells.len().max(column + 1), String::new());
             cells[column].clone_from(value);
+            stored.remove(&column);
+            stored.extend(number.clone().map(|number| (column, number)));
         }
         while let Some((first, column, last)) = self.ahead.pop_if(|(first, ..)| u64::from(*first) <= *line) {
-            let value = cells.get(column as usize).filter(|_| u64::from(first) == *line);
-            self.open.extend(value.map(|value| (column as usize, (last.into(), value.clone()))));
+            let column = column as usize;
+            if let Some(value) = cells.get(column).filter(|_| u64::from(first) == *line) {
+                self.open.insert(column, (last.into(), value.clone(), stored.get(&column).cloned()));
+            }
         }
         Ok(())
     }

@@ -140,7 +140,7 @@ impl Workbook<'_> {
         let mut cells = Cells::open(&mut self.package, sheet, &mut self.lookup)?;
         let mut doubted = BTreeMap::new();
         while rows.wants_more()
-            && let Some(SheetRow { mut record, doubts }) = cells.next()?
+            && let Some(SheetRow { mut record, mut stored, doubts }) = cells.next()?
         {
             let line = record.line;
             if line <= header_line && header.is_none() {
@@ -157,10 +157,10 @@ impl Workbook<'_> {
                 }
                 doubted.entry(doubt).or_insert((column, line, 0)).2 += 1;
             }
-            merges.fill(&mut record).map_err(|problem| problem.at(line))?;
+            merges.fill(&mut record, &mut stored).map_err(|problem| problem.at(line))?;
             match &header {
                 _ if record.width() == 0 => {}
-                Some(header) => rows.add(Place::Row(line), header.row(record)?)?,
+                Some(header) => rows.add(Place::Row(line), header.row(record, stored)?)?,
                 None => rows.add(Place::Row(line), Row::bare(record.cells.join("\t").trim().to_owned()))?,
             }
         }

@@ -8,6 +8,8 @@ mod date;
 mod decimal;
 mod number;
 
+use std::sync::LazyLock;
+
 pub(super) use date::Epoch;
 
 use self::{
@@ -88,8 +90,7 @@ impl NumberFormat {
 
     /// `value` is finite.
     pub(super) fn number(&self, value: f64, epoch: Epoch) -> String {
-        let applies = |section: &&Section| section.condition.is_none_or(|condition| condition.holds(value));
-        let shown = self.numbers.iter().find(applies).and_then(|section| {
+        let shown = self.section(value).and_then(|section| {
             let value = if self.shows_own_sign(section) { -value } else { value };
             match section.is_date() {
                 true => date::show(&section.tokens, value, epoch),
@@ -100,6 +101,22 @@ impl NumberFormat {
             Some(shown) => shown.trim().to_owned(),
             None => format!("{}{}", if value < 0.0 { "-" } else { "" }, Decimal::of(value).general()),
         }
+    }
+
+    /// `value` with nothing rounded away: a plain number, or a date in ISO 8601. A time of day has neither form.
+    pub(super) fn stored(&self, value: f64, epoch: Epoch) -> Option<String> {
+        static ISO: LazyLock<NumberFormat> = LazyLock::new(|| NumberFormat::parse("yyyy-mm-dd hh:mm:ss"));
+        let section = self.section(value)?;
+        if !section.is_date() {
+            return Some(Self::default().number(value, epoch));
+        }
+        let has_day =
+            section.tokens.iter().any(|token| matches!(token, Token::Field('y' | 'Y' | 'd' | 'D', _)));
+        has_day.then(|| ISO.number(value, epoch).trim_end_matches(" 00:00:00").to_owned())
+    }
+
+    fn section(&self, value: f64) -> Option<&Section> {
+        self.numbers.iter().find(|section| section.condition.is_none_or(|condition| condition.holds(value)))
     }
 
     /// A section for negative numbers alone marks them in its own way. If that is only a colour, as in
