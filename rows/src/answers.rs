@@ -10,8 +10,8 @@ use crate::{
 /// What has been seen in one of the template's columns.
 #[derive(Clone, Default)]
 pub(crate) struct Answers {
-    false_no: Option<String>,
-    other_text: Option<String>,
+    false_no: Option<Box<str>>,
+    other_text: Option<Box<str>>,
 }
 
 impl Answers {
@@ -21,15 +21,17 @@ impl Answers {
             return Ok(());
         };
         if self.false_no.is_none() && lookups.has_false_no(column) {
-            self.false_no = Some(shown(text));
+            self.false_no = Some(shown(text).into());
         }
         if self.other_text.is_none() && !is_yes_or_no(text) && !is_placeholder(text) {
-            self.other_text = Some(shown(text));
+            self.other_text = Some(shown(text).into());
         }
         match (&self.false_no, &self.other_text) {
-            (Some(no), Some(other)) => {
-                Err(Problem::DoubtfulNo { column: shown(column), no: no.clone(), other: other.clone() })
-            }
+            (Some(no), Some(other)) => Err(Problem::DoubtfulNo {
+                column: shown(column).into(),
+                no: no.clone(),
+                other: other.clone(),
+            }),
             _ => Ok(()),
         }
     }

@@ -173,7 +173,7 @@ pub(crate) enum Problem {
         "the template uses `{column}` as a condition, and it holds both `{no}` and `{other}`, so `{no}` may be \
          false or just text; compare it, as in `{column} != \"\"` for any text, or `{column} not in [\"{no}\", \"\"]`"
     )]
-    DoubtfulNo { column: String, no: String, other: String },
+    DoubtfulNo { column: Box<str>, no: Box<str>, other: Box<str> },
     #[error("the template has `{{{0}}}`, which is plain text; write `{{{{ {0} }}}}` to put the column there")]
     SingleBraces(String),
     #[error("the template names `{}`, which this row lacks; {advice}", shown(.name))]
