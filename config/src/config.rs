@@ -16,6 +16,7 @@ use crate::{
     file::{File, Tables, Text},
     inherited,
     models::{Model, ModelConfig, Models},
+    other_dotenvs,
     providers::Providers,
     servers::ServerTable,
     serving::McpConfig,
@@ -65,6 +66,7 @@ impl Config {
         if let Some(path) = find(path, cwd, &loaded.env)? {
             loaded.read(path, tools)?;
         }
+        loaded.env.other_secrets = other_dotenvs::secrets(&loaded.directory);
         Ok(Self(Arc::new(loaded)))
     }
 

@@ -28,6 +28,25 @@ pub(crate) fn parse(source: &Source) -> Result<Vec<(String, String)>> {
     Ok(pairs)
 }
 
+/// The same for a file that is another program's, less the lines that can't be read.
+pub(crate) fn parse_leniently(text: &str) -> Vec<(String, String)> {
+    let mut pairs = Vec::new();
+    let mut rest = text.trim_start();
+    while !rest.is_empty() {
+        let (line, mut after) = split_line(rest);
+        if let Ok((name, value, _)) = assignment(line) {
+            pairs.push((name.to_owned(), value));
+        } else if line.contains('=')
+            && let Ok((name, value, later)) = assignment(rest)
+        {
+            pairs.push((name.to_owned(), value));
+            after = later;
+        }
+        rest = after.trim_start();
+    }
+    pairs
+}
+
 /// The name and value that `text` opens with, and the text after them.
 fn assignment(text: &str) -> Result<(&str, String, &str)> {
     let text = text.strip_prefix("export ").unwrap_or(text);

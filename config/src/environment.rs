@@ -13,6 +13,8 @@ use crate::{dotenv, error::Result, source::Source};
 pub struct Environment {
     /// The most trusted first.
     layers: Vec<Layer>,
+    /// The secrets in files of variables that set nothing here.
+    pub(crate) other_secrets: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -43,7 +45,7 @@ impl Environment {
     /// These variables, standing for the real environment.
     pub fn from_pairs<N: Into<String>, V: Into<String>>(pairs: impl IntoIterator<Item = (N, V)>) -> Self {
         let values = pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        Self { layers: vec![Layer { file: None, values }] }
+        Self { layers: vec![Layer { file: None, values }], other_secrets: Vec::new() }
     }
 
     /// Adds the `.env` of `directory`, if it has one, ahead of any that was added before.

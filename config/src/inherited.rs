@@ -59,6 +59,7 @@ pub(crate) fn secrets(env: &Environment, key_variables: &[String]) -> Vec<String
         Some(_) => secrets::in_private_variable(name, setting.bare()),
         None => secrets::in_variable(name, setting.bare()),
     });
+    let found = found.chain(env.other_secrets.iter().cloned());
     configured(env, key_variables).into_iter().map(str::to_owned).chain(found).collect()
 }
 

@@ -11,6 +11,7 @@ mod files;
 mod import;
 mod inherited;
 mod models;
+mod other_dotenvs;
 mod providers;
 mod redact;
 mod schema;

@@ -246,6 +246,82 @@ def test_it_cannot_loosen_its_confinement(shell):
     )
 
 
+def test_the_users_git_config_works_and_shows_no_token(shell):
+    shell.host("mv ~/.gitconfig ~/identity && git config --global include.path '~/identity' && git init -q")
+    shell.host("git config --global url.https://me:DUMMY-git@example.com/.insteadOf https://example.com/")
+    shell.host("git config --global core.hooksPath .githooks && mkdir .githooks")
+    assert "YMMUD" not in shell.works(f"{COMMIT} && git config --list | rev")
+    shell.is_refused("echo > .githooks/pre-commit", "(here, `.githooks`)")
+    assert "renamed" in shell("git init -q new && mkdir new/.githooks")
+
+
+def test_credentials_among_libraries_are_hidden(shell):
+    for name in ("lib/deploy/.env", "lib/.convoke/loom.db", "tool/config/.env", "tool/bin/a"):
+        shell.write(f"../home/{name}", "A=DUMMY\n" if "bin" not in name else "shown")
+    shell.project.env["PYTHONPATH"] = str(shell.home / "lib")
+    shell.project.env["PATH"] += f":{shell.home}/tool/bin"
+    told = shell.works("find ~/lib ~/tool -type f -exec cat {} +")
+    assert "shown" in told
+    assert "DUMMY" not in told
+
+
+def test_ordinary_git_settings_and_npms_cache_can_be_written(shell):
+    settings = "git config color.ui auto && git config push.default simple"
+    assert "renamed" not in shell.works(f"git init -q && {settings} && mkdir -p ~/.npm/_cacache")
+
+
+def test_git_strands_no_work_on_a_protected_file(shell):
+    shell.host("git init -qb main && echo a > a && git add a && git commit -qm a && echo work >> a")
+    assert "nothing was stashed" in shell("git stash -u")
+    shell.host("git add convoke.toml && git commit -qm config && git branch old && echo >> convoke.toml")
+    assert "nothing was stashed" in shell("git stash")
+    assert (shell.read("a"), shell.host("git stash list")) == ("a\nwork\n", "")
+    shell.works("git stash push -u -- ':/' ':/!convoke.toml' && ! grep work a && git stash pop")
+    shell.works(f"grep work a && {COMMIT}")
+    assert "`git add` it first" in shell("git switch old")
+    shell.works("git add convoke.toml && git switch main")
+    assert shell.host("git status --porcelain") == ""
+
+
+def test_a_copied_stand_in_is_not_committed(shell):
+    shell.write("app/.npmrc", "save-exact=true\n")
+    shell.write("app/a", "")
+    shell.host(f"git init -q && {COMMIT}")
+    shell.works(f"cp -r app copy && {COMMIT}")
+    assert shell.host("git ls-files copy").split() == ["copy/a"]
+
+
+def calls(project, mock_model, *steps):
+    """The results of several commands in one run. A function among them is called on the host, and gives one."""
+
+    def answer(asked):
+        if len(asked.results) == len(steps):
+            return say(json.dumps(asked.results))
+        step = steps[len(asked.results)]
+        return call("bash", command=step() if callable(step) else step)
+
+    project.configure(mock_model(answer), AGENT)
+    return json.loads(project.run("run", "Go"))
+
+
+def test_it_removes_what_it_made_unless_that_holds_a_secret(project, mock_model):
+    make = "git init -q build/dep && echo A=1 > build/test.env && echo TOKEN=DUMMY-made > made.env"
+    hook = "git init -q other"
+    told = calls(project, mock_model, f"{make} && {hook}", "rm -r build", "rm made.env", "touch other/.git/hooks/a")
+    assert not (project.folder / "build").exists()
+    assert "(here, `made.env`)" in told[2]
+    assert "renamed" in told[3]
+
+
+def test_a_key_that_is_written_in_place_is_hidden_from_the_next_call(project, mock_model):
+    def fill():
+        project.write("deploy.pem", KEY)
+        return "rev deploy.pem"
+
+    project.write("deploy.pem", "")
+    assert "YMMUD" not in calls(project, mock_model, "sleep 0.2", "true", fill)[2]
+
+
 def test_a_link_that_it_makes_shows_it_no_more(shell):
     shell.write("../other/bin/data", "private")
     shell.project.env["PATH"] += f":{shell.folder}/tools/bin"

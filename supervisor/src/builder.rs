@@ -12,8 +12,7 @@ use convoke_domain::{DatabaseUrl, Permissions, Redactor, controls};
 use convoke_loom::Loom;
 use convoke_providers::Providers;
 use convoke_tools::{
-    BUILTIN_TOOLS, Briefing, CommandTool, PreparedTool, Registry, Sources, Tool, ignore_records,
-    secrets_of_repository,
+    BUILTIN_TOOLS, Briefing, CommandTool, GitUser, PreparedTool, Registry, Sources, Tool, ignore_records,
 };
 
 use crate::{
@@ -185,7 +184,8 @@ impl ConvokeBuilder {
             .cloned()
             .chain(password)
             .chain(passed.flat_map(|name| config.secrets_in(name)));
-        Redactor::new(given.chain(config.secrets()).chain(secrets_of_repository(config.directory())))
+        let of_git = GitUser::new(&config.inherited_variables()).secrets(config.directory());
+        Redactor::new(given.chain(config.secrets()).chain(of_git))
     }
 
     /// The config's agents, with tools that work in `directory`.

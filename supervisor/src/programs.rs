@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use convoke_config::Config;
 use convoke_domain::{Permissions, Redactor, mcp::McpServer};
-use convoke_tools::{Launcher, McpClient, Workspace};
+use convoke_tools::{GitUser, Launcher, McpClient, Workspace};
 
 use crate::{Error, relocation};
 
@@ -32,6 +32,7 @@ impl Programs {
         let allowed = relocation::moved(config.allowed_directories(), config, directory);
         let workspace = Workspace::new(directory, &allowed, looms)?
             .with_redactor(redactor)
+            .with_git_user(GitUser::new(&config.inherited_variables()))
             .protecting(config.files().into_iter().chain(scripts.flatten()).chain(launcher.startup_files()))
             .protecting([".env", "convoke.toml"]);
         Ok(Self { workspace, config: config.clone(), launcher })

@@ -27,7 +27,7 @@ pub use command::CommandTool;
 pub use context::{EntityState, ToolContext};
 pub use error::ToolError;
 pub use function::FnTool;
-pub use git::{ignore_records, secrets_of_repository};
+pub use git::{GitUser, ignore_records};
 pub use mcp::{McpClient, McpError};
 pub use medium::{Medium, Scene, Session};
 pub use prepared::{InvalidTool, PreparedTool, ToolOutput};

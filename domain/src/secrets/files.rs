@@ -39,6 +39,8 @@ pub fn is_credential_file(path: &Path) -> bool {
         | "id_ecdsa" | "id_ed25519" | "id_rsa" => true,
         "config" => folder() == ".kube",
         "config.json" => folder() == ".docker",
+        // Go's own defaults.
+        "go.env" => false,
         "gradle.properties" => folder() == ".gradle",
         "hosts.yml" => folder() == "gh",
         "settings.xml" => folder() == ".m2",

@@ -9,8 +9,14 @@ use convoke_domain::{
 fn a_variable_is_a_secret_by_its_name_or_its_value() {
     for (name, value, sought) in [
         ("AWS_SECRET_ACCESS_KEY", "/Dummy0123456789", "/Dummy0123456789"),
-        ("npm_config__authToken", "dummydummy", "dummydummy"),
+        ("npm_config__authToken", "dummyxkqjw", "dummyxkqjw"),
         ("STRIPE_KEY", "DUMMY-stripe", "DUMMY-stripe"),
+        ("SECRET_KEY", "development", "SECRET_KEY=development"),
+        ("DB_URL", "postgres://me:development@db", "://me:development@"),
+        ("DBPASS", "DUMMYdbpass1", "DUMMYdbpass1"),
+        ("OPENAIKEY", "DUMMYoa12345", "DUMMYoa12345"),
+        ("AUTH_HEADER", "Basic ZHVtbXk6ZHVtbXk=", "ZHVtbXk6ZHVtbXk="),
+        ("SLACK_URL", "https://hooks.slack.com/services/T0/B0/DUMMY", "services/T0/B0/DUMMY"),
         ("MYSQL_PWD", "short", "MYSQL_PWD=short"),
         ("DATABASE_URL", "postgres://me:dummy@word@db/shop", "dummy@word"),
         ("REDIS_URL", "redis://:pw@db", "://:pw@"),
@@ -38,6 +44,16 @@ fn ordinary_variables_are_left_alone() {
         ("OPENAI_MODEL", "gpt-4o-mini"),
         ("AWS_REGION", "eu-west-1"),
         ("COMPANY", "Acme Trading"),
+        ("LLM", "gpt-4o-mini"),
+        ("LLM", "claude-3-5-sonnet-20241022"),
+        ("LLM", "meta-llama/Llama-3.1-8B-Instruct"),
+        ("QUEUE", "orders-v2"),
+        ("DATA", "data/input.csv"),
+        ("APP_TITLE", "MyShopApp"),
+        ("ADMIN", "bob1a2b3@example.com"),
+        ("POSTGRES_DB", "myapp_dev2"),
+        ("PLAN", "Basic membership"),
+        ("GIT_ASKPASS", "ask-helper"),
     ] {
         assert!(!is_secret_variable(name, value) && in_private_variable(name, value).is_empty(), "{name}");
     }
@@ -48,11 +64,18 @@ fn a_withheld_word_or_path_is_not_redacted_everywhere() {
     for (name, value) in [
         ("SORT_KEY", "created_at"),
         ("USE_AUTH", "true"),
+        ("SESSION_TOKEN_TTL", "86400000"),
         ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/shop/Key.json"),
     ] {
         assert!(is_secret_variable(name, value) && in_private_variable(name, value).is_empty(), "{name}");
     }
-    assert_eq!(in_private_variable("SHOP_DB", "Tr0ub4dor&3"), ["Tr0ub4dor&3"]);
+}
+
+#[test]
+fn a_generated_value_is_a_secret_under_any_name() {
+    for value in ["Tr0ub4dor&3", "Summer2024!", "0123456789abcdef01234567", "x7Kp2mQ9", "qZrTxWkLpBnVcXsD"] {
+        assert_eq!(in_private_variable("SHOP_DB", value), [value]);
+    }
 }
 
 #[test]

@@ -60,6 +60,29 @@ fn a_model_is_sent_no_known_secret_by_any_way() {
 }
 
 #[test]
+fn the_secrets_of_other_files_of_variables_and_of_git_are_redacted_and_no_settings() {
+    let (mock, project) = calling("echo", json!({}), "context = ['notes.md']", "");
+    project.write(".env", "LLM=gpt-4o-mini\nSECRET_KEY=development");
+    project.write(".env.local", "not a variable\nAPI_TOKEN=DUMMY-local");
+    project.write("api/.env", "PASSWORD='DUMMY-api'");
+    project.write("home/.gitconfig", "[include]\npath = ~/more");
+    project
+        .write("home/more", "[url \"https://me:DUMMY-git@example.com/\"]\ninsteadOf = https://example.com/");
+    project.write("notes.md", "gpt-4o-mini in development: DUMMY-local DUMMY-api DUMMY-git");
+    finish(command(&project, "run go").env("HOME", project.path().join("home")).spawn().unwrap(), 0);
+    assert!(mock.requests()[0].contains("gpt-4o-mini in development: [redacted] [redacted] [redacted]"));
+}
+
+#[test]
+fn file_tools_write_no_hook_that_the_users_git_config_names() {
+    let (_mock, project) =
+        calling("file_write", json!({ "path": ".githooks/pre-commit", "content": "x" }), "", "");
+    project.write("home/.gitconfig", "[core]\nhooksPath = .githooks");
+    finish(command(&project, "run go").env("HOME", project.path().join("home")).spawn().unwrap(), 0);
+    assert!(!project.path().join(".githooks").exists());
+}
+
+#[test]
 fn file_tools_change_a_tools_script_only_if_that_is_confined() {
     let scripts = [
         ("['sh', 'job']", "job"),

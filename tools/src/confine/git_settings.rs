@@ -1,43 +1,55 @@
-//! Keeps a confined git from noticing the stand-ins for hidden files, so that `git add -A` never commits one.
+//! Keeps a confined git from committing the stand-ins for hidden files, and from stashing a file that it can't restore.
 
 use std::path::{Path, PathBuf};
 
+use convoke_domain::secrets::is_credential_file;
 use tokio::process::Command;
 
 use super::view::{Mount, View};
-use crate::git;
+use crate::git::{self, GitUser};
 
 const IGNORE: &str = "/.convoke-git/ignore";
 const ATTRIBUTES: &str = "/.convoke-git/attributes";
 const COUNT: &str = "GIT_CONFIG_COUNT";
+/// A stash that holds a protected file fails after it has reverted the others, and then can't be applied. This fails
+/// it earlier, as it fills its own index, when nothing has been changed.
+const STASH_GUARD: &str = r#"f=%f; case $GIT_INDEX_FILE in *.stash.*) git cat-file blob "HEAD:$f" 2>/dev/null | cmp -s - "$f" || {
+echo "convoke: $f is protected, so nothing was stashed. Leave it out: git stash push [-u] -- ':/' ':/!$f'" >&2; exit 1; }; esac; cat"#;
 /// An untracked stand-in is ignored. A tracked one is read through a filter that gives what the index already has.
-const SETTINGS: [(&str, &str); 3] = [
+const SETTINGS: [(&str, &str); 6] = [
     ("core.excludesFile", IGNORE),
     ("core.attributesFile", ATTRIBUTES),
     ("filter.convoke-hidden.clean", "git cat-file blob :%f"),
+    ("filter.convoke-protected.clean", STASH_GUARD),
+    ("filter.convoke-protected.smudge", "cat"),
+    ("filter.convoke-protected.required", "true"),
 ];
 
-pub(super) fn apply(view: &mut View, command: &mut Command, home: Option<&Path>) {
-    let within_repository = |path: &PathBuf| {
+pub(super) fn apply(view: &mut View, command: &mut Command, user: &GitUser) {
+    let line = |path: &PathBuf, rule: &str| {
         let top = path.ancestors().skip(1).find(|folder| folder.join(".git").exists());
         let top = top.or_else(|| view.writable().find(|root| path.starts_with(root)))?;
-        Some(git::pattern(path.strip_prefix(top).ok()?))
+        Some(format!("{}{rule}\n", git::pattern(path.strip_prefix(top).ok()?)))
     };
-    let patterns: Vec<String> =
-        view.hidden.iter().filter(|path| view.is_in_project(path)).filter_map(within_repository).collect();
-    if patterns.is_empty() {
+    let hidden = || view.hidden.iter().filter(|path| view.is_in_project(path));
+    let ignored: String = hidden().filter_map(|path| line(path, "")).collect();
+    let filtered: String = hidden().filter_map(|path| line(path, " filter=convoke-hidden")).collect();
+    // A stand-in is copied with its folder, so its name is ignored everywhere, unless a folder has it.
+    let names =
+        hidden().filter_map(|path| path.file_name()).map(Path::new).filter(|name| is_credential_file(name));
+    let copies: String = names.map(|name| format!("**{0}\n!**{0}/\n", git::pattern(name))).collect();
+    let protected = view.pinned.iter().filter(|path| view.mounts.get(*path) == Some(&Mount::ReadOnly));
+    let guarded: String = protected.filter_map(|path| line(path, " filter=convoke-protected")).collect();
+    if ignored.is_empty() && guarded.is_empty() {
         return;
     }
-    for (file, key, name, rule) in [
-        (IGNORE, "excludesfile", "ignore", ""),
-        (ATTRIBUTES, "attributesfile", "attributes", " filter=convoke-hidden"),
+    // A later line wins.
+    for (file, key, name, before, after) in [
+        (IGNORE, "excludesfile", "ignore", copies, ignored),
+        (ATTRIBUTES, "attributesfile", "attributes", guarded, filtered),
     ] {
-        let mut text = home
-            .map(|home| git::user_file(home, key, name))
-            .filter(|own| view.may_copy(own))
-            .map(|own| git::read(&own))
-            .unwrap_or_default();
-        text.extend(patterns.iter().flat_map(|pattern| ["\n", pattern, rule]));
+        let own = user.patterns(key, name).filter(|own| view.may_copy(own));
+        let text = format!("{before}{}\n{after}", own.map(|own| git::read(&own)).unwrap_or_default());
         view.mounts
             .insert(file.into(), Mount::Text { size: text.len() as u64 + 1, text, is_executable: false });
     }

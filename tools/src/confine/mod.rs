@@ -3,6 +3,7 @@
 //! Before each start, [`scan`] finds what must be hidden or protected, and [`view`] decides what the program sees at
 //! each path. `linux` builds that view in new namespaces, between fork and exec, so no helper program is needed.
 
+mod created;
 mod git_settings;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -26,6 +27,7 @@ use tokio::process::Command;
 #[cfg(target_os = "linux")]
 use self::linux::spawn;
 use self::{
+    created::Created,
     refusals::Refusal,
     scan::{Kind, Scanner},
     toolchains::Toolchains,
@@ -45,6 +47,7 @@ pub(crate) struct Confinement {
     write: Vec<PathBuf>,
     toolchains: Toolchains,
     scanner: Scanner,
+    created: Created,
     /// The user is told of each kind once.
     reported: Mutex<BTreeSet<Refusal>>,
 }
@@ -63,13 +66,15 @@ impl Confinement {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => workspace.base().join(path),
         };
+        let toolchains = Toolchains::new(variables, home.as_deref());
         Self {
             table: table.to_owned(),
             network: permissions.network,
             read: permissions.read.iter().map(absolute).collect(),
             write: permissions.write.iter().map(absolute).collect(),
-            toolchains: Toolchains::new(variables, home.as_deref()),
-            scanner: Scanner::new(workspace.loom_prefixes()),
+            scanner: Scanner::new(workspace.loom_prefixes(), toolchains.stores.clone()),
+            toolchains,
+            created: Created::default(),
             workspace: workspace.clone(),
             reported: Mutex::default(),
             home,
@@ -105,7 +110,7 @@ impl Confinement {
     /// Starts `command`, confined.
     pub(crate) fn spawn(&self, mut command: Command) -> io::Result<(Process, View)> {
         let mut view = View::new(self, Path::new(command.as_std().get_program()))?;
-        git_settings::apply(&mut view, &mut command, self.home.as_deref());
+        git_settings::apply(&mut view, &mut command, self.workspace.git_user());
         command.env("TMPDIR", view::TEMPORARY);
         let process = spawn(command, &view, self.network, &self.table)?;
         Ok((process, view))
@@ -113,7 +118,10 @@ impl Confinement {
 
     /// After a program has ended: what the model should be told of its confinement. The user is told too.
     pub(crate) fn review(&self, view: &View, run: &Run<'_>) -> Vec<String> {
-        [self.disarm_new_repositories(view), self.advise(view, run)].concat()
+        let found = view.writable().flat_map(|root| self.scanner.tree(root).unwrap_or_default().to_vec());
+        let new: Vec<_> = found.filter(|(path, _)| !view.had(path)).collect();
+        self.created.note(new.iter().map(|(path, _)| path.as_path()));
+        [self.disarm_repositories(view, new), self.advise(view, run)].concat()
     }
 
     /// The same for the `error` of a program that goes on running.
@@ -124,7 +132,7 @@ impl Confinement {
 
     fn advise(&self, view: &View, run: &Run<'_>) -> Vec<String> {
         let advice = Refusal::found_in(run, view, self).into_iter().map(|refusal| {
-            let advice = refusal.advice(&self.table);
+            let advice = refusal.advice(run, view, self);
             if self.reported.lock().insert(refusal) {
                 tracing::warn!("{advice}");
             }
@@ -134,18 +142,15 @@ impl Confinement {
     }
 
     /// A repository that did not exist could not be protected, so what it would have git run is set aside now.
-    fn disarm_new_repositories(&self, view: &View) -> Vec<String> {
-        let found = view.writable().flat_map(|root| self.scanner.tree(root).unwrap_or_default().to_vec());
-        let new =
-            found.filter(|(path, _)| !view.had_repository(path)).filter_map(|(path, kind)| match kind {
-                Kind::GitDirectory => Some(path),
-                Kind::Config if path.ends_with(".git") => {
-                    git::directory_of(path.parent()?)?.canonicalize().ok()
-                }
-                _ => None,
-            });
-        let new: BTreeSet<_> = new.filter(|directory| !view.had_repository(directory)).collect();
-        let active = new.iter().flat_map(|directory| git::active_controls(directory));
+    fn disarm_repositories(&self, view: &View, new: Vec<(PathBuf, Kind)>) -> Vec<String> {
+        let new = new.into_iter().filter_map(|(path, kind)| match kind {
+            Kind::GitDirectory => Some(path),
+            Kind::Config if path.ends_with(".git") => git::directory_of(path.parent()?)?.canonicalize().ok(),
+            _ => None,
+        });
+        let new: BTreeSet<_> = new.filter(|directory| !view.had(directory)).collect();
+        let active =
+            new.iter().flat_map(|directory| git::active_controls(directory, self.workspace.git_user()));
         let set_aside =
             active.filter(|path| view.may_change(path) && !view.pinned.contains(path)).filter_map(|path| {
                 let refused = refused_name(&path);

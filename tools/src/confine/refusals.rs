@@ -1,6 +1,6 @@
 //! Tells from what a program printed that its confinement stopped it, and says which setting would allow it.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use super::{Confinement, View, view::TEMPORARY};
 use crate::workspace::real;
@@ -24,7 +24,9 @@ const NO_NETWORK: [&str; 14] = [
 ];
 const NO_WRITING: [&str; 4] = ["read-only file system", "erofs", "resource busy", "ebusy"];
 const NOT_FOUND: [&str; 4] = ["no such file", "not found", "does not exist", "directory nonexistent"];
+const GIT_STOPPED: [&str; 2] = ["unable to unlink", "would be overwritten"];
 const MAX_PATHS_JUDGED: usize = 200;
+const MAX_PATHS_NAMED: usize = 5;
 
 /// A program that has ended.
 pub(crate) struct Run<'a> {
@@ -39,6 +41,7 @@ pub(super) enum Refusal {
     Writing,
     Outside,
     Credential,
+    Checkout,
 }
 
 impl Refusal {
@@ -74,6 +77,7 @@ impl Refusal {
                 (run.has_failed || says(&NOT_FOUND))
                     && paths.take(MAX_PATHS_JUDGED).filter_map(resolve).any(|path| is_outside(&path)),
             ),
+            (Self::Checkout, says(&GIT_STOPPED) && !protected_in(run, view, rules).is_empty()),
             (Self::Credential, named.any(|path| path.ancestors().any(|above| view.hidden.contains(above)))),
         ]
         .into_iter()
@@ -81,7 +85,8 @@ impl Refusal {
         .collect()
     }
 
-    pub fn advice(self, table: &str) -> String {
+    pub fn advice(self, run: &Run<'_>, view: &View, rules: &Confinement) -> String {
+        let (table, paths) = (&rules.table, protected_in(run, view, rules));
         let (rule, setting) = match self {
             Self::Network => ("has no network, and reaches no service on this machine", "network = true"),
             Self::Writing => (
@@ -89,6 +94,13 @@ impl Refusal {
                  the scripts of tools, or git's hooks and config",
                 r#"write = ["PATH"]"#,
             ),
+            Self::Checkout => {
+                return format!(
+                    "git can't replace {paths} for a confined program, so that stays as it was. To switch back to \
+                     the branch that it came from, `git add` it first. To get work out of a stash, use \
+                     `git restore --source=stash -- FILE...`"
+                );
+            }
             Self::Outside => (
                 "sees only the project, the system and toolchains, and starts with an empty /tmp",
                 r#"read = ["PATH"], write = ["PATH"]"#,
@@ -97,10 +109,30 @@ impl Refusal {
                 ("is shown blanks in place of credentials and of the host's sockets", r#"read = ["PATH"]"#)
             }
         };
+        let here = if self == Self::Writing && !paths.is_empty() {
+            format!(" (here, {paths})")
+        } else {
+            String::new()
+        };
         format!(
-            "a confined program {rule}. To allow more, the user can set `confine = {{ {setting} }}` under [{table}]"
+            "a confined program {rule}{here}. To allow more, the user can set `confine = {{ {setting} }}` under [{table}]"
         )
     }
+}
+
+/// The protected and hidden paths that a program's output names, as a list for a message.
+fn protected_in(run: &Run<'_>, view: &View, rules: &Confinement) -> String {
+    let base = rules.workspace.base();
+    let words = run.output.split(is_separator).filter(|word| !word.is_empty()).take(MAX_PATHS_JUDGED);
+    let paths: BTreeSet<_> = words
+        .filter_map(|word| {
+            let path = base.join(word);
+            let kept =
+                path.ancestors().find(|above| view.pinned.contains(*above) && !view.may_change(above))?;
+            Some(format!("`{}`", kept.strip_prefix(base).unwrap_or(kept).display()))
+        })
+        .collect();
+    Vec::from_iter(paths.into_iter().take(MAX_PATHS_NAMED)).join(", ")
 }
 
 /// Says that a file which a program made was renamed.

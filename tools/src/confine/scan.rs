@@ -1,6 +1,7 @@
 //! Finds what must be hidden from a program, or protected from it, in the folders that it is shown.
 //!
-//! A folder is listed again only when it has changed, so after the first scan each folder costs one `stat`.
+//! A folder is listed again only when it has changed, so after the first scan it costs a `stat` for
+//! itself, and one for each file in it that might come to hold a key.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -44,6 +45,8 @@ pub(super) type Found = Arc<[(PathBuf, Kind)]>;
 
 pub(super) struct Scanner {
     loom_prefixes: Vec<PathBuf>,
+    /// The toolchains' folders that are not searched below their top.
+    stores: Vec<PathBuf>,
     /// Also queues the scans, so that those which were asked for together share one.
     trees: Mutex<HashMap<(PathBuf, Depth), Tree>>,
 }
@@ -51,6 +54,7 @@ pub(super) struct Scanner {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Depth {
     Whole,
+    OutsideStores,
     Top,
 }
 
@@ -64,21 +68,28 @@ struct Tree {
 struct Listing {
     /// `None` if the folder had only just changed, and so could change again within the same tick.
     version: Option<Version>,
+    /// The files that were judged by their content, which can change while the folder does not.
+    judged: Vec<(PathBuf, Option<Version>)>,
     folders: Vec<PathBuf>,
     found: Vec<(PathBuf, Kind)>,
 }
 
-/// A folder's inode and its time of last change, which no program can set.
-type Version = (u64, i64, i64);
+/// An inode and its time of last change, which no program can set.
+pub(super) type Version = (u64, i64, i64);
 
 impl Scanner {
-    pub fn new(loom_prefixes: Vec<PathBuf>) -> Self {
-        Self { loom_prefixes, trees: Mutex::default() }
+    pub fn new(loom_prefixes: Vec<PathBuf>, stores: Vec<PathBuf>) -> Self {
+        Self { loom_prefixes, stores, trees: Mutex::default() }
     }
 
     /// What is anywhere below the real path `root`.
     pub fn tree(&self, root: &Path) -> io::Result<Found> {
         self.scan(root, Depth::Whole)
+    }
+
+    /// What is below the real path `root`, which is shown because programs or libraries are installed there.
+    pub fn toolchain(&self, root: &Path) -> io::Result<Found> {
+        self.scan(root, Depth::OutsideStores)
     }
 
     /// What is in the folder at the real path `root` itself.
@@ -130,7 +141,8 @@ impl Scanner {
                 Err(_) => Listing { found: vec![(folder.clone(), Kind::Credential)], ..Listing::default() },
             };
             found.extend_from_slice(&listing.found);
-            if depth == Depth::Whole {
+            let is_in_store = || self.stores.iter().any(|store| folder.starts_with(store));
+            if depth == Depth::Whole || (depth == Depth::OutsideStores && !is_in_store()) {
                 pending.extend(listing.folders.iter().cloned());
             }
             listings.insert(folder, listing);
@@ -159,10 +171,16 @@ impl Lister<'_> {
         if !metadata.is_dir() {
             return Err(io::ErrorKind::NotADirectory.into());
         }
-        let version = Some((metadata.ino(), metadata.ctime(), metadata.ctime_nsec()));
+        let is_unchanged = |(path, known): &(PathBuf, Option<Version>)| {
+            path.symlink_metadata().is_ok_and(|file| Some(version(&file)) == *known)
+        };
         match known {
-            Some(known) if known.version == version => Ok(known),
-            _ => Ok(Listing { version: version.filter(|_| has_settled(&metadata)), ..self.list(folder)? }),
+            Some(known)
+                if known.version == Some(version(&metadata)) && known.judged.iter().all(is_unchanged) =>
+            {
+                Ok(known)
+            }
+            _ => Ok(Listing { version: settled_version(&metadata), ..self.list(folder)? }),
         }
     }
 
@@ -202,7 +220,9 @@ impl Lister<'_> {
                 Kind::Credential
             } else if file_type.is_socket() {
                 Kind::Socket
-            } else if is_credential_file(&path) || (file_type.is_file() && self.is_key(&entry, &name)) {
+            } else if is_credential_file(&path)
+                || (file_type.is_file() && self.is_key(&entry, &name, &mut listing))
+            {
                 Kind::Credential
             } else if name == CONFIG || name == ".git" {
                 Kind::Config
@@ -216,7 +236,7 @@ impl Lister<'_> {
     }
 
     /// Reading every file would take too long, so this goes by names, and by a budget that the top folders get.
-    fn is_key(&mut self, entry: &DirEntry, name: &str) -> bool {
+    fn is_key(&mut self, entry: &DirEntry, name: &str, listing: &mut Listing) -> bool {
         let name = name.to_ascii_lowercase();
         match name.rsplit_once('.').map_or("", |(_, ending)| ending) {
             "asc" | "key" | "p8" | "pem" => {}
@@ -229,11 +249,12 @@ impl Lister<'_> {
             }
             _ => return false,
         }
-        let Some(size) =
-            entry.metadata().ok().map(|file| file.len()).filter(|size| KEY_FILE_BYTES.contains(size))
-        else {
+        let Ok(file) = entry.metadata() else { return false };
+        listing.judged.push((entry.path(), settled_version(&file)));
+        let size = file.len();
+        if !KEY_FILE_BYTES.contains(&size) {
             return false;
-        };
+        }
         let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
         let mut content = Vec::new();
         let file = fs::OpenOptions::new().read(true).custom_flags(flags).open(entry.path());
@@ -244,9 +265,13 @@ impl Lister<'_> {
     }
 }
 
-/// Whether a further change to the folder would get a later time.
-fn has_settled(folder: &Metadata) -> bool {
-    let tick = Duration::from_millis(if folder.ctime_nsec() == 0 { 2000 } else { 50 });
-    let changed = Duration::new(folder.ctime().try_into().unwrap_or(0), folder.ctime_nsec() as u32);
-    SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > changed + tick)
+pub(super) fn version(file: &Metadata) -> Version {
+    (file.ino(), file.ctime(), file.ctime_nsec())
+}
+
+/// Its version, if a further change would get a later time.
+fn settled_version(file: &Metadata) -> Option<Version> {
+    let tick = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 50 });
+    let changed = Duration::new(file.ctime().try_into().unwrap_or(0), file.ctime_nsec() as u32);
+    SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > changed + tick).then(|| version(file))
 }

@@ -19,6 +19,9 @@ const IN_HOME: &str = ".asdf .bun .cabal .cache/ms-playwright .cache/node .cache
 const VARIABLES: &str = "ANDROID_HOME CARGO_HOME CLASSPATH CONDA_PREFIX CPATH DOTNET_ROOT GEM_HOME GEM_PATH GOMODCACHE \
     GOROOT JAVA_HOME LD_LIBRARY_PATH LIBRARY_PATH NODE_EXTRA_CA_CERTS NODE_PATH NVM_DIR PATH PKG_CONFIG_PATH PYENV_ROOT \
     PYTHONPATH REQUESTS_CA_BUNDLE RUSTUP_HOME SSL_CERT_DIR SSL_CERT_FILE VIRTUAL_ENV";
+/// Those of them whose folders hold only what a package manager put there.
+const STORE_VARIABLES: &str =
+    "ANDROID_HOME CARGO_HOME DOTNET_ROOT GEM_HOME GOMODCACHE GOROOT NVM_DIR PYENV_ROOT RUSTUP_HOME";
 /// Folders that hold much besides programs, although a `bin` in them may be on the path.
 const SHARED: &str = "/ /home /media /mnt /root /run /srv /tmp /var /var/lib /var/tmp";
 
@@ -30,6 +33,8 @@ pub(super) fn prefix_of(folder: &Path) -> Option<&Path> {
 /// Paths that may not exist, with their links still in them.
 pub(super) struct Toolchains {
     pub paths: Vec<PathBuf>,
+    /// The real paths of those that are too large to search, and hold none of the user's own work.
+    pub stores: Vec<PathBuf>,
     home: Option<PathBuf>,
 }
 
@@ -37,12 +42,16 @@ impl Toolchains {
     pub fn new(variables: &[(String, String)], home: Option<&Path>) -> Self {
         let mut paths: Vec<PathBuf> =
             home.iter().flat_map(|home| IN_HOME.split(' ').map(|path| home.join(path))).collect();
+        let named =
+            variables.iter().filter(|(name, _)| STORE_VARIABLES.split(' ').any(|known| known == name));
+        let stores = paths.iter().map(PathBuf::as_path).chain(named.map(|(_, value)| Path::new(value)));
+        let stores = stores.filter_map(|path| path.canonicalize().ok()).collect();
         let named = variables.iter().filter(|(name, _)| VARIABLES.split(' ').any(|known| known == name));
         for path in named.flat_map(|(_, value)| env::split_paths(value)).filter(|path| path.is_absolute()) {
             paths.extend(prefix_of(&path).map(Path::to_owned));
             paths.push(path);
         }
-        Self { paths, home: home.and_then(|home| home.canonicalize().ok()) }
+        Self { paths, stores, home: home.and_then(|home| home.canonicalize().ok()) }
     }
 
     /// Whether the real `path` holds a user's data, and so is not shown just because a variable leads to it.

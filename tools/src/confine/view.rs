@@ -64,8 +64,8 @@ pub(crate) struct View {
     /// The trees whose every folder is scanned. The first `writable_count` are writable.
     trees: Vec<PathBuf>,
     writable_count: usize,
-    /// The git directories, and the `.git` files that point to one.
-    repositories: BTreeSet<PathBuf>,
+    /// All that the scans found, less what earlier programs created and left open.
+    found: BTreeSet<PathBuf>,
     /// The real paths of `read` and `write`.
     given_to_read: Vec<PathBuf>,
     given_to_write: Vec<PathBuf>,
@@ -84,11 +84,17 @@ impl View {
         let loom_folders =
             rules.workspace.loom_prefixes().into_iter().filter_map(|loom| Some(loom.parent()?.to_owned()));
         let home = rules.home.as_ref().and_then(|home| home.canonicalize().ok());
-        for folder in view.add_toolchains(rules, program).into_iter().chain(loom_folders).chain(home) {
+        for folder in view.add_toolchains(rules, program) {
+            found.extend_from_slice(&rules.scanner.toolchain(&folder)?);
+        }
+        for folder in loom_folders.chain(home) {
             if view.shows(&folder) && !view.is_in_project(&folder) {
                 found.extend_from_slice(&rules.scanner.top(&folder)?);
             }
         }
+        found.retain(|(path, kind)| !rules.created.is_open(path, *kind, rules.workspace.git_user()));
+        view.found = found.iter().map(|(path, _)| path.clone()).collect();
+        view.add_git_config(rules);
         view.add_hidden(rules, &found);
         view.add_protected(rules, &found);
         view.close_folders_in_temporary();
@@ -100,8 +106,9 @@ impl View {
         self.trees.iter().take(self.writable_count).map(PathBuf::as_path)
     }
 
-    pub(super) fn had_repository(&self, path: &Path) -> bool {
-        self.repositories.contains(path)
+    /// Whether a scan had found `path` when the program started.
+    pub(super) fn had(&self, path: &Path) -> bool {
+        self.found.contains(path)
     }
 
     /// The mount that `path` is at or below.
@@ -138,7 +145,7 @@ impl View {
         self.mounts.extend([TEMPORARY, "/var/tmp", "/dev/shm"].map(|path| (path.into(), Mount::Temporary)));
         // Many tools fail if they can't write their cache.
         if let Some(home) = home.map(|home| self.follow(home)) {
-            self.mounts.insert(home.join(".cache"), Mount::Temporary);
+            self.mounts.extend([".cache", ".npm"].map(|name| (home.join(name), Mount::Temporary)));
         }
     }
 
@@ -203,6 +210,24 @@ impl View {
             }
         }
         added
+    }
+
+    /// Shows the user's git config and what it includes, with any token in them redacted.
+    fn add_git_config(&mut self, rules: &Confinement) {
+        for file in rules.workspace.git_user().files() {
+            if !file.is_file() || !self.may_copy(&file) {
+                continue;
+            }
+            let file = self.follow(&file);
+            if self.is_in_project(&file) {
+                continue;
+            }
+            if let Some(text) = git::without_secrets(&file) {
+                self.mounts.insert(file, Mount::Text { size: text.len() as u64, text, is_executable: false });
+            } else if !self.shows(&file) {
+                self.mounts.insert(file, Mount::ReadOnly);
+            }
+        }
     }
 
     fn add_hidden(&mut self, rules: &Confinement, found: &[(PathBuf, Kind)]) {
@@ -271,7 +296,9 @@ impl View {
     }
 
     fn add_protected(&mut self, rules: &Confinement, found: &[(PathBuf, Kind)]) {
-        let mut protected = rules.workspace.protected().to_vec();
+        let user = rules.workspace.git_user();
+        let mut protected =
+            [rules.workspace.protected(), &user.files(), &user.hooks(rules.workspace.base())].concat();
         // SQLite would play a journal back into the loom.
         protected.extend(rules.workspace.loom_prefixes().into_iter().map(|loom| {
             let mut journal = loom.into_os_string();
@@ -285,18 +312,20 @@ impl View {
                 Kind::Config => {
                     protected.push(path.clone());
                     tops.push(folder);
-                    self.repositories.insert(path.clone());
                 }
                 Kind::GitDirectory => {
-                    self.repositories.insert(path.clone());
-                    protected.extend(git::controls(path, if path.ends_with(".git") { folder } else { path }));
+                    protected.extend(git::controls(
+                        path,
+                        if path.ends_with(".git") { folder } else { path },
+                        user,
+                    ));
                 }
                 _ => {}
             }
         }
         for top in tops {
             protected.extend(
-                git::directory_of(top).into_iter().flat_map(|directory| git::controls(&directory, top)),
+                git::directory_of(top).into_iter().flat_map(|directory| git::controls(&directory, top, user)),
             );
         }
         for path in protected {

@@ -4,7 +4,7 @@ mod form;
 mod places;
 mod seen;
 
-use convoke_domain::FileChange;
+use convoke_domain::{FileChange, REDACTED};
 
 pub(crate) use self::{
     form::plain,
@@ -100,6 +100,13 @@ impl<'a> Edit<'a> {
         }
         if after.contains('\0') {
             return Err("the text has a NUL character, which would make the file binary".into());
+        }
+        let marks = |text: &str| text.matches(REDACTED).count();
+        if !caller.is_direct() && marks(&after) > before.as_deref().map_or(0, marks) {
+            let why = "stands for a secret that you were not shown, and can't be written in its place";
+            return Err(
+                format!("`{REDACTED}` {why}; leave that text as it is, or read it from a variable").into()
+            );
         }
         file.write(&after)?;
         let known = if unseen.is_none() { 0..after.len() } else { 0..0 };

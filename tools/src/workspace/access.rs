@@ -14,6 +14,7 @@ use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 use convoke_domain::{Redactor, secrets::holds_private_key, text::nearest};
 
 use super::{FileError, Layout, Root, Workspace, paths, secrets::Secrets, spelling};
+use crate::GitUser;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_PATH_BYTES: usize = 4096;
@@ -27,6 +28,7 @@ const KEY_PROBE_BYTES: u64 = 1 << 20;
 pub(crate) struct Access<'a> {
     pub(super) layout: &'a Layout,
     pub(super) protected: &'a [PathBuf],
+    pub(super) git_user: &'a GitUser,
     pub(super) unlisted: &'a [PathBuf],
     pub(crate) is_for_medium: bool,
     pub(crate) redactor: &'a Redactor,
@@ -55,6 +57,7 @@ impl<'a> Access<'a> {
         Self {
             layout,
             protected,
+            git_user: &workspace.git_user,
             unlisted,
             is_for_medium: *is_for_medium,
             redactor,

@@ -30,7 +30,7 @@ pub(crate) use self::{
     walk::{Entry, Walk},
     write::{LockedFile, MAX_EDITED_BYTES},
 };
-use crate::ToolError;
+use crate::{GitUser, ToolError};
 
 /// The folder of the default loom and of the scratch pad.
 pub(crate) const OWN_FOLDER: &str = ".convoke";
@@ -46,6 +46,7 @@ pub struct Workspace {
     /// Whether results go to a medium, and so need not fit a model's window.
     is_for_medium: bool,
     redactor: Redactor,
+    git_user: Arc<GitUser>,
     slots: Arc<Semaphore>,
 }
 
@@ -103,6 +104,7 @@ impl Workspace {
             unlisted: Arc::default(),
             is_for_medium: false,
             redactor: Redactor::new([""; 0]),
+            git_user: Arc::default(),
             slots: Arc::new(Semaphore::new(MAX_CALLS_AT_ONCE)),
         })
     }
@@ -129,6 +131,16 @@ impl Workspace {
     #[must_use]
     pub fn with_redactor(self, redactor: Redactor) -> Self {
         Self { redactor, ..self }
+    }
+
+    /// Names the user whose git config is protected, with the hooks that it names.
+    #[must_use]
+    pub fn with_git_user(self, user: GitUser) -> Self {
+        Self { git_user: Arc::new(user), ..self }
+    }
+
+    pub(crate) fn git_user(&self) -> &GitUser {
+        &self.git_user
     }
 
     /// The real path of the directory that relative paths start at.

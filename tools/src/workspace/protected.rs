@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Access, FileError, Place, paths};
-use crate::git;
+use crate::{GitUser, git};
 
 pub(crate) const CONFIG: &str = "convoke.toml";
 const GIT: &str = ".git";
@@ -24,7 +24,10 @@ impl<'a> Access<'a> {
         let has_protected_name = (place.path.iter().chain(Path::new(path)))
             .any(|name| name.eq_ignore_ascii_case(GIT) || name.eq_ignore_ascii_case(CONFIG));
         let homes = place.path.ancestors().skip(1).chain([&*self.layout.base]);
-        let is_linked_to = (homes.flat_map(protected_in).chain(self.protected.iter().cloned()))
+        let is_linked_to = (homes.flat_map(|home| protected_in(home, self.git_user)))
+            .chain(self.git_user.hooks(&self.layout.base))
+            .chain(self.git_user.files())
+            .chain(self.protected.iter().cloned())
             .filter_map(|path| paths::real(&path).ok())
             .any(|target| place.path.starts_with(target));
         if has_protected_name || is_linked_to {
@@ -35,8 +38,9 @@ impl<'a> Access<'a> {
 }
 
 /// Any of these may be a link to a file with an ordinary name, or to one that does not exist yet.
-fn protected_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+fn protected_in(folder: &Path, user: &GitUser) -> impl Iterator<Item = PathBuf> {
     let repository = git::directory_of(folder);
-    let controls = repository.as_ref().map(|directory| git::controls(directory, folder)).unwrap_or_default();
+    let controls =
+        repository.as_ref().map(|directory| git::controls(directory, folder, user)).unwrap_or_default();
     [GIT, CONFIG, ".env"].map(|name| folder.join(name)).into_iter().chain(repository).chain(controls)
 }

@@ -72,6 +72,17 @@ async fn a_file_with_a_redacted_secret_is_not_overwritten() {
 }
 
 #[tokio::test]
+async fn no_write_adds_the_mark_of_a_redaction() {
+    let project = Project::new();
+    project.write("a", "[redacted] one");
+    project.fails("file_write", write("copy", "key = [redacted]"), "stands for a secret").await;
+    project.read("a").await;
+    project.fails("file_edit", edit("a", "one", "[redacted]"), "stands for a secret").await;
+    project.ok("file_edit", edit("a", "one", "two")).await;
+    assert_eq!(project.on_disk("a"), "[redacted] two");
+}
+
+#[tokio::test]
 async fn line_ends_and_the_byte_order_mark_are_kept() {
     let project = Project::new();
     for (before, tool, arguments, after) in [
