@@ -292,7 +292,7 @@ def test_a_copied_stand_in_is_not_committed(shell):
 
 
 def calls(project, mock_model, *steps):
-    """The results of several commands in one run. A function among them is called on the host, and gives one."""
+    """The results of several commands in one run. A step may be a function that gives its command."""
 
     def answer(asked):
         if len(asked.results) == len(steps):
@@ -307,7 +307,9 @@ def calls(project, mock_model, *steps):
 def test_it_removes_what_it_made_unless_that_holds_a_secret(project, mock_model):
     make = "git init -q build/dep && echo A=1 > build/test.env && echo TOKEN=DUMMY-made > made.env"
     hook = "git init -q other"
-    told = calls(project, mock_model, f"{make} && {hook}", "rm -r build", "rm made.env", "touch other/.git/hooks/a")
+    told = calls(
+        project, mock_model, f"{make} && {hook}", "rm -r build", "rm made.env", "touch other/.git/hooks/a"
+    )
     assert not (project.folder / "build").exists()
     assert "(here, `made.env`)" in told[2]
     assert "renamed" in told[3]

@@ -42,6 +42,7 @@ static EMBEDDED: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(
         r"(?xi-u)
           :// [[:graph:]--[/:@]]* : ( [[:graph:]--[/,]]+ ) @
+        | :// [\w.-]* : ( [a-z] [[:graph:]--[,@]]* ) @
         | :// ( [\w-]{20,} ) @
         | :// (?: hooks\.[\w.-]+ | [\w.-]+\.webhook\.office\.com | [\w.-]+/api/webhooks ) / ( [[:graph:]]{16,} )
         | (?: ^ | authorization:\x20* ) (?: basic | bearer | token ) \x20 ( (?-i: [\w.~+/=-]+ [A-Z0-9=] [\w.~+/=-]{6,} ) ) $

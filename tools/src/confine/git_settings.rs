@@ -11,16 +11,13 @@ use crate::git::{self, GitUser};
 const IGNORE: &str = "/.convoke-git/ignore";
 const ATTRIBUTES: &str = "/.convoke-git/attributes";
 const COUNT: &str = "GIT_CONFIG_COUNT";
-/// A stash that holds a protected file fails after it has reverted the others, and then can't be applied. This fails
-/// it earlier, as it fills its own index, when nothing has been changed.
-const STASH_GUARD: &str = r#"f=%f; case $GIT_INDEX_FILE in *.stash.*) git cat-file blob "HEAD:$f" 2>/dev/null | cmp -s - "$f" || {
-echo "convoke: $f is protected, so nothing was stashed. Leave it out: git stash push [-u] -- ':/' ':/!$f'" >&2; exit 1; }; esac; cat"#;
+const STASH_GUARD: &str = "/.convoke-git/stash-guard";
 /// An untracked stand-in is ignored. A tracked one is read through a filter that gives what the index already has.
 const SETTINGS: [(&str, &str); 6] = [
     ("core.excludesFile", IGNORE),
     ("core.attributesFile", ATTRIBUTES),
     ("filter.convoke-hidden.clean", "git cat-file blob :%f"),
-    ("filter.convoke-protected.clean", STASH_GUARD),
+    ("filter.convoke-protected.clean", "sh /.convoke-git/stash-guard %f"),
     ("filter.convoke-protected.smudge", "cat"),
     ("filter.convoke-protected.required", "true"),
 ];
@@ -43,6 +40,7 @@ pub(super) fn apply(view: &mut View, command: &mut Command, user: &GitUser) {
     if ignored.is_empty() && guarded.is_empty() {
         return;
     }
+    add_file(view, STASH_GUARD, include_str!("stash_guard.sh").to_owned());
     // A later line wins.
     for (file, key, name, before, after) in [
         (IGNORE, "excludesfile", "ignore", copies, ignored),
@@ -50,8 +48,7 @@ pub(super) fn apply(view: &mut View, command: &mut Command, user: &GitUser) {
     ] {
         let own = user.patterns(key, name).filter(|own| view.may_copy(own));
         let text = format!("{before}{}\n{after}", own.map(|own| git::read(&own)).unwrap_or_default());
-        view.mounts
-            .insert(file.into(), Mount::Text { size: text.len() as u64 + 1, text, is_executable: false });
+        add_file(view, file, text);
     }
     let given = command.as_std().get_envs().find(|(name, _)| *name == COUNT);
     let given: usize = given.and_then(|(_, count)| count?.to_str()?.parse::<u16>().ok()).unwrap_or(0).into();
@@ -59,4 +56,8 @@ pub(super) fn apply(view: &mut View, command: &mut Command, user: &GitUser) {
         command.env(format!("GIT_CONFIG_KEY_{place}"), key).env(format!("GIT_CONFIG_VALUE_{place}"), value);
     }
     command.env(COUNT, (given + SETTINGS.len()).to_string());
+}
+
+fn add_file(view: &mut View, path: &str, text: String) {
+    view.mounts.insert(path.into(), Mount::Text { size: text.len() as u64, text, is_executable: false });
 }
