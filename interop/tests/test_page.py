@@ -45,7 +45,7 @@ def test_a_run_is_started_watched_and_opened(open_tab, puppet):
     assert root["x"] <= held["x"]
     assert quick["x"] + quick["width"] < held["x"] + held["width"] <= root["x"] + root["width"] + 1
 
-    page.get_by_role("treeitem", name="echo one, term").click()
+    page.get_by_role("treeitem", name="echo one, done").click()
     button(entity(page), re.compile("^echo")).click()
     expect(entity(page).locator(".arguments > *")).to_have_text(["message", "one", "Result", "one"])
     expect(page).to_have_url(re.compile(r"_1\.0\.0$"))

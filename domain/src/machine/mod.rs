@@ -30,6 +30,8 @@ const CALL_DONE: &str =
     "Plain text does not finish this task. Go on, and call `done` with your answer when you have it.";
 /// An entity fails when its schema has refused this many answers. Taken up again, it gets as many more.
 const TRIES_AT_A_SCHEMA: u32 = 3;
+/// How the error of such an entity begins.
+pub const MISSED_SCHEMA: &str = "the answer missed its schema";
 /// A reply that a cap of convoke's own choosing cuts at this length is taken to be endless.
 const LONGEST_REPLY: u32 = 65_536;
 
@@ -295,7 +297,5 @@ impl Machine {
 }
 
 fn out_of_tries(problems: &str) -> Effect {
-    Effect::Finish(Outcome::failed(format!(
-        "the answer missed its schema {TRIES_AT_A_SCHEMA} times: {problems}"
-    )))
+    Effect::Finish(Outcome::failed(format!("{MISSED_SCHEMA} {TRIES_AT_A_SCHEMA} times: {problems}")))
 }

@@ -23,7 +23,7 @@ pub(crate) struct Call {
     pub(crate) first: Option<u64>,
     pub(super) previous: Option<u64>,
     pub(super) latest: Option<u64>,
-    attempts: u32,
+    pub(super) attempts: u32,
     /// Its failures before the latest that no trouble of the provider explains: other errors, and rate limits.
     pub(crate) failures: [u32; 2],
     /// Whether it has failed before and after another call's answer.

@@ -18,7 +18,7 @@ pub(crate) use self::{
     trouble::Trouble,
 };
 use crate::{
-    ErrorKind, ModelError,
+    Billing, ErrorKind, ModelError,
     error::{Blame, Guess},
 };
 
@@ -84,7 +84,7 @@ pub(crate) fn judge(history: &History, call: &Call, error: &ModelError, now: Ins
     let failures = &mut verdict.failures[usize::from(is_rate_limit)];
     *failures = match trouble {
         Some(_) if history.probe_failure().is_some() => 0,
-        Some(_) if has_answered || is_rate_limit => *failures,
+        Some(_) if (has_answered && !case.may_be_billed()) || is_rate_limit => *failures,
         _ => failures.saturating_add(1),
     };
     let failures = *failures;
@@ -171,14 +171,17 @@ impl Case<'_> {
         let Self { history, call, error, now, .. } = *self;
         let (least_retries, retries) = self.retries();
         let trying_for = call.first_sent.map_or(Duration::ZERO, |sent| now - sent);
-        let is_spent =
-            trouble.is_none() && failures > retries && (!self.may_need_room() || trying_for >= OVER_A_MINUTE);
+        let is_spent = (trouble.is_none() || self.may_be_billed())
+            && failures > retries
+            && (!self.may_need_room() || trying_for >= OVER_A_MINUTE);
         if is_spent && self.has_between(Outcome::Answered) {
             return Next::Fail(Blame::Request);
         } else if is_spent && self.has_between(Outcome::InFlight) {
             return Next::Wait;
         }
         let backoff = match trouble {
+            // Slots come free only as calls end, so it asks less often.
+            Some(Trouble::NoSlot) => 4 * backoff(call.attempts),
             // The limiter paces it.
             Some(_) if !call.is_suspect => Duration::ZERO,
             // More retries are spread over about the same time.
@@ -207,13 +210,16 @@ impl Case<'_> {
         let is_rate_limit = guess == Guess::RateLimit;
         let delay = if is_rate_limit && history.answered_probe.is_none() { OVER_A_MINUTE } else { BLIP };
         let is_unclear = is_spent || (matches!(trouble, Some(Trouble::Outage(_))) && failing_for >= delay);
-        let would_tell = !self.may_need_room() || call.is_singled_out;
+        let would_tell = !self.may_need_room() || call.is_singled_out || failing_for >= OVER_A_MINUTE;
         let needs_probe =
             (is_out_of_patience && history.latest_answered.is_some()) || (is_unclear && would_tell);
         let is_anything_out = history.among(0..u64::MAX).any(|attempt| attempt.outcome == Outcome::InFlight);
         if needs_probe && !is_anything_out && self.is_probe_due() {
             Some(Next::Probe)
-        } else if is_out_of_patience && is_anything_out && probe_failure.is_none() {
+        } else if (is_out_of_patience || (is_spent && self.may_be_billed()))
+            && is_anything_out
+            && probe_failure.is_none()
+        {
             Some(Next::Wait)
         } else if is_out_of_patience {
             let may_pass = is_rate_limit || guess == Guess::Fault;
@@ -222,6 +228,12 @@ impl Case<'_> {
             (call.has_fallback && !is_rate_limit && probe_failure.is_some())
                 .then_some(Next::Fail(Blame::Outage))
         }
+    }
+
+    /// Such a failure, a timeout say, uses up a retry even when the provider seems to be in trouble, until a probe
+    /// has shown that it is.
+    fn may_be_billed(&self) -> bool {
+        self.error.billing() != Billing::Free
     }
 
     /// That small requests get through a limit on tokens does not show that a large one never will.

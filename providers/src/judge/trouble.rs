@@ -18,6 +18,9 @@ const PRIOR: (f64, f64) = (0.25, 6.0);
 pub(crate) enum Trouble {
     /// Attempts fail when this many are in flight, and not when there are fewer.
     Concurrency(u32),
+    /// The same, but so far only one request has shown it, and that may be a bad one beside a slow call. It is
+    /// tried again at no cost to its retries, and no other is held back.
+    NoSlot,
     /// More fail than at a lower rate. It has how many were accepted since this was last so, and in what time.
     Rate(Option<(u64, Duration)>),
     /// The attempt was sent before the latest pause.
@@ -29,13 +32,15 @@ pub(crate) enum Trouble {
 /// The number in flight that the provider can't go beyond, if `failed` shows one.
 pub(super) fn of_concurrency(history: &History, failed: &Attempt) -> Option<Trouble> {
     let recent = history.among(0..u64::MAX).take(SAMPLE);
-    let as_loaded = recent.filter(|attempt| attempt.load >= failed.load.max(1));
+    let as_loaded =
+        recent.filter(|attempt| attempt.load >= failed.load.max(1) && attempt.role != Role::Suspect);
     let accepted = as_loaded.clone().filter(|attempt| attempt.outcome != Outcome::Failed).count();
-    let mut loads: Vec<u32> =
-        as_loaded.filter(|attempt| attempt.outcome == Outcome::Failed).map(|attempt| attempt.load).collect();
+    let refused = as_loaded.filter(|attempt| attempt.outcome == Outcome::Failed);
+    let is_general = refused.clone().any(|attempt| attempt.request != failed.request);
+    let mut loads: Vec<u32> = refused.map(|attempt| attempt.load).collect();
     loads.sort_unstable();
     (failed.load > 0 && loads.len() > (2 * accepted).max(1))
-        .then(|| Trouble::Concurrency(loads[loads.len() / 2]))
+        .then(|| if is_general { Trouble::Concurrency(loads[loads.len() / 2]) } else { Trouble::NoSlot })
 }
 
 /// An outage or too high a rate, if `failed` shows one.

@@ -163,6 +163,7 @@ impl Throttle {
 
     pub(super) fn apply(&mut self, trouble: Trouble, cause: Cause, now: Instant) {
         let own_pause = match trouble {
+            Trouble::NoSlot => return,
             Trouble::Outdated => Duration::ZERO,
             Trouble::Concurrency(most) => self.narrow(most.into()),
             Trouble::Rate(accepted) => self.slow_down(accepted, cause, now),

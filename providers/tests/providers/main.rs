@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod anthropic;
+mod bad_requests;
 mod chat;
 mod chat_stream;
 mod client;

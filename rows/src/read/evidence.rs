@@ -9,7 +9,8 @@ use super::{
 use crate::row::{INTENT, alike, is_blank};
 
 /// Words that often name a column, and are seldom all that a cell holds.
-const USUAL_NAMES: &str = "abstract address amount answer answers article author body caption category city class \
+const USUAL_NAMES: &str = "kommentar frage commentaire texte comentario texto pregunta 评论 \
+    abstract address amount answer answers article author body caption category city class \
     claim code column comment comments company complaint content contents context conversation country customer \
     data date description details document domain email example feedback file filename headline id idx index input \
     inputs instruction instructions intent intents issue item items key keyword keywords label language line link \
@@ -66,6 +67,11 @@ fn heads_one_column(table: &[Record], column: usize, name: &str) -> bool {
     }
     if is_word(name) && name.contains('_') {
         return share(&|cell| cell.contains(' ') || word_count(cell) > 1) >= 50;
+    }
+    // In a list, a short first entry such as `Refund` looks just like a label.
+    let is_list = table.iter().all(|row| row.width() <= 1);
+    if is_list && !["description", "text", "comment"].iter().any(|kind| name.to_lowercase().ends_with(kind)) {
+        return false;
     }
     let is_longer = |cell: &str| {
         let words = word_count(cell);

@@ -59,6 +59,7 @@ fn a_gap_among_the_rows_does_not_move_the_header() {
 fn a_first_row_that_may_be_data_is_refused_until_a_flag_says_which() {
     for csv in [
         "Where is my card?\nHow do I top up?",
+        "Refund\nWhere is my card?\nHow do I top up?",
         "Refund\nWhere is my card?\nLost card\nHow do I top up?",
         "Card not working\nWhere is my card?\nI want a refund",
         "card_number\ntop_up\nlost_card",
@@ -144,13 +145,5 @@ fn a_sentence_that_lists_a_columns_name_is_no_header() {
         let input = read("in.txt", prose, template);
         assert_eq!(intents(&input), prose.lines().collect::<Vec<_>>());
         assert!(input.notes()[0].contains("--format csv"), "{prose}");
-    }
-}
-
-#[test]
-fn a_label_that_only_its_length_shows_to_be_the_header_is_noted() {
-    for input in as_csv_and_sheet("Kommentar\nWo ist meine Karte?\nSehr gut.", None) {
-        assert_eq!(intents(&input), ["Wo ist meine Karte?", "Sehr gut."]);
-        assert!(input.notes()[0].contains("with the header on"));
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use convoke_actors::{Account, Halt, Scope};
-use convoke_domain::{Reason, RunResult, Status, Usage, text};
+use convoke_domain::{Reason, RunResult, Status, Usage, machine::MISSED_SCHEMA, text};
 use convoke_loom::LoomError;
 use serde::{Deserialize, Serialize};
 use tracing::Span;
@@ -102,6 +102,10 @@ impl RowEnd {
             Halt::Loom(error) => Obstacle::Loom(error),
         });
         let cause = match (&result.error, result.reason) {
+            // Each row may give another wrong answer, for the one cause.
+            (Some(error), _) if error.starts_with(MISSED_SCHEMA) => {
+                Some(Cause { key: MISSED_SCHEMA.to_owned(), text: error.clone() })
+            }
             (Some(error), _) => Some(Cause { key: text::gist(error), text: error.clone() }),
             (None, None | Some(Reason::Cancelled)) => None,
             (None, Some(reason)) => {

@@ -1,6 +1,9 @@
 //! Noticing that a batch's first rows all lack an answer for one cause, before the rest are paid for.
 
+use std::collections::HashMap;
+
 const ROWS: u32 = 20;
+const MAX_CAUSES: usize = 100;
 
 /// Why a row has no answer.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -11,38 +14,37 @@ pub(super) struct Cause {
 }
 
 #[derive(Debug, Default)]
-pub(super) enum EarlyStop {
-    #[default]
-    NoRowYet,
-    /// So many rows have ended, all for this cause.
-    Counting(u32, Cause),
-    RuledOut,
+pub(super) struct EarlyStop {
+    /// How many rows have ended for each cause, by its key. An odd row among them does not hide the rest.
+    counts: HashMap<String, u32>,
+    cause: Option<String>,
+    has_answer: bool,
 }
 
 impl EarlyStop {
     pub(super) fn answered(&mut self) {
-        *self = Self::RuledOut;
+        self.has_answer = true;
     }
 
-    pub(super) fn unanswered(&mut self, cause: Cause) {
-        match self {
-            Self::NoRowYet => *self = Self::Counting(1, cause),
-            Self::Counting(ROWS.., _) | Self::RuledOut => {}
-            Self::Counting(rows, first) if first.key == cause.key => *rows += 1,
-            Self::Counting(..) => *self = Self::RuledOut,
+    pub(super) fn unanswered(&mut self, Cause { key, text }: Cause) {
+        if self.has_answer || (self.counts.len() == MAX_CAUSES && !self.counts.contains_key(&key)) {
+            return;
+        }
+        let count = self.counts.entry(key).or_default();
+        *count += 1;
+        if *count == ROWS {
+            self.cause.get_or_insert(text);
         }
     }
 
     /// The cause, once enough rows have shown it. Failures come back sooner than answers, so a row that is still
     /// at work can yet rule it out.
     pub(super) fn cause(&self) -> Option<&str> {
-        match self {
-            Self::Counting(ROWS.., cause) => Some(&cause.text),
-            _ => None,
-        }
+        self.cause.as_deref().filter(|_| !self.has_answer)
     }
 
     pub(super) fn explanation(&self) -> Option<String> {
-        self.cause().map(|cause| format!("its first {ROWS} rows all ended with no answer: {cause}"))
+        self.cause()
+            .map(|cause| format!("no row has an answer yet, and {ROWS} have ended for one cause: {cause}"))
     }
 }

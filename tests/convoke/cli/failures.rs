@@ -158,3 +158,14 @@ fn the_output_does_not_replace_a_file_that_a_row_read() {
     convoke(&project, BATCH, 0);
     assert_eq!((project.read("policy.md").as_str(), mock.count()), ("Be brief.", 2));
 }
+
+#[test]
+fn a_batch_stops_early_though_wrong_answers_differ_and_one_row_is_odd() {
+    let (mock, project) = scene(100, |request| match request.intent() {
+        "task-7" => refuse(400, "odd"),
+        _ => say(request.intent().bytes().map(|byte| char::from(b'a' + byte % 26)).collect::<String>()),
+    });
+    project.write("team.json", r#"{"enum": ["billing"]}"#);
+    convoke(&project, &format!("{BATCH} --schema team.json --concurrency 1"), 1).says(&["missed its schema"]);
+    assert!(mock.count() < 80, "{}", mock.count());
+}

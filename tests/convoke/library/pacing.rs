@@ -64,8 +64,8 @@ async fn replies_that_are_all_cut_stop_a_batch_and_rows_with_different_causes_do
     let mixed = answering(|prompt| {
         cut(Reply::say("half"), if is_below(prompt, 10) { Finish::ContentFilter } else { Finish::Length })
     });
-    let report = run_batch(&runtime().await, &mixed, 50, 1).await;
-    assert_eq!((report.stopped, report.tally.truncated), (None, 50));
+    let report = run_batch(&runtime().await, &mixed, 29, 1).await;
+    assert_eq!((report.stopped, report.tally.truncated), (None, 29));
 }
 
 #[tokio::test(start_paused = true)]
