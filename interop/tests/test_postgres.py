@@ -166,6 +166,7 @@ def test_a_process_paused_past_its_lease_is_fenced_and_records_nothing(scene, po
     paused = scene.start()
     assert "already running" in scene.command("resume").stderr
     paused.send_signal(signal.SIGSTOP)
+    os.waitpid(paused.pid, os.WUNTRACED)
     (scene.project.folder / "out.jsonl").unlink(missing_ok=True)
     scene.resume_once_free()
     scene.check_results(repeats=IN_FLIGHT)
