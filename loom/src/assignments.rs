@@ -41,7 +41,7 @@ impl Loom {
     pub fn cluster_id(&self) -> Pending<String> {
         self.write(|connection| {
             let name =
-                "INSERT INTO notes VALUES ('cluster', ?1) ON CONFLICT (key) DO UPDATE SET value = notes.value
+                "INSERT INTO notes VALUES ('cluster', $1) ON CONFLICT (key) DO UPDATE SET value = notes.value
                         RETURNING value";
             Ok(connection.value(name, params![RunId::generate().as_str()])?.unwrap_or_default())
         })
@@ -51,8 +51,8 @@ impl Loom {
     pub fn assign(&self, run: RunId, ticket: String, brief: Option<String>) -> Pending<()> {
         self.write(move |connection| {
             connection.send(
-                "INSERT INTO assignments (id, ticket, submitter, brief, deaths) VALUES (?1, ?2, ?3, ?4, 0)
-                 ON CONFLICT (id) DO UPDATE SET ticket = ?2, submitter = ?3, brief = ?4, report = NULL",
+                "INSERT INTO assignments (id, ticket, submitter, brief, deaths) VALUES ($1, $2, $3, $4, 0)
+                 ON CONFLICT (id) DO UPDATE SET ticket = $2, submitter = $3, brief = $4, report = NULL",
                 params![run.as_str(), ticket, connection.shared.owners.me, brief],
             )
         })
@@ -61,7 +61,7 @@ impl Loom {
     /// Enters the brief that all the rows of `batch` with `ticket` share, and opens its budget to slices.
     pub fn commission(&self, batch: BatchId, ticket: String, brief: String) -> Pending<()> {
         self.write(move |connection| {
-            let enter = "INSERT INTO assignments (id, ticket, brief, deaths) VALUES (?1, ?2, ?3, 0)";
+            let enter = "INSERT INTO assignments (id, ticket, brief, deaths) VALUES ($1, $2, $3, 0)";
             connection.send(enter, params![batch.as_str(), ticket, brief])?;
             slices::open(connection, &batch, &ticket).map(drop)
         })
@@ -71,7 +71,7 @@ impl Loom {
     pub fn brief(&self, id: RunId, ticket: String) -> Pending<Option<String>> {
         self.read(move |connection| {
             connection.value(
-                "SELECT brief FROM assignments WHERE id = ?1 AND ticket = ?2",
+                "SELECT brief FROM assignments WHERE id = $1 AND ticket = $2",
                 params![id.as_str(), ticket],
             )
         })
@@ -81,8 +81,8 @@ impl Loom {
     pub fn take_assignment(&self, run: RunId, ticket: String, tolerated: u32) -> Pending<Taking> {
         self.write(move |connection| {
             let open =
-                "SELECT owner, deaths FROM assignments WHERE id = ?1 AND ticket = ?2 AND report IS NULL
-                        AND NOT EXISTS (SELECT 1 FROM assignments WHERE id = ?3 AND recall_ms IS NOT NULL)";
+                "SELECT owner, deaths FROM assignments WHERE id = $1 AND ticket = $2 AND report IS NULL
+                        AND NOT EXISTS (SELECT 1 FROM assignments WHERE id = $3 AND recall_ms IS NOT NULL)";
             let batch = run.batch();
             let found = connection.one(
                 open,
@@ -96,8 +96,8 @@ impl Loom {
             } else if deaths > tolerated {
                 return Ok(Taking::Suspect);
             }
-            let take = "UPDATE assignments SET owner = ?2, deaths = ?3
-                        WHERE id = ?1 AND owner IS NOT DISTINCT FROM ?4 AND ticket = ?5 AND report IS NULL";
+            let take = "UPDATE assignments SET owner = $2, deaths = $3
+                        WHERE id = $1 AND owner IS NOT DISTINCT FROM $4 AND ticket = $5 AND report IS NULL";
             if connection
                 .execute(take, params![run.as_str(), connection.shared.owners.me, deaths, owner, ticket])?
                 == 0
@@ -115,14 +115,14 @@ impl Loom {
         let mut release = self.release(&claim_on(&run));
         self.write(move |connection| {
             release.apply(connection);
-            let settle = "UPDATE assignments SET owner = NULL, report = ?3 WHERE id = ?1 AND owner = ?2";
+            let settle = "UPDATE assignments SET owner = NULL, report = $3 WHERE id = $1 AND owner = $2";
             connection.send(settle, params![run.as_str(), connection.shared.owners.me, report])
         })
     }
 
     /// Removes the assignments of this process that have been reported on, and returns the reports.
     pub async fn collect_reports(&self) -> Result<Vec<(RunId, String)>, LoomError> {
-        const REPORTED: &str = "FROM assignments WHERE submitter = ?1 AND report IS NOT NULL";
+        const REPORTED: &str = "FROM assignments WHERE submitter = $1 AND report IS NOT NULL";
         // Looked for first, so that waiting writes nothing.
         let any = format!("SELECT 1 {REPORTED} LIMIT 1");
         if !self.read(move |connection| connection.exists(&any, params![connection.shared.owners.me])).await?
@@ -150,7 +150,7 @@ impl Loom {
     pub fn recall_rows(&self, batch: BatchId, grace: Duration) -> Pending<Option<usize>> {
         let grace = sql::signed(grace.as_millis() as u64);
         self.write(move |connection| {
-            let recall = "UPDATE assignments SET recall_ms = CASE WHEN recall_ms < ?2 THEN recall_ms ELSE ?2 END WHERE id = ?1";
+            let recall = "UPDATE assignments SET recall_ms = CASE WHEN recall_ms < $2 THEN recall_ms ELSE $2 END WHERE id = $1";
             let is_commissioned = connection.execute(recall, params![batch.as_str(), grace])? > 0;
             is_commissioned.then(|| withdraw(connection, "", sql::within(&batch))).transpose()
         })
@@ -159,7 +159,7 @@ impl Loom {
     /// The grace that the rows of `batch` with `ticket` have to stop in, once they are recalled.
     pub fn recall_of(&self, batch: RunId, ticket: String) -> Pending<Option<Duration>> {
         self.read(move |connection| {
-            let recall = "SELECT recall_ms FROM assignments WHERE id = ?1 AND ticket = ?2";
+            let recall = "SELECT recall_ms FROM assignments WHERE id = $1 AND ticket = $2";
             let found =
                 connection.one(recall, params![batch.as_str(), ticket], |row| row.get::<Option<i64>>(0))?;
             Ok(found.unwrap_or(Some(0)).map(|grace| Duration::from_millis(grace.unsigned_abs())))
@@ -170,9 +170,9 @@ impl Loom {
     pub fn dismiss(&self, batch: BatchId) -> Pending<()> {
         self.write(move |connection| {
             let (after, before) = sql::within(&batch);
-            let forget = "DELETE FROM assignments WHERE id = ?1 OR (id > ?2 AND id < ?3)";
+            let forget = "DELETE FROM assignments WHERE id = $1 OR (id > $2 AND id < $3)";
             connection.send(forget, params![batch.as_str(), after, before])?;
-            connection.send("DELETE FROM slices WHERE batch = ?1", params![batch.as_str()])
+            connection.send("DELETE FROM slices WHERE batch = $1", params![batch.as_str()])
         })
     }
 }
@@ -183,9 +183,9 @@ fn claim_on(run: &RunId) -> String {
 
 /// Withdraws `id` and those between the bounds, apart from any that live workers have. Counts those that workers had.
 fn withdraw(connection: &Connection, id: &str, (after, before): (String, String)) -> Result<usize, Fault> {
-    const OPEN: &str = "(id = ?1 OR (id > ?2 AND id < ?3)) AND report IS NULL";
+    const OPEN: &str = "(id = $1 OR (id > $2 AND id < $3)) AND report IS NULL";
     let withdraw = format!(
-        "UPDATE assignments SET owner = NULL, report = '{WITHDRAWN}' WHERE {OPEN} AND owner IS NOT DISTINCT FROM ?4"
+        "UPDATE assignments SET owner = NULL, report = '{WITHDRAWN}' WHERE {OPEN} AND owner IS NOT DISTINCT FROM $4"
     );
     connection.send(&withdraw, params![id, after, before, None::<&str>])?;
     let owners = format!("SELECT owner, min(id), count(*) FROM assignments WHERE {OPEN} GROUP BY owner");
@@ -209,7 +209,7 @@ fn withdraw(connection: &Connection, id: &str, (after, before): (String, String)
 fn due_row(connection: &Connection, run: &RunId) -> Result<Option<DueRow>, Fault> {
     let row =
         "SELECT intent, states.run IS NOT NULL, trace_id FROM runs LEFT JOIN states ON states.run = runs.id
-               WHERE runs.id = ?1";
+               WHERE runs.id = $1";
     connection.one(row, params![run.as_str()], |row| {
         Ok(DueRow {
             position: 0,

@@ -95,8 +95,8 @@ impl Loom {
         self.read(move |connection| {
             let due = "SELECT o.position, o.run, runs.intent, states.run IS NOT NULL, trace_id,
                         coalesce(states.status IN ('failed', 'truncated'), FALSE) AND states.reason IS DISTINCT FROM 'cancelled'
-                 FROM batch_order o LEFT JOIN states ON states.run = o.run CROSS JOIN runs ON runs.id = o.run
-                 WHERE o.batch = ?1 AND o.position >= ?2 AND states.status IS DISTINCT FROM 'terminated'
+                 FROM batch_order o LEFT JOIN states ON states.run = o.run CROSS JOIN runs
+                 WHERE runs.id = o.run AND o.batch = $1 AND o.position >= $2 AND states.status IS DISTINCT FROM 'terminated'
                  ORDER BY o.position";
             page(connection, due, params![batch.as_str(), sql::signed(from)], 2, |row| {
                 Ok(DueRow {
@@ -117,7 +117,7 @@ impl Loom {
         self.read(move |connection| {
             let results =
                 "SELECT o.run, status, trace_id, result, position FROM batch_order o LEFT JOIN states ON states.run = o.run
-                 WHERE o.batch = ?1 AND o.position >= ?2 AND o.position < ?3 ORDER BY o.position";
+                 WHERE o.batch = $1 AND o.position >= $2 AND o.position < $3 ORDER BY o.position";
             let end = positions.end.min(positions.start.saturating_add(PAGE_ROWS as u64));
             let (from, to) = (sql::signed(positions.start), sql::signed(end));
             let asked = page(connection, results, params![batch.as_str(), from, to], 3, |row| {
@@ -142,7 +142,7 @@ impl Loom {
     pub fn claim_batch(&self, batch: BatchId, budget: Budget) -> Pending<Budget> {
         self.write(move |connection| {
             connection.lock(&batch)?;
-            let sql = "SELECT owner, label, budget FROM batches WHERE id = ?1";
+            let sql = "SELECT owner, label, budget FROM batches WHERE id = $1";
             let found: Option<(Option<String>, String, String)> =
                 connection
                     .one(sql, params![batch.as_str()], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
@@ -150,7 +150,7 @@ impl Loom {
             connection.require_free(owner.as_deref(), batch.as_str(), || format!("the batch {label}"))?;
             let budget = budget.or(serde_json::from_str(&earlier)?);
             connection.send(
-                "UPDATE batches SET owner = ?2, budget = ?3, ended_us = NULL, tally = NULL, warnings = NULL WHERE id = ?1",
+                "UPDATE batches SET owner = $2, budget = $3, ended_us = NULL, tally = NULL, warnings = NULL WHERE id = $1",
                 params![batch.as_str(), connection.take(batch.as_str())?, serde_json::to_string(&budget)?],
             )?;
             Ok(budget)
@@ -164,7 +164,7 @@ impl Loom {
             release.apply(connection);
             let (tally, warnings) = (tally(connection, &batch)?, failures::judge_batch(connection, &batch)?);
             connection.send(
-                "UPDATE batches SET owner = NULL, ended_us = ?2, tally = ?3, warnings = ?4 WHERE id = ?1",
+                "UPDATE batches SET owner = NULL, ended_us = $2, tally = $3, warnings = $4 WHERE id = $1",
                 params![
                     batch.as_str(),
                     connection.stamp(),
@@ -201,7 +201,7 @@ fn page<T>(
 
 /// How many rows its latest input had, the skipped included.
 fn size(connection: &Connection, batch: &BatchId) -> Result<u64, Fault> {
-    let size = connection.one("SELECT size FROM batches WHERE id = ?1", params![batch.as_str()], |row| {
+    let size = connection.one("SELECT size FROM batches WHERE id = $1", params![batch.as_str()], |row| {
         sql::unsigned(row, 0)
     })?;
     Ok(size.unwrap_or_default())
@@ -212,7 +212,7 @@ fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, Fault> {
     let rows = size(connection, batch)?;
     let counts = "SELECT count(*), count(*) FILTER (WHERE status = 'terminated'),
                          count(*) FILTER (WHERE status = 'truncated'), count(*) FILTER (WHERE status = 'failed')
-                  FROM batch_order o LEFT JOIN states ON states.run = o.run WHERE o.batch = ?1";
+                  FROM batch_order o LEFT JOIN states ON states.run = o.run WHERE o.batch = $1";
     let tally = connection.one(counts, params![batch.as_str()], |row| {
         let count = |column| sql::unsigned(row, column);
         let skipped = rows.saturating_sub(count(0)?);
@@ -222,7 +222,7 @@ fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, Fault> {
 }
 
 pub(crate) fn summary(connection: &Connection, id: &BatchId) -> Result<Option<BatchSummary>, Fault> {
-    let batch = "SELECT label, agent, origin, budget, tally, started_us, ended_us, owner, warnings FROM batches WHERE id = ?1";
+    let batch = "SELECT label, agent, origin, budget, tally, started_us, ended_us, owner, warnings FROM batches WHERE id = $1";
     connection.one(batch, params![id.as_str()], |row| {
         Ok(BatchSummary {
             id: id.clone(),

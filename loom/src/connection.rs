@@ -1,19 +1,25 @@
 //! What the store's queries are run on.
 //!
-//! They are written once, in SQL that every engine takes, with SQLite's `?1` and its values.
+//! A query is written once, in SQL that both engines take as it is, with parameters `$1`, `$2` and SQLite's values.
+//! `a CROSS JOIN b WHERE …` is a join whose order SQLite keeps. What does differ is in [`Dialect`].
 
 use std::{cell::RefCell, collections::HashSet, fmt::Display, sync::Arc};
 
 use convoke_domain::Fingerprint;
 use rusqlite::{
-    CachedStatement, params_from_iter,
+    CachedStatement,
     types::{FromSql, Value, ValueRef},
 };
 
 pub(crate) use crate::params::{Params, params};
 #[cfg(feature = "postgres")]
 use crate::postgres::Session;
-use crate::{Shared, error::Fault, sqlite};
+use crate::{
+    Shared,
+    dialect::{self, Dialect},
+    error::Fault,
+    sqlite,
+};
 
 #[derive(Debug)]
 pub(crate) enum Engine {
@@ -47,6 +53,14 @@ pub(crate) enum Row<'a> {
 impl Connection {
     pub(crate) fn new(engine: Engine, shared: Arc<Shared>) -> Self {
         Self { engine, shared, identities: RefCell::default(), handovers: RefCell::default() }
+    }
+
+    pub(crate) fn dialect(&self) -> &'static Dialect {
+        match &self.engine {
+            Engine::Sqlite(_) => &dialect::SQLITE,
+            #[cfg(feature = "postgres")]
+            Engine::Postgres(_) => &dialect::POSTGRES,
+        }
     }
 
     /// Does `work` as one transaction.
@@ -118,9 +132,7 @@ impl Connection {
     /// A write, and how many rows it changed.
     pub(crate) fn execute(&self, sql: &str, params: Params<'_>) -> Result<usize, Fault> {
         match &self.engine {
-            Engine::Sqlite(connection) => {
-                Ok(connection.prepare_cached(sql)?.execute(params_from_iter(params))?)
-            }
+            Engine::Sqlite(connection) => sqlite::execute(&mut connection.prepare_cached(sql)?, params),
             #[cfg(feature = "postgres")]
             Engine::Postgres(session) => session.link()?.execute(sql, params),
         }
@@ -196,7 +208,7 @@ impl Connection {
 impl Statement<'_> {
     pub(crate) fn send(&mut self, params: Params<'_>) -> Result<(), Fault> {
         match self {
-            Self::Sqlite(statement) => Ok(statement.execute(params_from_iter(params)).map(drop)?),
+            Self::Sqlite(statement) => sqlite::execute(statement, params).map(drop),
             #[cfg(feature = "postgres")]
             Self::Postgres(session, sql) => session.link()?.send(sql, params),
         }

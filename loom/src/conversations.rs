@@ -38,7 +38,7 @@ impl Loom {
     pub fn conversation_runs(&self, agent: Arc<str>, name: Arc<str>, limit: u32) -> Pending<Vec<RunId>> {
         self.read(move |connection| {
             let latest =
-                "SELECT id FROM runs WHERE conversation = ?1 AND agent = ?2 ORDER BY rowid DESC LIMIT ?3";
+                "SELECT id FROM runs WHERE conversation = $1 AND agent = $2 ORDER BY rowid DESC LIMIT $3";
             let mut runs =
                 connection.all(latest, params![&*name, &*agent, limit], |row| sql::run_id(row, 0))?;
             runs.reverse();
@@ -63,7 +63,7 @@ impl Loom {
                 && connection.oust(owner.flatten().as_deref(), last.as_ref().map_or("", RunId::as_str))?;
             if is_next {
                 journal::claim(connection, &start, budget)?;
-                let join = "UPDATE runs SET conversation = ?2 WHERE id = ?1";
+                let join = "UPDATE runs SET conversation = $2 WHERE id = $1";
                 connection.send(join, params![start.id.as_str(), &*name])?;
             }
             Ok(is_next)
@@ -74,6 +74,6 @@ impl Loom {
 /// The conversation's latest run, and its owner.
 fn head(connection: &Connection, agent: &str, name: &str) -> Result<Option<(RunId, Option<String>)>, Fault> {
     let latest = "SELECT id, (SELECT owner FROM states WHERE run = id) FROM runs
-                  WHERE conversation = ?1 AND agent = ?2 ORDER BY rowid DESC LIMIT 1";
+                  WHERE conversation = $1 AND agent = $2 ORDER BY rowid DESC LIMIT 1";
     connection.one(latest, params![name, agent], |row| Ok((sql::run_id(row, 0)?, row.get(1)?)))
 }

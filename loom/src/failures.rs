@@ -34,7 +34,7 @@ impl Loom {
 pub(crate) fn below(connection: &Connection, run: &RunId) -> Result<Below, Fault> {
     let (after, before) = sql::below(run);
     let (mut below, mut children, mut first_unanswered) = (Below::default(), Descendants::default(), None);
-    let states = "SELECT run, status, tool_use, warning FROM states WHERE run > ?1 AND run < ?2 ORDER BY run";
+    let states = "SELECT run, status, tool_use, warning FROM states WHERE run > $1 AND run < $2 ORDER BY run";
     connection.scan(states, params![after, before], |row| {
         let (id, status) = (sql::run_id(row, 0)?, serde_json::from_value(sql::text(row, 1)?.into())?);
         below.descendants.count(status);
@@ -52,7 +52,7 @@ pub(crate) fn below(connection: &Connection, run: &RunId) -> Result<Below, Fault
         Ok(true)
     })?;
     if let (0, Some(first)) = (children.terminated, first_unanswered) {
-        let result = "SELECT result FROM states WHERE run = ?1";
+        let result = "SELECT result FROM states WHERE run = $1";
         let first = connection.one(result, params![first.as_str()], |row| sql::json::<RunResult>(row, 0))?;
         let cause = first.flatten().and_then(|first| first.error.or(first.reason.map(|why| why.to_string())));
         let cause = text::one_line(&cause.unwrap_or_default(), MAX_CAUSE_WIDTH);
@@ -68,8 +68,8 @@ pub(crate) fn below(connection: &Connection, run: &RunId) -> Result<Below, Fault
 /// What is wrong with the answers of a batch's latest input, a sentence each. Rows that called a broken tool are
 /// marked, so that they stay doubtful once it works for others.
 pub(crate) fn judge_batch(connection: &Connection, batch: &BatchId) -> Result<Vec<String>, Fault> {
-    let rows = "SELECT position, tool_use, warning FROM batch_order o CROSS JOIN states ON states.run = o.run
-                WHERE o.batch = ?1 AND (tool_use IS NOT NULL OR warning IS NOT NULL) ORDER BY position";
+    let rows = "SELECT position, tool_use, warning FROM batch_order o CROSS JOIN states
+                WHERE states.run = o.run AND o.batch = $1 AND (tool_use IS NOT NULL OR warning IS NOT NULL) ORDER BY position";
     let mut tool_use = ToolUse::default();
     // For rows with warnings of their own, and for marked ones: how many there are, and the first.
     let mut warned = [(0_u64, None), (0, None)];
@@ -85,8 +85,8 @@ pub(crate) fn judge_batch(connection: &Connection, batch: &BatchId) -> Result<Ve
     let mut warnings = Vec::new();
     for (tool, why) in tool_use.broken_tools() {
         connection.send(
-            "UPDATE states SET warning = ?2 WHERE run IN (SELECT run FROM batch_order WHERE batch = ?1)
-             AND status = 'terminated' AND warning IS NULL AND tool_use LIKE ?3",
+            "UPDATE states SET warning = $2 WHERE run IN (SELECT run FROM batch_order WHERE batch = $1)
+             AND status = 'terminated' AND warning IS NULL AND tool_use LIKE $3",
             params![batch.as_str(), format!("{MARK} `{tool}` had not yet worked"), format!("%\"{tool}\":[%")],
         )?;
         warnings.push(why);

@@ -34,12 +34,12 @@ impl Loom {
         self.browse(move |connection| {
             // A fork's copied records are older than its start, and did not happen to it.
             let next =
-                "WITH tree AS (SELECT * FROM states WHERE run = ?1 UNION ALL SELECT * FROM states WHERE run > ?2 AND run < ?3)
-                 SELECT started_us AS at, run, 0, agent, intent FROM tree CROSS JOIN runs ON runs.id = run WHERE started_us > ?4
-                 UNION ALL SELECT at_us, tree.run, 1, NULL, body FROM tree CROSS JOIN records ON records.run = tree.run
-                           WHERE coalesce(ended_us, ?4 + 1) > ?4 AND at_us > ?4 AND at_us > started_us
-                 UNION ALL SELECT ended_us, run, 2, NULL, result FROM tree WHERE ended_us > ?4
-                 ORDER BY at LIMIT ?5";
+                "WITH tree AS (SELECT * FROM states WHERE run = $1 UNION ALL SELECT * FROM states WHERE run > $2 AND run < $3)
+                 SELECT started_us AS at, run, 0, agent, intent FROM tree CROSS JOIN runs WHERE runs.id = run AND started_us > $4
+                 UNION ALL SELECT at_us, tree.run, 1, NULL, body FROM tree CROSS JOIN records
+                           WHERE records.run = tree.run AND coalesce(ended_us, $4 + 1) > $4 AND at_us > $4 AND at_us > started_us
+                 UNION ALL SELECT ended_us, run, 2, NULL, result FROM tree WHERE ended_us > $4
+                 ORDER BY at LIMIT $5";
             let (first, last) = sql::below(&run);
             let (mut page, mut bytes) = (Vec::new(), 0);
             connection.scan(next, params![run.as_str(), first, last, sql::micros(after), PAGE], |row| {

@@ -60,8 +60,8 @@ impl Loom {
         self.read(move |connection| {
             let latest =
                 "SELECT * FROM (SELECT id, 0 AS is_batch, (SELECT started_us FROM states WHERE run = id) AS at
-                                FROM runs WHERE is_top ORDER BY id DESC LIMIT ?1) latest
-                 UNION ALL SELECT id, 1, started_us FROM batches ORDER BY at DESC, id DESC LIMIT ?1";
+                                FROM runs WHERE is_top ORDER BY id DESC LIMIT $1) latest
+                 UNION ALL SELECT id, 1, started_us FROM batches ORDER BY at DESC, id DESC LIMIT $1";
             Ok(connection
                 .all(latest, params![limit], |row| entry(connection, row))?
                 .into_iter()
@@ -74,15 +74,17 @@ impl Loom {
     pub fn latest_unfinished(&self) -> Pending<Option<Entry>> {
         self.read(move |connection| {
             let unfinished = format!(
-                "SELECT id, 0 AS is_batch, started_us AS at, owner FROM runs CROSS JOIN states ON states.run = runs.id
-                 WHERE is_top AND {}
+                "SELECT id, 0 AS is_batch, started_us AS at, owner FROM runs CROSS JOIN states
+                 WHERE states.run = runs.id AND is_top AND {}
                  UNION ALL SELECT id, 1, started_us, owner FROM batches WHERE {}
                  ORDER BY at DESC, id DESC",
-                 sql::run_has_work_left(), sql::batch_has_work_left(),
+                sql::run_has_work_left(),
+                sql::batch_has_work_left(connection.dialect()),
             );
             let mut found = None;
             connection.scan(&unfinished, params![], |row| {
-                let is_running = connection.is_working(sql::text(row, 3)?, sql::text(row, 0)?.unwrap_or_default())?;
+                let is_running =
+                    connection.is_working(sql::text(row, 3)?, sql::text(row, 0)?.unwrap_or_default())?;
                 if !is_running || found.is_none() {
                     found = entry(connection, row)?;
                 }
@@ -136,11 +138,11 @@ impl Loom {
 fn tree(connection: &Connection, run: &RunId, since: Option<SystemTime>) -> Result<Vec<RunSummary>, Fault> {
     let is_owned = is_owned(connection, run)?;
     let (after, before) = sql::below(run);
-    let is_news = "(ended_us IS NULL OR ended_us > ?4)";
+    let is_news = "(ended_us IS NULL OR ended_us > $4)";
     let select = &*SUMMARY;
     let tree = format!(
-        "{select} WHERE runs.id = ?1 AND {is_news}
-         UNION ALL {select} WHERE runs.id > ?2 AND runs.id < ?3 AND {is_news}"
+        "{select} WHERE runs.id = $1 AND {is_news}
+         UNION ALL {select} WHERE runs.id > $2 AND runs.id < $3 AND {is_news}"
     );
     let mut runs = Vec::new();
     connection.scan(&tree, params![run.as_str(), after, before, since.map_or(0, sql::micros)], |row| {
@@ -169,7 +171,7 @@ fn entry(connection: &Connection, row: &Row<'_>) -> Result<Option<Entry>, Fault>
 
 pub(crate) fn one_run(connection: &Connection, run: &RunId) -> Result<Option<RunSummary>, Fault> {
     let is_owned = is_owned(connection, run)?;
-    let one = format!("{} WHERE runs.id = ?1", *SUMMARY);
+    let one = format!("{} WHERE runs.id = $1", *SUMMARY);
     connection.one(&one, params![run.as_str()], |row| summary(connection, row, is_owned))
 }
 
@@ -181,8 +183,8 @@ fn is_owned(connection: &Connection, run: &RunId) -> Result<bool, Fault> {
 /// The id of the top run or the batch that `run` is part of, and the owner of that.
 fn owner_of(connection: &Connection, run: &RunId) -> Result<(String, Option<String>), Fault> {
     let (sql, key) = match run.batch() {
-        Some(batch) => ("SELECT owner FROM batches WHERE id = ?1", batch.to_string()),
-        None => ("SELECT owner FROM states WHERE run = ?1", run.root().to_string()),
+        Some(batch) => ("SELECT owner FROM batches WHERE id = $1", batch.to_string()),
+        None => ("SELECT owner FROM states WHERE run = $1", run.root().to_string()),
     };
     let owner = connection.value(sql, params![key])?;
     Ok((key, owner))
@@ -196,7 +198,7 @@ fn summary(connection: &Connection, row: &Row<'_>, is_owned: bool) -> Result<Run
         (result.descendants, result.tool_errors) = (below.descendants, below.tool_use.errors);
         let turns = r#"SELECT count(*) FILTER (WHERE body LIKE '{"type":"replied"%')
                             - count(*) FILTER (WHERE body LIKE '{"type":"retracted"%')
-                       FROM records WHERE run = ?1"#;
+                       FROM records WHERE run = $1"#;
         result.turns = connection.value(turns, params![result.run_id.as_str()])?.unwrap_or_default();
     }
     if result.status == Status::Running && is_owned {
@@ -204,7 +206,7 @@ fn summary(connection: &Connection, row: &Row<'_>, is_owned: bool) -> Result<Run
     }
     let mut notable = Vec::new();
     if row.get(8)? {
-        let bodies = format!("SELECT body FROM records WHERE run = ?1 AND {NOTABLE} ORDER BY seq");
+        let bodies = format!("SELECT body FROM records WHERE run = $1 AND {NOTABLE} ORDER BY seq");
         notable = connection.all(&bodies, params![result.run_id.as_str()], |row| sql::json(row, 0))?;
     }
     let (mut forked_from, mut fallbacks) = (None, Vec::new());

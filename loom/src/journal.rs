@@ -48,7 +48,7 @@ impl Loom {
     pub fn identity_of(&self, run: RunId) -> Pending<Option<Identity>> {
         self.read(move |connection| {
             let sql =
-                "SELECT body FROM runs JOIN identities ON identities.id = runs.identity WHERE runs.id = ?1";
+                "SELECT body FROM runs JOIN identities ON identities.id = runs.identity WHERE runs.id = $1";
             let body: Option<String> = connection.value(sql, params![run.as_str()])?;
             Ok(body.as_deref().map(serde_json::from_str).transpose()?)
         })
@@ -60,9 +60,9 @@ impl Loom {
         self.read(move |connection| {
             let used = r#"SELECT body, is_root FROM
                 (SELECT DISTINCT identity, replace(id, '_', '') = id AS is_root FROM runs
-                 WHERE id >= ?1 AND id < ?1 || '~'
+                 WHERE id >= $1 AND id < $1 || '~'
                  AND EXISTS (SELECT 1 FROM records WHERE run = runs.id AND body LIKE '{"type":"replied"%')) used
-                CROSS JOIN identities ON identities.id = used.identity"#;
+                CROSS JOIN identities WHERE identities.id = used.identity"#;
             connection.all(used, params![run.as_str()], |row| {
                 Ok((serde_json::from_str(sql::text(row, 0)?.unwrap_or_default())?, row.get(1)?))
             })
@@ -80,7 +80,7 @@ impl Loom {
         let mut release = self.release(run.as_str());
         self.write(move |connection| {
             release.apply(connection);
-            connection.send("UPDATE states SET owner = NULL WHERE run = ?1", params![run.as_str()])?;
+            connection.send("UPDATE states SET owner = NULL WHERE run = $1", params![run.as_str()])?;
             Ok(())
         })
     }
@@ -91,7 +91,7 @@ impl Loom {
             if let Some(start) = &entry {
                 insert_run(connection, start, false)?;
             }
-            connection.send("INSERT INTO states (run, status, started_us, trace_id) VALUES (?1, 'running', ?2, ?3)
+            connection.send("INSERT INTO states (run, status, started_us, trace_id) VALUES ($1, 'running', $2, $3)
                  ON CONFLICT (run) DO UPDATE SET status = 'running', reason = NULL, ended_us = NULL, result = NULL,
                                                  trace_id = coalesce(excluded.trace_id, states.trace_id)", params![run.as_str(), connection.stamp(), trace_id])?;
             Ok(())
@@ -116,8 +116,8 @@ impl Loom {
         self.read(move |connection| {
             let (after, before) = sql::below(&run);
             let changed = r#"SELECT body FROM records
-                WHERE seq IN (SELECT seq FROM records WHERE run = ?1
-                              UNION ALL SELECT seq FROM records WHERE run > ?2 AND run < ?3)
+                WHERE seq IN (SELECT seq FROM records WHERE run = $1
+                              UNION ALL SELECT seq FROM records WHERE run > $2 AND run < $3)
                 AND body LIKE '{"type":"changed"%' ORDER BY seq"#;
             let mut changes = Changes::default();
             connection.scan(changed, params![run.as_str(), after, before], |row| {
@@ -134,7 +134,7 @@ impl Loom {
     pub fn load(&self, run: RunId) -> Pending<Option<StoredRun>> {
         self.read(move |connection| {
             let Some(head) = head(connection, &run)? else { return Ok(None) };
-            let bodies = "SELECT body FROM records WHERE run = ?1 ORDER BY seq";
+            let bodies = "SELECT body FROM records WHERE run = $1 ORDER BY seq";
             let records = connection.all(bodies, params![run.as_str()], |row| {
                 Ok(serde_json::from_str(sql::text(row, 0)?.unwrap_or_default())?)
             })?;
@@ -145,8 +145,8 @@ impl Loom {
 
 pub(crate) fn conclude(connection: &Connection, result: &RunResult, tool_use: &ToolUse) -> Result<(), Fault> {
     connection.send(
-        "UPDATE states SET status = ?2, reason = ?3, ended_us = ?4, result = ?5, tool_use = ?6, warning = ?7
-         WHERE run = ?1",
+        "UPDATE states SET status = $2, reason = $3, ended_us = $4, result = $5, tool_use = $6, warning = $7
+         WHERE run = $1",
         params![
             result.run_id.as_str(),
             result.status.as_str(),
@@ -163,7 +163,7 @@ pub(crate) fn conclude(connection: &Connection, result: &RunResult, tool_use: &T
 /// `run` without its records.
 pub(crate) fn head(connection: &Connection, run: &RunId) -> Result<Option<StoredRun>, Fault> {
     let head = "SELECT follows, intent, budget, status, trace_id, result
-                FROM runs LEFT JOIN states ON states.run = runs.id WHERE runs.id = ?1";
+                FROM runs LEFT JOIN states ON states.run = runs.id WHERE runs.id = $1";
     connection.one(head, params![run.as_str()], |row| {
         Ok(StoredRun {
             follows: sql::text(row, 0)?.map(|_| sql::run_id(row, 0)).transpose()?,
@@ -182,8 +182,8 @@ pub(crate) fn put_identity(
     body: &impl serde::Serialize,
 ) -> Result<(), Fault> {
     let is_known = !connection.identities.borrow_mut().insert(key);
-    if !is_known && !connection.exists("SELECT 1 FROM identities WHERE id = ?1", params![key.as_bytes()])? {
-        let insert = "INSERT INTO identities VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+    if !is_known && !connection.exists("SELECT 1 FROM identities WHERE id = $1", params![key.as_bytes()])? {
+        let insert = "INSERT INTO identities VALUES ($1, $2) ON CONFLICT DO NOTHING";
         connection.send(insert, params![key.as_bytes(), serde_json::to_string(body)?])?;
     }
     Ok(())
@@ -193,7 +193,7 @@ fn insert_run(connection: &Connection, start: &RunStart, is_top: bool) -> Result
     let (key, identity) = &start.identity;
     put_identity(connection, *key, identity)?;
     connection.send(
-        "INSERT INTO runs (id, is_top, agent, identity, follows, intent) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+        "INSERT INTO runs (id, is_top, agent, identity, follows, intent) VALUES ($1, $2, $3, $4, $5, $6)
          ON CONFLICT (id) DO UPDATE SET identity = excluded.identity",
         params![
             start.id.as_str(),
@@ -211,7 +211,7 @@ pub(crate) fn append(connection: &Connection, run: &RunId, records: &[Record]) -
     let mut insert = connection.prepare(
         "INSERT INTO records (run, at_us, input_tokens, output_tokens, cached_tokens, written_tokens, reasoning_tokens,
                               cost_nanos, estimated, held_tokens, held_nanos, body)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)",
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
     )?;
     for record in records {
         let (usage, held, sign) = match record {
@@ -243,11 +243,11 @@ pub(crate) fn append(connection: &Connection, run: &RunId, records: &[Record]) -
 pub(crate) fn claim(connection: &Connection, start: &RunStart, budget: Budget) -> Result<(), Fault> {
     let id = start.id.as_str();
     connection.lock(id)?;
-    let owner: Option<String> = connection.value("SELECT owner FROM states WHERE run = ?1", params![id])?;
+    let owner: Option<String> = connection.value("SELECT owner FROM states WHERE run = $1", params![id])?;
     connection.require_free(owner.as_deref(), id, || format!("run {id}"))?;
     insert_run(connection, start, true)?;
     connection.send(
-        "INSERT INTO states (run, status, started_us, owner, budget) VALUES (?1, 'running', ?2, ?3, ?4)
+        "INSERT INTO states (run, status, started_us, owner, budget) VALUES ($1, 'running', $2, $3, $4)
          ON CONFLICT (run) DO UPDATE SET owner = excluded.owner, budget = excluded.budget",
         params![id, connection.stamp(), connection.take(id)?, serde_json::to_string(&budget)?],
     )?;

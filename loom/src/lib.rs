@@ -11,6 +11,7 @@ mod batches;
 mod clock;
 mod connection;
 mod conversations;
+mod dialect;
 mod error;
 mod failures;
 mod happenings;

@@ -77,7 +77,7 @@ impl Matching<'_> {
         forecast.has_new_template |= forecast.repeated_by_place > 0;
         let known = format!(
             "SELECT count(*) FILTER (WHERE status = 'terminated'), count(*) FILTER (WHERE {CUT_SHORT})
-             FROM matched_{serial} CROSS JOIN states ON states.run = known"
+             FROM matched_{serial} CROSS JOIN states WHERE states.run = known"
         );
         (forecast.terminated, forecast.cut_short) = self.two_counts(&known)?;
         Ok(forecast)
@@ -86,8 +86,8 @@ impl Matching<'_> {
     /// The key that the batch has its rows under for this definition: the one of format 1, until it is next run.
     fn stored_definition(&self) -> Result<Fingerprint, Fault> {
         let old = Fingerprint::of(&self.spec.definition_in_format_1);
-        let is_used = "SELECT 1 FROM identities WHERE id = ?2
-                       AND EXISTS (SELECT 1 FROM batch_rows WHERE batch = ?1 AND definition = ?2)";
+        let is_used = "SELECT 1 FROM identities WHERE id = $2
+                       AND EXISTS (SELECT 1 FROM batch_rows WHERE batch = $1 AND definition = $2)";
         let is_used = self.connection.exists(is_used, params![self.batch.as_str(), old.as_bytes()])?;
         Ok(if is_used { old } else { Fingerprint::of(&self.spec.definition) })
     }
@@ -104,8 +104,8 @@ impl Matching<'_> {
                  FROM (SELECT position, hash, cells, run,
                               row_number() OVER (PARTITION BY hash ORDER BY position) AS repeat
                        FROM staged_{serial}) s
-                 LEFT JOIN batch_rows old ON old.batch = ?1 AND old.intent = s.hash AND old.repeat = s.repeat
-                                         AND old.definition = ?2"
+                 LEFT JOIN batch_rows old ON old.batch = $1 AND old.intent = s.hash AND old.repeat = s.repeat
+                                         AND old.definition = $2"
             ),
             params![batch.as_str(), definition.as_bytes()],
         )
@@ -134,26 +134,26 @@ impl Matching<'_> {
                 "CREATE TEMP TABLE earlier_{serial} AS
                  WITH candidates AS (
                    SELECT position, known, old.run, old.definition, 'agent' AS cause FROM unanswered_{serial} m
-                   CROSS JOIN batch_rows old ON old.batch = ?1 AND old.intent = m.hash AND old.repeat = m.repeat
-                                            AND old.definition != ?2
+                   CROSS JOIN batch_rows old WHERE old.batch = $1 AND old.intent = m.hash AND old.repeat = m.repeat
+                                            AND old.definition != $2
                    UNION ALL
                    SELECT position, known, old.run, old.definition, 'template'
                    FROM (SELECT *, row_number() OVER (PARTITION BY cells, intent, definition ORDER BY repeat) AS nth
                          FROM batch_rows
-                         WHERE batch = ?1 AND EXISTS (SELECT 1 FROM unanswered_{serial} WHERE cells = batch_rows.cells)) old
-                   CROSS JOIN unanswered_{serial} m ON old.cells = m.cells AND old.nth = m.nth AND old.intent != m.hash
+                         WHERE batch = $1 AND EXISTS (SELECT 1 FROM unanswered_{serial} WHERE cells = batch_rows.cells)) old
+                   CROSS JOIN unanswered_{serial} m WHERE old.cells = m.cells AND old.nth = m.nth AND old.intent != m.hash
                    UNION ALL
-                   SELECT position, NULL, known, ?2, 'source' FROM matched_{serial}
+                   SELECT position, NULL, known, $2, 'source' FROM matched_{serial}
                    WHERE known IN (SELECT run FROM changed_{serial})),
                  judged AS (
                    SELECT position, states.run, definition, cause, NOT {has_begun_again} AS is_new,
                           status = 'terminated' AS is_finished, {had_side_effects} AS had_side_effects
-                   FROM candidates CROSS JOIN states ON states.run = candidates.run)
+                   FROM candidates CROSS JOIN states WHERE states.run = candidates.run)
                  SELECT * FROM judged WHERE is_finished OR had_side_effects != (cause = 'source')"
             ),
             params![batch.as_str(), definition.as_bytes()],
         )?;
-        let unchanged = format!("UPDATE earlier_{serial} SET definition = NULL WHERE definition = ?1");
+        let unchanged = format!("UPDATE earlier_{serial} SET definition = NULL WHERE definition = $1");
         connection.send(&unchanged, params![definition.as_bytes()])
     }
 
@@ -168,11 +168,11 @@ impl Matching<'_> {
         connection.send(
             &format!(
                 r#"DELETE FROM changed_{serial}
-                   WHERE (key, version) IN (SELECT key, version FROM sources WHERE run > ?1 AND run < ?2 AND is_own)
-                   OR (key IN (SELECT key FROM sources WHERE run > ?1 AND run < ?2 AND is_own)
-                       AND EXISTS (SELECT 1 FROM states WHERE run > ?1 AND run < ?2 AND status = 'running'))
+                   WHERE (key, version) IN (SELECT key, version FROM sources WHERE run > $1 AND run < $2 AND is_own)
+                   OR (key IN (SELECT key FROM sources WHERE run > $1 AND run < $2 AND is_own)
+                       AND EXISTS (SELECT 1 FROM states WHERE run > $1 AND run < $2 AND status = 'running'))
                    OR (body LIKE '{{"search"%' AND EXISTS (
-                         SELECT 1 FROM records WHERE run > ?1 AND run < ?2 AND body LIKE '{{"type":"call_began"%'))"#
+                         SELECT 1 FROM records WHERE run > $1 AND run < $2 AND body LIKE '{{"type":"call_began"%'))"#
             ),
             params![after, before],
         )
@@ -228,15 +228,15 @@ impl Matching<'_> {
     fn repeated_by_place(&self) -> Result<u64, Fault> {
         let Self { connection, serial, batch, spec } = *self;
         let Some(template) = spec.template else { return Ok(0) };
-        let is_new = "SELECT 1 FROM batches WHERE id = ?1 AND template IS DISTINCT FROM ?2";
+        let is_new = "SELECT 1 FROM batches WHERE id = $1 AND template IS DISTINCT FROM $2";
         if !connection.exists(is_new, params![batch.as_str(), template.as_bytes()])? {
             return Ok(0);
         }
         self.index("earlier", "position")?;
         self.index("matched", "known")?;
         let displaced = format!(
-            "SELECT count(*) FROM unanswered_{serial} m CROSS JOIN batch_order o ON o.batch = ?1 AND o.position = m.position
-             WHERE m.known IS NULL AND {}
+            "SELECT count(*) FROM unanswered_{serial} m CROSS JOIN batch_order o
+             WHERE o.batch = $1 AND o.position = m.position AND m.known IS NULL AND {}
              AND NOT EXISTS (SELECT 1 FROM earlier_{serial} e WHERE e.position = m.position)
              AND NOT EXISTS (SELECT 1 FROM matched_{serial} still WHERE still.known = o.run)",
             had_side_effects("o.run")
@@ -276,30 +276,30 @@ impl Matching<'_> {
         journal::put_identity(connection, definition, &spec.definition)?;
         let stored = self.stored_definition()?;
         if stored != definition {
-            let adopt = "UPDATE batch_rows SET definition = ?2 WHERE batch = ?1 AND definition = ?3";
+            let adopt = "UPDATE batch_rows SET definition = $2 WHERE batch = $1 AND definition = $3";
             connection.send(adopt, params![batch, definition.as_bytes(), stored.as_bytes()])?;
         }
         connection.send(
             &format!(
-                "INSERT INTO batch_rows SELECT ?1, hash, repeat, ?2, coalesce(known, fresh), cells FROM matched_{serial}
+                "INSERT INTO batch_rows SELECT $1, hash, repeat, $2, coalesce(known, fresh), cells FROM matched_{serial}
                  WHERE known IS NULL OR has_new_cells
                  ON CONFLICT (batch, intent, repeat, definition) DO UPDATE SET run = excluded.run, cells = excluded.cells"
             ),
             params![batch, definition.as_bytes()],
         )?;
-        connection.send("DELETE FROM batch_order WHERE batch = ?1", params![batch])?;
+        connection.send("DELETE FROM batch_order WHERE batch = $1", params![batch])?;
         connection.send(
             &format!(
-                "INSERT INTO batch_order SELECT ?1, position, coalesce(known, fresh) FROM matched_{serial} ORDER BY position"
+                "INSERT INTO batch_order SELECT $1, position, coalesce(known, fresh) FROM matched_{serial} ORDER BY position"
             ),
             params![batch],
         )?;
         connection.execute(
             &format!(
                 "INSERT INTO runs (id, is_top, agent, identity, intent)
-                 SELECT s.run, FALSE, ?2, ?3, s.intent
-                 FROM staged_{serial} s CROSS JOIN batch_order o ON o.batch = ?1 AND o.position = s.position
-                 WHERE o.run = s.run ON CONFLICT DO NOTHING"
+                 SELECT s.run, FALSE, $2, $3, s.intent
+                 FROM staged_{serial} s CROSS JOIN batch_order o
+                 WHERE o.batch = $1 AND o.position = s.position AND o.run = s.run ON CONFLICT DO NOTHING"
             ),
             params![batch, &*spec.agent, key.as_bytes()],
         )

@@ -6,7 +6,7 @@ impl Loom {
     /// Keeps `value` under `key`, in place of any earlier one.
     pub fn put_note(&self, key: String, value: String) -> Pending<()> {
         self.write(move |connection| {
-            let put = "INSERT INTO notes VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET value = ?2";
+            let put = "INSERT INTO notes VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET value = $2";
             connection.send(put, params![key, value])
         })
     }

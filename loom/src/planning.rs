@@ -96,7 +96,8 @@ impl Loom {
         let (earlier, generation) = self
             .read(move |connection| {
                 let earlier = find_free(connection, &wanted)?;
-                let columns = "position INTEGER PRIMARY KEY, hash BLOB, run TEXT, intent TEXT, cells BLOB";
+                let blob = connection.dialect().blob;
+let columns = format!("position INTEGER PRIMARY KEY, hash {blob}, run TEXT, intent TEXT, cells {blob}");
                 connection.send(&format!("CREATE TEMP TABLE staged_{serial} ({columns})"), params![])?;
                 connection.send(
                     &format!(
@@ -141,7 +142,7 @@ impl Draft {
         self.size += rows.len() as u64;
         self.loom
             .read(self.on_staged(move |connection| {
-                let insert = format!("INSERT INTO staged_{serial} VALUES (?1, ?2, ?3, ?4, ?5)");
+                let insert = format!("INSERT INTO staged_{serial} VALUES ($1, $2, $3, $4, $5)");
                 let mut insert = connection.prepare(&insert)?;
                 for (position, row) in (first_position..).zip(&rows) {
                     let Some(StagedRow { intent, cells }) = row else { continue };
@@ -167,7 +168,7 @@ impl Draft {
             (last.run.to_string(), Fingerprint::of(&last.source))
         });
         let page = format!(
-            "SELECT run, body, version FROM sources WHERE (run, key) > (?1, ?2) AND run < ?3 AND NOT is_own
+            "SELECT run, body, version FROM sources WHERE (run, key) > ($1, $2) AND run < $3 AND NOT is_own
              ORDER BY run, key LIMIT {READINGS_AT_ONCE}"
         );
         self.loom
@@ -179,7 +180,7 @@ impl Draft {
 
     /// Notes that these sources are no longer as their rows saw them, with the versions that they have now.
     pub async fn outdate(&self, changed: Vec<Reading>) -> Result<(), LoomError> {
-        let insert = format!("INSERT INTO changed_{} VALUES (?1, ?2, ?3, ?4)", self.serial);
+        let insert = format!("INSERT INTO changed_{} VALUES ($1, $2, $3, $4)", self.serial);
         self.loom
             .read(self.on_staged(move |connection| {
                 changed.iter().try_for_each(|Reading { run, source, version }| {
@@ -225,12 +226,12 @@ impl Draft {
                 }
                 let added = Matching { connection, serial, batch: &id, spec: &spec }.enter_rows()?;
                 let id = id.as_str();
-                connection.send("UPDATE batches SET name = NULL WHERE name = ?1", params![spec.name])?;
-                connection.send("DELETE FROM batches WHERE id = ?1", params![id])?;
+                connection.send("UPDATE batches SET name = NULL WHERE name = $1", params![spec.name])?;
+                connection.send("DELETE FROM batches WHERE id = $1", params![id])?;
                 connection.send(
                     "INSERT INTO batches (id, name, label, agent, origin, budget, size, next_number, started_us, owner,
                                           template)
-                     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
+                     VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
                     params![
                         id,
                         spec.name,
@@ -279,7 +280,7 @@ fn describe(spec: &BatchSpec) -> String {
 
 /// The batch that has `spec`'s name, unless it is running.
 fn find_free(connection: &Connection, spec: &BatchSpec) -> Result<Option<Earlier>, Fault> {
-    let named = "SELECT id, next_number, budget, owner FROM batches WHERE name = ?1";
+    let named = "SELECT id, next_number, budget, owner FROM batches WHERE name = $1";
     let found: Option<(String, i64, String, Option<String>)> =
         connection
             .one(named, params![spec.name], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)))?;

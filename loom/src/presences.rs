@@ -14,9 +14,9 @@ impl Loom {
     /// Replaces this process's line, or with `None` removes it. A first line also clears those of the dead.
     pub fn put_presence(&self, line: Option<String>) -> Pending<()> {
         self.write(move |connection| {
-            let (me, remove) = (connection.take(CLAIM)?, "DELETE FROM presences WHERE owner = ?1");
+            let (me, remove) = (connection.take(CLAIM)?, "DELETE FROM presences WHERE owner = $1");
             let Some(line) = &line else { return connection.send(remove, params![me]) };
-            let replace = "UPDATE presences SET at_us = ?2, body = ?3 WHERE owner = ?1";
+            let replace = "UPDATE presences SET at_us = $2, body = $3 WHERE owner = $1";
             if connection.execute(replace, params![me, connection.stamp(), line])? > 0 {
                 return Ok(());
             }
@@ -24,7 +24,7 @@ impl Loom {
                 connection.send(remove, params![dead])?;
             }
             connection
-                .send("INSERT INTO presences VALUES (?1, ?2, ?3)", params![me, connection.stamp(), line])
+                .send("INSERT INTO presences VALUES ($1, $2, $3)", params![me, connection.stamp(), line])
         })
     }
 
@@ -36,7 +36,7 @@ impl Loom {
 
 /// Each other owner, with its line if it lives.
 fn others(connection: &Connection) -> Result<Vec<(String, Option<String>)>, Fault> {
-    let all = "SELECT owner, at_us, body FROM presences WHERE owner != ?1";
+    let all = "SELECT owner, at_us, body FROM presences WHERE owner != $1";
     let all: Vec<(String, i64, String)> =
         connection.all(all, params![connection.shared.owners.me], |row| {
             Ok((row.get(0)?, row.get(1)?, row.get(2)?))

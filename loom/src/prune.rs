@@ -60,7 +60,7 @@ impl Loom {
             }
         }
         pruned.batches = self.condemn_all(Kind::Batch, cutoff).await?;
-        let never_begun = "DELETE FROM submissions WHERE NOT is_open AND NOT is_batch AND at_us <= ?1
+        let never_begun = "DELETE FROM submissions WHERE NOT is_open AND NOT is_batch AND at_us <= $1
                            AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = submissions.id)";
         self.write(move |connection| connection.send(never_begun, params![cutoff])).await?;
         while self.write(delete_a_slice).await? {}
@@ -127,25 +127,25 @@ fn condemn(
     connection.exclude_others()?;
     let (source, has_work_left, table) = match kind {
         Kind::Run => (
-            "runs CROSS JOIN states ON states.run = runs.id WHERE is_top AND",
+            "runs CROSS JOIN states WHERE states.run = runs.id AND is_top AND",
             sql::run_has_work_left(),
             "runs",
         ),
-        Kind::Batch => ("batches WHERE", sql::batch_has_work_left(), "batches"),
+        Kind::Batch => ("batches WHERE", sql::batch_has_work_left(connection.dialect()), "batches"),
     };
     let next = format!(
-        "SELECT id, owner, CASE WHEN coalesce(ended_us, started_us) <= ?2 THEN NOT {has_work_left} ELSE FALSE END
+        "SELECT id, owner, CASE WHEN coalesce(ended_us, started_us) <= $2 THEN NOT {has_work_left} ELSE FALSE END
                            AND id NOT IN (SELECT id FROM submissions WHERE is_open)
-         FROM {source} id < ?1 ORDER BY id DESC LIMIT {RUNS_AT_ONCE}"
+         FROM {source} id < $1 ORDER BY id DESC LIMIT {RUNS_AT_ONCE}"
     );
     let candidates: Vec<(String, Option<String>, bool)> =
         connection.all(&next, params![from, cutoff], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
-    let follower = "SELECT 1 FROM runs WHERE follows >= ?1 AND follows < ?1 || '~' LIMIT 1";
+    let follower = "SELECT 1 FROM runs WHERE follows >= $1 AND follows < $1 || '~' LIMIT 1";
     let mut removed = 0;
     for (id, owner, is_due) in &candidates {
         if *is_due && !connection.exists(follower, params![id])? && connection.oust(owner.as_deref(), id)? {
-            connection.send(&format!("DELETE FROM {table} WHERE id = ?1"), params![id])?;
-            connection.send("INSERT INTO pruned VALUES (?1) ON CONFLICT DO NOTHING", params![id])?;
+            connection.send(&format!("DELETE FROM {table} WHERE id = $1"), params![id])?;
+            connection.send("INSERT INTO pruned VALUES ($1) ON CONFLICT DO NOTHING", params![id])?;
             removed += 1;
         }
     }
@@ -161,14 +161,14 @@ fn delete_a_slice(connection: &Connection) -> Result<bool, Fault> {
         for (table, key, whose) in REMAINS {
             let delete = format!(
                 "DELETE FROM {table} WHERE ({key}) IN
-                   (SELECT {key} FROM {table} WHERE {whose} >= ?1 AND {whose} < ?1 || '~' LIMIT ?2)"
+                   (SELECT {key} FROM {table} WHERE {whose} >= $1 AND {whose} < $1 || '~' LIMIT $2)"
             );
             room = room.saturating_sub(connection.execute(&delete, params![id, sql::signed(room as u64)])?);
             if room == 0 {
                 return Ok(true);
             }
         }
-        connection.send("DELETE FROM pruned WHERE id = ?1", params![id])?;
+        connection.send("DELETE FROM pruned WHERE id = $1", params![id])?;
     }
     Ok(!ids.is_empty())
 }

@@ -32,8 +32,8 @@ impl Loom {
         self.write(move |connection| {
             let call = serde_json::to_string(&call)?;
             connection.send(
-                "INSERT INTO questions (run, id, agent, call, at_us) VALUES (?1, ?2, ?3, ?4, ?5)
-                 ON CONFLICT (run) DO UPDATE SET id = ?2, call = ?4, at_us = ?5, decision = NULL WHERE questions.call != ?4",
+                "INSERT INTO questions (run, id, agent, call, at_us) VALUES ($1, $2, $3, $4, $5)
+                 ON CONFLICT (run) DO UPDATE SET id = $2, call = $4, at_us = $5, decision = NULL WHERE questions.call != $4",
                 params![run.as_str(), RunId::generate().as_str(), agent, call, connection.stamp()],
             )?;
             Ok(())
@@ -48,7 +48,7 @@ impl Loom {
     /// Answers a question, and returns the answer that stands: the first. `None` if there is no such question.
     pub fn answer_question(&self, run: RunId, id: String, is_approved: bool) -> Pending<Option<bool>> {
         self.write(move |connection| {
-            let answer = "UPDATE questions SET decision = coalesce(decision, ?3) WHERE run = ?1 AND id = ?2
+            let answer = "UPDATE questions SET decision = coalesce(decision, $3) WHERE run = $1 AND id = $2
                           RETURNING decision";
             connection.value(answer, params![run.as_str(), id, is_approved])
         })
@@ -69,8 +69,8 @@ impl Loom {
             let (first_row, last_row) =
                 within.as_ref().map(|id| sql::within(&id.as_str().into())).unwrap_or_default();
             let open = "SELECT run, id, agent, call, at_us FROM questions
-                 WHERE decision IS NULL AND (run = ?1 OR (run > ?2 AND run < ?3) OR (run > ?5 AND run < ?6))
-                 ORDER BY at_us LIMIT ?4";
+                 WHERE decision IS NULL AND (run = $1 OR (run > $2 AND run < $3) OR (run > $5 AND run < $6))
+                 ORDER BY at_us LIMIT $4";
             connection.all(
                 open,
                 params![within.as_ref().map(RunId::as_str), after, before, limit, first_row, last_row],
@@ -89,13 +89,13 @@ impl Loom {
 }
 
 fn withdraw(connection: &Connection, run: &RunId) -> Result<(), Fault> {
-    connection.send("DELETE FROM questions WHERE run = ?1", params![run.as_str()])?;
+    connection.send("DELETE FROM questions WHERE run = $1", params![run.as_str()])?;
     Ok(())
 }
 
 /// Those of a whole tree or batch.
 pub(crate) fn withdraw_all(connection: &Connection, id: &RunId) -> Result<(), Fault> {
     let ((after, before), (first_row, last_row)) = (sql::below(id), sql::within(&id.as_str().into()));
-    let all = "DELETE FROM questions WHERE run = ?1 OR (run > ?2 AND run < ?3) OR (run > ?4 AND run < ?5)";
+    let all = "DELETE FROM questions WHERE run = $1 OR (run > $2 AND run < $3) OR (run > $4 AND run < $5)";
     connection.send(all, params![id.as_str(), after, before, first_row, last_row])
 }

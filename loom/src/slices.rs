@@ -11,8 +11,8 @@ use crate::{
 
 /// In place of a holder: what has been spent, and is in no slice.
 const SPENT: &str = "";
-const ADD: &str = "INSERT INTO slices (batch, ticket, holder, owner, tokens, nanos) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-                   ON CONFLICT (batch, ticket, holder) DO UPDATE SET tokens = slices.tokens + ?5, nanos = slices.nanos + ?6";
+const ADD: &str = "INSERT INTO slices (batch, ticket, holder, owner, tokens, nanos) VALUES ($1, $2, $3, $4, $5, $6)
+                   ON CONFLICT (batch, ticket, holder) DO UPDATE SET tokens = slices.tokens + $5, nanos = slices.nanos + $6";
 
 /// One holder's part of a commissioned batch's budget.
 #[derive(Clone, Debug)]
@@ -56,7 +56,7 @@ impl Loom {
                     }
                 }
                 // Only the dead hold slices, and what they did spend is in the journal.
-                connection.send("DELETE FROM slices WHERE batch = ?1", params![slice.batch.as_str()])?;
+                connection.send("DELETE FROM slices WHERE batch = $1", params![slice.batch.as_str()])?;
                 ledger = Ledger::new(slice.budget, open(connection, &slice.batch, &slice.ticket)?);
             }
             if let Verdict::Refused(shortfall) = ledger.judge(need) {
@@ -74,7 +74,7 @@ impl Loom {
         self.write(move |connection| {
             release.apply(connection);
             connection.lock(format_args!("slices {}", slice.batch))?;
-            let forget = "DELETE FROM slices WHERE batch = ?1 AND ticket = ?2 AND holder = ?3";
+            let forget = "DELETE FROM slices WHERE batch = $1 AND ticket = $2 AND holder = $3";
             match connection.execute(forget, params![slice.batch.as_str(), slice.ticket, slice.holder])? {
                 0 => Ok(()),
                 _ => add(connection, (&slice.batch, &slice.ticket), (SPENT, None), spent),
@@ -95,7 +95,7 @@ type Out = (String, Option<String>, Spend);
 /// What has been spent, and the slices that are out; `None` once the batch has been dismissed.
 fn standing(connection: &Connection, slice: &Slice) -> Result<Option<(Spend, Vec<Out>)>, Fault> {
     connection.lock(format_args!("slices {}", slice.batch))?;
-    let all = "SELECT holder, owner, tokens, nanos FROM slices WHERE batch = ?1 AND ticket = ?2";
+    let all = "SELECT holder, owner, tokens, nanos FROM slices WHERE batch = $1 AND ticket = $2";
     let mut all: Vec<Out> = connection.all(all, params![slice.batch.as_str(), slice.ticket], |row| {
         let amount = Spend { tokens: sql::unsigned(row, 2)?, cost: Cost::from_nanos(sql::unsigned(row, 3)?) };
         Ok((row.get(0)?, row.get(1)?, amount))

@@ -27,7 +27,7 @@ impl Loom {
         self.write(move |connection| {
             let (key, body) = (Fingerprint::of(&source), serde_json::to_string(&source)?);
             connection.send(
-                "INSERT INTO sources VALUES (?1, ?2, ?3, ?4, ?5)
+                "INSERT INTO sources VALUES ($1, $2, $3, $4, $5)
                  ON CONFLICT (run, key) DO UPDATE SET version = excluded.version, is_own = TRUE WHERE excluded.is_own",
                 params![run.as_str(), key.as_bytes(), body, version.as_bytes(), is_own],
             )
@@ -38,7 +38,7 @@ impl Loom {
     pub fn has_source(&self, batch: BatchId, source: Source) -> Pending<bool> {
         self.read(move |connection| {
             let ((after, before), key) = (sql::within(&batch), Fingerprint::of(&source));
-            let used = "SELECT 1 FROM sources WHERE run > ?1 AND run < ?2 AND key = ?3 LIMIT 1";
+            let used = "SELECT 1 FROM sources WHERE run > $1 AND run < $2 AND key = $3 LIMIT 1";
             connection.exists(used, params![after, before, key.as_bytes()])
         })
     }
@@ -47,8 +47,8 @@ impl Loom {
     pub fn readings_before_side_effects(&self, run: RunId) -> Pending<Vec<Reading>> {
         self.read(move |connection| {
             let readings = format!(
-                "SELECT run, body, version FROM sources WHERE run = ?1 AND {}",
-                had_side_effects("?1")
+                "SELECT run, body, version FROM sources WHERE run = $1 AND {}",
+                had_side_effects("$1")
             );
             connection.all(&readings, params![run.as_str()], reading)
         })

@@ -42,14 +42,14 @@ impl Loom {
 
 pub(crate) fn of_tree(connection: &Connection, run: &RunId) -> Result<Spending, Fault> {
     let (after, before) = sql::below(run);
-    let records = "(SELECT * FROM records WHERE run = ?1
-                    UNION ALL SELECT * FROM records WHERE run > ?2 AND run < ?3) chosen";
+    let records = "(SELECT * FROM records WHERE run = $1
+                    UNION ALL SELECT * FROM records WHERE run > $2 AND run < $3) chosen";
     sum(connection, records, params![run.as_str(), after, before])
 }
 
 pub(crate) fn of_batch(connection: &Connection, batch: &BatchId) -> Result<Spending, Fault> {
     let (after, before) = sql::within(batch);
-    sum(connection, "records WHERE run > ?1 AND run < ?2", params![after, before])
+    sum(connection, "records WHERE run > $1 AND run < $2", params![after, before])
 }
 
 fn sum(connection: &Connection, records: &str, params: Params<'_>) -> Result<Spending, Fault> {

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use convoke_domain::{BatchId, Outcome, RunId, RunResult, Status};
 use serde::de::DeserializeOwned;
 
-use crate::{connection::Row, error::Fault};
+use crate::{connection::Row, dialect::Dialect, error::Fault};
 
 /// A page stops growing once it holds this much text.
 pub(crate) const PAGE_BYTES: usize = 1 << 20;
@@ -19,10 +19,11 @@ pub(crate) fn run_has_work_left() -> String {
 }
 
 /// The same of a batch. One with no name can't be run again.
-pub(crate) fn batch_has_work_left() -> String {
+pub(crate) fn batch_has_work_left(dialect: &Dialect) -> String {
     format!(
-        "(name IS NOT NULL AND tally ->> 'terminated' IS DISTINCT FROM size AND EXISTS (
+        "(name IS NOT NULL AND {} IS DISTINCT FROM size AND EXISTS (
             SELECT 1 FROM batch_order o LEFT JOIN states ON states.run = o.run WHERE o.batch = batches.id AND {}))",
+        dialect.tally_terminated,
         run_has_work_left()
     )
 }

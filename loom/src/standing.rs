@@ -53,9 +53,9 @@ impl Loom {
         limit: u32,
     ) -> Result<Vec<RunStanding>, LoomError> {
         self.browse(move |connection| {
-            let latest = "SELECT id FROM runs WHERE is_top AND id < ?1
-                 UNION SELECT id FROM submissions WHERE NOT is_batch AND id < ?1
-                 ORDER BY id DESC LIMIT ?2";
+            let latest = "SELECT id FROM runs WHERE is_top AND id < $1
+                 UNION SELECT id FROM submissions WHERE NOT is_batch AND id < $1
+                 ORDER BY id DESC LIMIT $2";
             connection.all(latest, params![bound(before.as_ref()), limit], |row| {
                 run_standing(connection, &sql::run_id(row, 0)?)
             })
@@ -75,7 +75,7 @@ impl Loom {
         limit: u32,
     ) -> Result<Vec<BatchStanding>, LoomError> {
         self.browse(move |connection| {
-            let latest = "SELECT id FROM batches WHERE id < ?1 ORDER BY id DESC LIMIT ?2";
+            let latest = "SELECT id FROM batches WHERE id < $1 ORDER BY id DESC LIMIT $2";
             let ids =
                 connection.all(latest, params![bound(before.as_ref()), limit], |row| sql::run_id(row, 0))?;
             ids.iter().map(|id| batch_standing(connection, id)).filter_map(Result::transpose).collect()
@@ -93,8 +93,8 @@ impl Loom {
     ) -> Result<Vec<(u64, RunSummary)>, LoomError> {
         self.browse(move |connection| {
             let chosen = "SELECT position, o.run FROM batch_order o LEFT JOIN states ON states.run = o.run
-                 WHERE batch = ?1 AND position >= ?2 AND (?4 = '' OR coalesce(status, 'pending') = ?4)
-                 ORDER BY position LIMIT ?3";
+                 WHERE batch = $1 AND position >= $2 AND ($4 = '' OR coalesce(status, 'pending') = $4)
+                 ORDER BY position LIMIT $3";
             let status = status.map_or("", Status::as_str);
             let page =
                 connection.all(chosen, params![batch.as_str(), sql::signed(from), limit, status], |row| {
@@ -109,8 +109,8 @@ impl Loom {
     /// What failed or truncated a batch's rows, commonest first. Only the first hundred causes are counted.
     pub async fn setbacks(&self, batch: BatchId) -> Result<Vec<Setback>, LoomError> {
         self.browse(move |connection| {
-            let unanswered = "SELECT result FROM batch_order o CROSS JOIN states ON states.run = o.run
-                 WHERE batch = ?1 AND status IN ('failed', 'truncated') ORDER BY position";
+            let unanswered = "SELECT result FROM batch_order o CROSS JOIN states
+                 WHERE states.run = o.run AND batch = $1 AND status IN ('failed', 'truncated') ORDER BY position";
             let mut causes = HashMap::<_, Setback>::new();
             connection.scan(unanswered, params![batch.as_str()], |row| {
                 let Some(example) = sql::json::<RunResult>(row, 0)? else { return Ok(true) };

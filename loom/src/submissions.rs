@@ -93,7 +93,7 @@ impl Loom {
         self.read(move |connection| {
             let ahead =
                 "SELECT ahead.id FROM submissions me JOIN submissions ahead ON ahead.line = me.line
-                 WHERE me.id = ?1 AND ahead.is_open AND ahead.at_us < me.at_us ORDER BY ahead.at_us DESC LIMIT 1";
+                 WHERE me.id = $1 AND ahead.is_open AND ahead.at_us < me.at_us ORDER BY ahead.at_us DESC LIMIT 1";
             connection.one(ahead, params![id.as_str()], |row| sql::run_id(row, 0))
         })
     }
@@ -109,7 +109,7 @@ impl Loom {
             let mut adopted = Vec::new();
             for (id, owner) in &orphans {
                 let claim = claim_on(id);
-                let adopt = "UPDATE submissions SET owner = ?3 WHERE id = ?1 AND is_open AND owner IS NOT DISTINCT FROM ?2";
+                let adopt = "UPDATE submissions SET owner = $3 WHERE id = $1 AND is_open AND owner IS NOT DISTINCT FROM $2";
                 if connection.oust(owner.as_deref(), &claim)?
                     && connection.execute(adopt, params![id.as_str(), owner, connection.shared.owners.me])? > 0
                 {
@@ -125,7 +125,7 @@ impl Loom {
     /// Asks for an open submission to stop, and says whether it was open.
     pub fn cancel_submission(&self, id: RunId) -> Pending<bool> {
         self.write(move |connection| {
-            let sql = "UPDATE submissions SET is_cancelled = TRUE WHERE id = ?1 AND is_open";
+            let sql = "UPDATE submissions SET is_cancelled = TRUE WHERE id = $1 AND is_open";
             Ok(connection.execute(sql, params![id.as_str()])? > 0)
         })
     }
@@ -145,10 +145,10 @@ impl Loom {
             release.apply(connection);
             if note.is_none() {
                 let forget = "DELETE FROM submissions
-                              WHERE id = ?1 AND key IS NULL AND EXISTS (SELECT 1 FROM runs WHERE id = ?1)";
+                              WHERE id = $1 AND key IS NULL AND EXISTS (SELECT 1 FROM runs WHERE id = $1)";
                 connection.send(forget, params![id.as_str()])?;
             }
-            let close = "UPDATE submissions SET is_open = FALSE, owner = NULL, note = ?2 WHERE id = ?1";
+            let close = "UPDATE submissions SET is_open = FALSE, owner = NULL, note = $2 WHERE id = $1";
             connection.send(close, params![id.as_str(), note])
         })
     }
@@ -158,7 +158,7 @@ impl Loom {
         let mut release = self.release(&claim_on(&id));
         self.write(move |connection| {
             release.apply(connection);
-            connection.send("UPDATE submissions SET owner = NULL WHERE id = ?1", params![id.as_str()])?;
+            connection.send("UPDATE submissions SET owner = NULL WHERE id = $1", params![id.as_str()])?;
             Ok(())
         })
     }
@@ -178,13 +178,13 @@ pub(crate) fn enter(connection: &Connection, new: &Submission) -> Result<Submitt
     }
     let claim = claim_on(&new.id);
     connection.lock(&claim)?;
-    if connection.exists("SELECT 1 FROM submissions WHERE id = ?1 AND is_open", params![new.id.as_str()])? {
+    if connection.exists("SELECT 1 FROM submissions WHERE id = $1 AND is_open", params![new.id.as_str()])? {
         return Ok(Submitted::Repeated(new.id.clone()));
     }
     connection.send("INSERT INTO submissions (id, is_batch, key, request, line, at_us, is_open, is_cancelled, owner, body)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, TRUE, FALSE, ?7, ?8)
-         ON CONFLICT (id) DO UPDATE SET line = ?5, at_us = ?6, is_open = TRUE, is_cancelled = FALSE, owner = ?7,
-                                        note = NULL, body = ?8", params![
+         VALUES ($1, $2, $3, $4, $5, $6, TRUE, FALSE, $7, $8)
+         ON CONFLICT (id) DO UPDATE SET line = $5, at_us = $6, is_open = TRUE, is_cancelled = FALSE, owner = $7,
+                                        note = NULL, body = $8", params![
             new.id.as_str(),
             new.is_batch,
             new.replay.as_ref().map(|replay| replay.key.as_bytes()),
@@ -201,22 +201,25 @@ pub(crate) fn enter(connection: &Connection, new: &Submission) -> Result<Submitt
 fn place_in_line(connection: &Connection, line: Option<Fingerprint>) -> Result<i64, Fault> {
     let Some(line) = line else { return Ok(connection.stamp()) };
     connection.lock(format_args!("line {:?}", line.as_bytes()))?;
-    let last = "SELECT max(at_us) FROM submissions WHERE is_open AND line = ?1";
+    let last = "SELECT max(at_us) FROM submissions WHERE is_open AND line = $1";
     let last: Option<i64> = connection.value(last, params![line.as_bytes()])?;
     Ok(connection.stamp().max(last.unwrap_or(0) + 1))
 }
 
 fn repeated(connection: &Connection, replay: Replay) -> Result<Option<Submitted>, Fault> {
-    let earlier = "SELECT id, request = ?2 FROM submissions WHERE key = ?1";
+    let earlier = "SELECT id, request = $2 FROM submissions WHERE key = $1";
     connection.one(earlier, params![replay.key.as_bytes(), replay.request.as_bytes()], |row| {
         Ok(if row.get(1)? { Submitted::Repeated(sql::run_id(row, 0)?) } else { Submitted::KeyTaken })
     })
 }
 
 fn orphans(connection: &Connection, limit: usize) -> Result<Vec<(RunId, Option<String>)>, Fault> {
-    let open = "SELECT id, owner FROM submissions INDEXED BY open_submissions WHERE is_open ORDER BY at_us";
+    let open = format!(
+        "SELECT id, owner FROM {} WHERE is_open ORDER BY at_us",
+        connection.dialect().open_submissions
+    );
     let mut orphans = Vec::new();
-    connection.scan(open, params![], |row| {
+    connection.scan(&open, params![], |row| {
         let (id, owner) = (sql::run_id(row, 0)?, sql::text(row, 1)?);
         if orphans.len() < limit && !connection.is_working(owner, &claim_on(&id))? {
             orphans.push((id, owner.map(str::to_owned)));
@@ -228,7 +231,7 @@ fn orphans(connection: &Connection, limit: usize) -> Result<Vec<(RunId, Option<S
 
 pub(crate) fn find(connection: &Connection, id: &RunId) -> Result<Option<Submission>, Fault> {
     let one =
-        "SELECT id, is_batch, line, at_us, is_open, is_cancelled, note, body FROM submissions WHERE id = ?1";
+        "SELECT id, is_batch, line, at_us, is_open, is_cancelled, note, body FROM submissions WHERE id = $1";
     connection.one(one, params![id.as_str()], read)
 }
 

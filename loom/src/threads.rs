@@ -9,7 +9,7 @@ impl Loom {
     pub fn journal(&self, run: RunId) -> Pending<Option<Journal>> {
         self.read(move |connection| {
             let Some(head) = journal::head(connection, &run)? else { return Ok(None) };
-            let records = "SELECT seq, at_us, body FROM records WHERE run = ?1 ORDER BY seq";
+            let records = "SELECT seq, at_us, body FROM records WHERE run = $1 ORDER BY seq";
             let records = connection.all(records, params![run.as_str()], |row| {
                 let record = serde_json::from_str(sql::text(row, 2)?.unwrap_or_default())?;
                 Ok(Stamped { position: sql::unsigned(row, 0)?, at: sql::time(row.get(1)?), record })
@@ -36,7 +36,7 @@ impl Loom {
         self.write(move |connection| {
             journal::claim(connection, &start, budget)?;
             let mut insert =
-                connection.prepare("INSERT INTO records (run, at_us, body) VALUES (?1, ?2, ?3)")?;
+                connection.prepare("INSERT INTO records (run, at_us, body) VALUES ($1, $2, $3)")?;
             for Stamped { at, record, .. } in &copied {
                 insert.send(params![start.id.as_str(), sql::micros(*at), serde_json::to_string(record)?])?;
             }

@@ -18,10 +18,10 @@ impl Loom {
         self.write(move |connection| {
             let (me, now) = (&connection.shared.owners.me, connection.stamp());
             connection
-                .send("DELETE FROM provider_waits WHERE owner = ?1 OR until_us < ?2", params![me, now])?;
+                .send("DELETE FROM provider_waits WHERE owner = $1 OR until_us < $2", params![me, now])?;
             waits.iter().try_for_each(|(run, detail)| {
                 connection.send(
-                    "INSERT INTO provider_waits VALUES (?1, ?2, ?3, ?4)",
+                    "INSERT INTO provider_waits VALUES ($1, $2, $3, $4)",
                     params![run.as_str(), me, now + LIFE_MICROS, detail],
                 )
             })
@@ -46,13 +46,13 @@ fn among(
     (after, before): (String, String),
 ) -> Result<Option<Waiting>, Fault> {
     let question = "SELECT call FROM questions
-         WHERE decision IS NULL AND (run = ?1 OR (run > ?2 AND run < ?3)) ORDER BY at_us LIMIT 1";
+         WHERE decision IS NULL AND (run = $1 OR (run > $2 AND run < $3)) ORDER BY at_us LIMIT 1";
     let call = connection.one(question, params![id, after, before], |row| sql::json::<ToolCall>(row, 0))?;
     if let Some(ToolCall { name, .. }) = call.flatten() {
         return Ok(Some(Waiting::new(WaitingOn::Approval, format!("a call of `{name}` needs approval"))));
     }
     let wait = "SELECT detail FROM provider_waits
-         WHERE until_us > ?4 AND (run = ?1 OR (run > ?2 AND run < ?3)) LIMIT 1";
+         WHERE until_us > $4 AND (run = $1 OR (run > $2 AND run < $3)) LIMIT 1";
     let detail: Option<String> = connection.value(wait, params![id, after, before, connection.stamp()])?;
     Ok(detail.map(|detail| Waiting::new(WaitingOn::Provider, detail)))
 }

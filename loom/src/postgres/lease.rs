@@ -67,7 +67,7 @@ impl Keeper {
     fn enter(&mut self) -> Result<(), Fault> {
         let link = Link::open(&self.server, &self.shared, Role::Lease)?;
         format::migrate(&link)?;
-        let enter = "WITH owner AS (INSERT INTO owners (id) VALUES (?1) RETURNING id)
+        let enter = "WITH owner AS (INSERT INTO owners (id) VALUES ($1) RETURNING id)
                      INSERT INTO commits (owner) SELECT id FROM owner";
         link.execute(enter, params![self.shared.owners.me])?;
         let link = Self::begin(link)?;
@@ -115,7 +115,7 @@ impl Keeper {
 
     fn renew(&mut self) -> Result<(), Fault> {
         let link = self.link()?;
-        let renew = "UPDATE owners SET renewed = clock_timestamp() WHERE id = ?1";
+        let renew = "UPDATE owners SET renewed = clock_timestamp() WHERE id = $1";
         // A process that is fenced for another cause must let its lease lapse, or its work would never move.
         if self.shared.health.fenced_by().is_none()
             && link.execute(renew, params![self.shared.owners.me])? == 0
@@ -134,7 +134,7 @@ impl Keeper {
     }
 
     fn give_up(&mut self) -> Result<usize, Fault> {
-        self.link()?.execute("DELETE FROM owners WHERE id = ?1", params![self.shared.owners.me])
+        self.link()?.execute("DELETE FROM owners WHERE id = $1", params![self.shared.owners.me])
     }
 }
 
@@ -142,7 +142,7 @@ impl Keeper {
 pub(super) fn holder(link: &Link, owner: &str) -> Result<Option<Holder>, Fault> {
     let mut holder = None;
     link.fetch(
-        &format!("SELECT {HAS_LAPSED}, host(address) FROM owners WHERE id = ?1"),
+        &format!("SELECT {HAS_LAPSED}, host(address) FROM owners WHERE id = $1"),
         params![owner],
         |row| {
             holder = Some(Holder { has_lapsed: row.get(0)?, address: row.get(1)? });
@@ -154,6 +154,6 @@ pub(super) fn holder(link: &Link, owner: &str) -> Result<Option<Holder>, Fault> 
 
 /// Fences `owner` if its lease has lapsed, behind any write that it has begun. Returns whether it is gone.
 pub(super) fn revoke(link: &Link, owner: &str) -> Result<bool, Fault> {
-    link.send(&format!("DELETE FROM owners WHERE id = ?1 AND {HAS_LAPSED}"), params![owner])?;
+    link.send(&format!("DELETE FROM owners WHERE id = $1 AND {HAS_LAPSED}"), params![owner])?;
     Ok(holder(link, owner)?.is_none())
 }

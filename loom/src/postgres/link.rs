@@ -17,7 +17,7 @@ use tokio_postgres::{
     error::{Severity, SqlState},
 };
 
-use super::{dialect, server::Server, values::Datum};
+use super::{server::Server, values::Datum};
 use crate::{
     Shared,
     connection::{Params, Row},
@@ -188,7 +188,7 @@ impl Link {
         if let Some(statement) = self.prepared.borrow().get(sql) {
             return Ok(statement.clone());
         }
-        let statement = self.wait(self.client.prepare(&dialect::translate(sql)).err_into())?;
+        let statement = self.wait(self.client.prepare(sql).err_into())?;
         let mut prepared = self.prepared.borrow_mut();
         // Each draft brings statements of its own.
         if prepared.len() >= MAX_PREPARED {

@@ -1,7 +1,6 @@
 //! The loom on PostgreSQL, in the schema `convoke`.
 
 mod copy;
-mod dialect;
 mod format;
 mod lease;
 mod link;

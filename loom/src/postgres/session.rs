@@ -121,7 +121,7 @@ impl Session {
                 // Each statement sees all that was committed before it, and so before the locks that it follows.
                 link.command("BEGIN ISOLATION LEVEL READ COMMITTED")?;
                 link.send(
-                    "SELECT begin_group(?1, ?2, ?3), pg_advisory_xact_lock_shared(?4)",
+                    "SELECT begin_group($1, $2, $3), pg_advisory_xact_lock_shared($4)",
                     params![self.shared.owners.me, self.generation.get(), number, WRITERS],
                 )?;
             }
@@ -163,7 +163,7 @@ impl Session {
         if self.role == Role::Writer {
             // This waits for the end of any write on an earlier link, and shuts out one that is still on its way.
             let succeed =
-                "UPDATE commits SET connection = greatest(connection, ?2) WHERE owner = ?1 RETURNING number";
+                "UPDATE commits SET connection = greatest(connection, $2) WHERE owner = $1 RETURNING number";
             let mut number = None;
             link.fetch(succeed, params![self.shared.owners.me, self.generation.get()], |row| {
                 number = Some(row.get(0)?);
@@ -180,11 +180,11 @@ impl Session {
     }
 
     pub(crate) fn lock(&self, key: &str) -> Result<(), Fault> {
-        self.link()?.send("SELECT pg_advisory_xact_lock(hashtextextended(?1, 0))", params![key])
+        self.link()?.send("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", params![key])
     }
 
     pub(crate) fn exclude_others(&self) -> Result<(), Fault> {
-        self.link()?.send("SELECT pg_advisory_xact_lock(?1)", params![WRITERS])
+        self.link()?.send("SELECT pg_advisory_xact_lock($1)", params![WRITERS])
     }
 
     pub(crate) fn is_alive(&self, owner: &str) -> Result<bool, Fault> {

@@ -6,7 +6,7 @@ pub(crate) mod syncer;
 
 use std::path::{Path, PathBuf};
 
-use rusqlite::{Connection, params_from_iter};
+use rusqlite::{CachedStatement, Connection};
 
 use crate::{
     connection::{Params, Row},
@@ -37,6 +37,25 @@ pub(crate) fn transact(
     committed
 }
 
+/// To SQLite `$2` is a name, whose index is its order of first appearance, so each is looked up by its number.
+fn bind(statement: &mut CachedStatement<'_>, params: Params<'_>) -> Result<(), Fault> {
+    for index in 1..=statement.parameter_count() {
+        let name = statement.parameter_name(index).unwrap_or_default();
+        let number = name.strip_prefix('$').and_then(|number| number.parse::<usize>().ok());
+        let Some(value) = number.and_then(|number| params.get(number.checked_sub(1)?)) else {
+            return Err(rusqlite::Error::InvalidParameterName(name.to_owned()).into());
+        };
+        statement.raw_bind_parameter(index, *value)?;
+    }
+    Ok(())
+}
+
+/// Returns how many rows it changed.
+pub(crate) fn execute(statement: &mut CachedStatement<'_>, params: Params<'_>) -> Result<usize, Fault> {
+    bind(statement, params)?;
+    Ok(statement.raw_execute()?)
+}
+
 pub(crate) fn scan(
     connection: &Connection,
     sql: &str,
@@ -44,7 +63,8 @@ pub(crate) fn scan(
     mut visit: impl FnMut(&Row<'_>) -> Result<bool, Fault>,
 ) -> Result<(), Fault> {
     let mut statement = connection.prepare_cached(sql)?;
-    let mut rows = statement.query(params_from_iter(params))?;
+    bind(&mut statement, params)?;
+    let mut rows = statement.raw_query();
     while let Some(row) = rows.next()?
         && visit(&Row::Sqlite(row))?
     {}
