@@ -34,6 +34,7 @@ mod source;
 mod steps;
 mod task;
 pub mod text;
+mod tier;
 mod tool_schema;
 mod tool_specs;
 mod tool_use;
@@ -62,6 +63,7 @@ pub use settings::{ModelSettings, ProviderKind, ProviderSettings, RateLimits, Re
 pub use source::Source;
 pub use steps::{Moment, Move, Step};
 pub use task::Task;
+pub use tier::{InvalidTier, Tier};
 pub use tool_specs::ToolSpecs;
 pub use tool_use::ToolUse;
 pub use turn::{Observation, Summary, Thread, Turn};

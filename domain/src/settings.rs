@@ -6,7 +6,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Price;
+use crate::{Price, Tier};
 
 /// The wire format that a provider speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +87,8 @@ pub struct ProviderSettings {
     pub extra_headers: Vec<(String, SecretString)>,
     /// For Azure's older API, which has a URL for each deployment.
     pub api_version: Option<String>,
+    /// How often a job in its batch API is polled. When unset, from 5 seconds, growing to a minute.
+    pub batch_poll: Option<Duration>,
 }
 
 impl ProviderSettings {
@@ -113,6 +115,7 @@ impl ProviderSettings {
             stream: true,
             extra_headers: Vec::new(),
             api_version: None,
+            batch_poll: None,
         }
     }
 
@@ -137,6 +140,8 @@ pub struct ModelSettings {
     pub context_window: Option<u32>,
     /// Without one, costs are unknown.
     pub price: Option<Price>,
+    /// How its calls are bought.
+    pub tier: Tier,
     /// Its own limits, on top of its provider's.
     pub limits: RateLimits,
     /// Whether it must, may or may not call tools. The provider's default when unset.
@@ -161,6 +166,7 @@ impl ModelSettings {
             max_tokens: None,
             context_window: None,
             price: None,
+            tier: Tier::Standard,
             tool_choice: None,
             reasoning: None,
             structured_output: None,
