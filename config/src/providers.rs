@@ -177,6 +177,7 @@ impl Provider {
         settings.limits = table.limits;
         settings.kind = kind;
         settings.stall_timeout = table.stall_timeout.unwrap_or(settings.stall_timeout);
+        settings.batch_poll = table.batch_poll;
         settings.stream = table.stream.unwrap_or(settings.stream);
         settings.api_version = table.api_version.map(Text::into_inner);
         settings.extra_headers =

@@ -2,6 +2,8 @@
 
 use std::{fmt, time::Duration};
 
+use convoke_domain::Tier;
+
 use crate::{Billing, RateReport, http::Fault};
 
 /// The kind of a [`ModelError`].
@@ -290,7 +292,24 @@ pub enum SetupError {
         /// The provider's id.
         provider: String,
     },
+    /// A model is to be bought in a tier that its provider does not have.
+    #[error("model `{model}` can't use the {tier} tier, which provider `{provider}` does not have; {}", tiers_of(*tier))]
+    Tier {
+        /// The provider's id.
+        provider: String,
+        /// The model's name.
+        model: String,
+        /// The tier that was asked for.
+        tier: Tier,
+    },
     /// The HTTP client could not be built.
     #[error("could not set up HTTP: {0}; check the system's certificates and proxy variables")]
     Http(String),
+}
+
+fn tiers_of(tier: Tier) -> &'static str {
+    match tier {
+        Tier::Flex => "OpenAI and Gemini have it, and Anthropic has the batch tier",
+        _ => "OpenAI, Anthropic and Gemini have it",
+    }
 }

@@ -10,6 +10,7 @@ mod chat;
 mod client;
 mod error;
 mod fallback;
+mod flex;
 mod gemini;
 mod http;
 mod judge;

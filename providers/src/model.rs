@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use convoke_domain::{Message, ModelSettings, Prompt, Reply, Schema, ToolChoice, ToolSpec, Usage, controls};
+use convoke_domain::{
+    Message, ModelSettings, Prompt, Reply, Schema, Tier, ToolChoice, ToolSpec, Usage, controls,
+};
 
 use crate::{ModelError, RateReport};
 
@@ -95,12 +97,21 @@ pub struct Completion {
     pub response_model: Option<String>,
     /// What the provider said about its limits.
     pub rates: RateReport,
+    /// The tier that it was served and billed in, which may not be the one that was asked for.
+    pub tier: Tier,
 }
 
 impl Completion {
     /// A reply and its usage.
     pub fn new(reply: Reply, usage: Usage) -> Self {
-        Self { reply, usage, response_id: None, response_model: None, rates: RateReport::default() }
+        Self {
+            reply,
+            usage,
+            response_id: None,
+            response_model: None,
+            rates: RateReport::default(),
+            tier: Tier::Standard,
+        }
     }
 
     /// Adds what the provider said about its limits.

@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use convoke_domain::{ModelSettings, ProviderKind, ProviderSettings, RateLimits};
+use convoke_domain::{ModelSettings, ProviderKind, ProviderSettings, RateLimits, Tier};
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use tokio::time::Instant;
@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use crate::{
     Appetite, LimitMemory, Model, ModelClient, ScriptedModel, SetupError, Wait, anthropic, chat,
     client::Adapter,
-    gemini,
+    flex, gemini,
     http::{self, Endpoint, Servers},
     limiter::{LaneSettings, Limiter, Memo},
     metrics::Metrics,
@@ -59,6 +59,9 @@ impl Providers {
         model: &ModelSettings,
     ) -> Result<ModelClient, SetupError> {
         type Adapt = fn(Endpoint, &ProviderSettings, &ModelSettings) -> Result<Adapter, SetupError>;
+        let patient = (model.tier == Tier::Flex).then(|| flex::patient(provider));
+        let provider = patient.as_ref().unwrap_or(provider);
+        require_tier(provider, model)?;
         let adapt: Adapt = match provider.kind {
             ProviderKind::Scripted => return Ok(self.custom(ScriptedModel::built_in(), provider, model)),
             ProviderKind::OpenAi
@@ -147,6 +150,19 @@ impl Providers {
         };
         Arc::clone(self.0.limiters.lock().entry(provider.id.clone()).or_insert_with(open))
     }
+}
+
+fn require_tier(provider: &ProviderSettings, model: &ModelSettings) -> Result<(), SetupError> {
+    let exists = match model.tier {
+        Tier::Standard => true,
+        Tier::Flex => flex::field(provider.kind).is_some(),
+        _ => false,
+    };
+    exists.then_some(()).ok_or_else(|| SetupError::Tier {
+        provider: provider.id.clone(),
+        model: model.name.clone(),
+        tier: model.tier,
+    })
 }
 
 impl fmt::Debug for Providers {

@@ -1,7 +1,7 @@
 //! Every key of convoke.toml. A line here makes a key accepted, read and suggested.
 //! convoke.schema.json describes it to editors.
 
-use convoke_domain::{MemorySize, Price, ProviderKind, Reasoning, ToolChoice};
+use convoke_domain::{MemorySize, Price, ProviderKind, Reasoning, Tier, ToolChoice};
 use toml::Spanned;
 
 use super::{
@@ -92,6 +92,8 @@ const KINDS: &[(&str, ProviderKind)] = &[
 const TOOL_CHOICES: &[(&str, ToolChoice)] =
     &[("auto", ToolChoice::Auto), ("required", ToolChoice::Required), ("none", ToolChoice::None)];
 
+const TIERS: &[(&str, Tier)] = &[("standard", Tier::Standard), ("flex", Tier::Flex), ("batch", Tier::Batch)];
+
 const PROVIDER: Section<ProviderTable> = Section {
     heading: "providers.NAME",
     keys: &[
@@ -106,6 +108,7 @@ const PROVIDER: Section<ProviderTable> = Section {
         ("timeout", |t, v| v.duration().map(|x| t.timeout = Some(x))),
         ("fronts_openai", |t, v| v.flag().map(|x| t.fronts_openai = x)),
         ("stall_timeout", |t, v| v.duration().map(|x| t.stall_timeout = Some(x))),
+        ("batch_poll", |t, v| v.duration().map(|x| t.batch_poll = Some(x))),
         ("stream", |t, v| v.flag().map(|x| t.stream = Some(x))),
         ("extra_headers", |t, v| v.headers(Value::header_text).map(|x| t.extra_headers = x)),
         ("extra_headers_env", |t, v| v.headers(Value::variable).map(|x| t.extra_headers_env = x)),
@@ -135,6 +138,7 @@ const MODEL: Section<ModelTable> = Section {
             v.at_least(1).map(|x| t.settings.limits.requests_per_minute = Some(x))
         }),
         ("tokens_per_minute", |t, v| v.at_least(1).map(|x| t.settings.limits.tokens_per_minute = Some(x))),
+        ("tier", |t, v| v.one_of(TIERS).map(|x| t.settings.tier = x)),
         ("fallback", |t, v| v.names().map(|x| t.fallback = x)),
         ("tool_choice", |t, v| v.one_of(TOOL_CHOICES).map(|x| t.settings.tool_choice = Some(x))),
         ("reasoning", |t, v| reasoning(v).map(|x| t.settings.reasoning = Some(x))),

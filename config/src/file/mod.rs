@@ -59,6 +59,7 @@ pub(crate) struct ProviderTable {
     pub timeout: Option<Duration>,
     pub fronts_openai: bool,
     pub stall_timeout: Option<Duration>,
+    pub batch_poll: Option<Duration>,
     pub stream: Option<bool>,
     pub extra_headers: Vec<(String, Text)>,
     /// Each header, and the variable that holds its value.

@@ -58,7 +58,7 @@ impl Model for AnthropicModel {
 impl AnthropicModel {
     async fn assemble(
         &self,
-        events: &mut Events<'_>,
+        events: &mut Events,
         listener: Option<&TextListener>,
     ) -> Result<Value, ModelError> {
         let Self(server) = self;

@@ -16,7 +16,7 @@ use crate::{
     client::Adapter,
     http::{Endpoint, with_extra_body},
     lenient,
-    openai::{self, Cache, Markers, OpenAi, Output},
+    openai::{self, Api, Cache, Markers, OpenAi, Output},
 };
 
 struct ChatModel {
@@ -57,7 +57,6 @@ impl ChatModel {
         let Self { server, dialect, origin, .. } = self;
         let (output, extra_body) = (Output::of(request), &request.settings.extra_body);
         let body = Body::new(request, &output, *dialect, origin, markers);
-        let post = server.chat(with_extra_body(&body, extra_body)).await?;
         let reader = Reader {
             endpoint: server.endpoint(),
             dialect: *dialect,
@@ -65,7 +64,8 @@ impl ChatModel {
             position: request.prompt.messages.len(),
             has_alternatives: extra_body.get("n").is_some_and(|n| lenient::count(n) > 1),
         };
-        let mut events = server.endpoint().ask(post, request.listener.is_some()).await?;
+        let mut events =
+            server.ask(Api::Chat, with_extra_body(&body, extra_body), request.listener.is_some()).await?;
         let read = stream::read(&reader, &mut events, output.listener()).await;
         let mut completion = read.map_err(|error| error.with_rates(events.rates()))?;
         output.take_answer(&mut completion.reply);

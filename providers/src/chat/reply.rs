@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::dialect::Dialect;
 use crate::{
-    Billing, Completion, ErrorKind, ModelError, calls,
+    Billing, Completion, ErrorKind, ModelError, calls, flex,
     http::{Endpoint, Fault},
     lenient::{lenient, says_something},
     openai::{Content, Counts, billed},
@@ -19,6 +19,8 @@ pub(super) struct Body {
     pub(super) id: Option<String>,
     #[serde(deserialize_with = "lenient")]
     pub(super) model: Option<String>,
+    #[serde(deserialize_with = "lenient")]
+    pub(super) service_tier: Option<String>,
     pub(super) choices: Option<Vec<Choice>>,
     usage: Counts,
     #[serde(deserialize_with = "lenient")]
@@ -139,6 +141,7 @@ impl Reader<'_> {
         let reply = self.reply(choices);
         let mut completion = Completion::new(reply.map_err(|error| billed(error, usage))?, usage);
         (completion.response_id, completion.response_model) = (body.id, body.model);
+        completion.tier = flex::served(body.service_tier.as_deref());
         Ok(completion)
     }
 

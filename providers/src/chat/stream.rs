@@ -10,9 +10,9 @@ use super::{
     reply::{Body, Reader, Said},
 };
 use crate::{
-    Billing, Completion, ErrorKind, ModelError, TextListener,
-    http::{Events, SseEvent},
-    openai::billed,
+    Billing, Completion, ErrorKind, ModelError, TextListener, flex,
+    http::SseEvent,
+    openai::{Replies, billed},
 };
 
 #[derive(Default)]
@@ -23,6 +23,7 @@ struct Draft {
     /// The choice whose text the listener hears: the first that had any.
     heard: Option<u64>,
     usage: Usage,
+    service_tier: Option<String>,
 }
 
 #[derive(Default)]
@@ -37,7 +38,7 @@ struct ChoiceDraft {
 
 pub(super) async fn read(
     reader: &Reader<'_>,
-    events: &mut Events<'_>,
+    events: &mut Replies,
     listener: Option<&TextListener>,
 ) -> Result<Completion, ModelError> {
     let mut draft = Draft::default();
@@ -91,6 +92,7 @@ impl Draft {
         // Azure's first chunk has an empty id and model.
         self.id = self.id.take().or(chunk.id.take().filter(|id| !id.is_empty()));
         self.model = self.model.take().or(chunk.model.take().filter(|model| !model.is_empty()));
+        self.service_tier = chunk.service_tier.take().or(self.service_tier.take());
         for choice in chunk.choices.into_iter().flatten() {
             if reader.has_alternatives && choice.index > 0 {
                 continue;
@@ -123,6 +125,7 @@ impl Draft {
         let reply = reader.reply(choices).map_err(|error| billed(error, self.usage))?;
         let mut completion = Completion::new(reply, self.usage);
         (completion.response_id, completion.response_model) = (self.id, self.model);
+        completion.tier = flex::served(self.service_tier.as_deref());
         Ok(completion)
     }
 }

@@ -45,7 +45,7 @@ impl Model for GeminiModel {
 impl GeminiModel {
     async fn read(
         &self,
-        events: &mut Events<'_>,
+        events: &mut Events,
         mut reader: Reader<'_>,
         origin: &str,
     ) -> Result<Completion, ModelError> {

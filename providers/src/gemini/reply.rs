@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::history::SIGNATURE;
 use crate::{
-    Billing, Completion, ErrorKind, ModelError, Request, TextListener,
+    Billing, Completion, ErrorKind, ModelError, Request, TextListener, flex,
     http::{Endpoint, Fault},
     lenient::{count, says_something},
     turns::Draft,
@@ -22,6 +22,7 @@ pub(super) struct Reader<'a> {
     usage: Usage,
     id: Option<String>,
     model: Option<String>,
+    service_tier: Option<String>,
 }
 
 impl<'a> Reader<'a> {
@@ -34,6 +35,7 @@ impl<'a> Reader<'a> {
             usage: Usage::default(),
             id: None,
             model: None,
+            service_tier: None,
         }
     }
 
@@ -59,6 +61,7 @@ impl<'a> Reader<'a> {
             (&mut self.reason, reason.filter(|reason| !matches!(*reason, "" | "FINISH_REASON_UNSPECIFIED"))),
             (&mut self.id, chunk["responseId"].as_str()),
             (&mut self.model, chunk["modelVersion"].as_str()),
+            (&mut self.service_tier, chunk["usageMetadata"]["serviceTier"].as_str()),
         ] {
             if let Some(news) = news {
                 *known = Some(news.to_owned());
@@ -117,6 +120,7 @@ impl<'a> Reader<'a> {
         };
         let mut completion = Completion::new(self.draft.finish(finish, origin, None), self.usage);
         (completion.response_id, completion.response_model) = (self.id, self.model);
+        completion.tier = flex::served(self.service_tier.as_deref());
         Ok(completion)
     }
 

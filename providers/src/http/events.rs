@@ -1,7 +1,7 @@
 //! The body of a reply, as events. Its first bytes say whether it is a stream, whatever was asked for and
 //! whatever content type it claims.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use bytes::{Buf, BytesMut};
 use convoke_domain::{json, text};
@@ -24,14 +24,18 @@ const WHOLE: &str = "\nwhole";
 const QUOTED_BYTES: usize = 200;
 
 impl SseEvent {
+    pub(crate) fn whole(data: String) -> Self {
+        Self { name: WHOLE.to_owned(), data }
+    }
+
     /// Whether this is no event but the body of an unstreamed reply, which is JSON.
     pub(crate) fn is_whole(&self) -> bool {
         self.name == WHOLE
     }
 }
 
-pub(crate) struct Events<'a> {
-    body: Body<'a>,
+pub(crate) struct Events {
+    body: Body,
     state: State,
     rates: RateReport,
     surrogates: json::Surrogates,
@@ -55,15 +59,15 @@ impl Endpoint {
     /// reply or a line of over 16 MiB and a stream of over 64 MiB. The adapter must check that a stream did not
     /// end early.
     pub(crate) async fn ask(
-        &self,
+        self: &Arc<Self>,
         request: reqwest::Request,
         is_streamed: bool,
-    ) -> Result<Events<'_>, ModelError> {
+    ) -> Result<Events, ModelError> {
         let response = self.unless_stalled(is_streamed, self.send(request)).await?;
         Ok(Events {
             rates: headers::rates(response.headers()),
             body: Body {
-                endpoint: self,
+                endpoint: Arc::clone(self),
                 response,
                 is_streamed,
                 pending: BytesMut::new(),
@@ -96,7 +100,7 @@ impl Endpoint {
     }
 }
 
-impl Events<'_> {
+impl Events {
     /// What the headers said of the provider's limits.
     pub(crate) fn rates(&self) -> RateReport {
         self.rates
@@ -176,12 +180,12 @@ impl Events<'_> {
             self.state = State::Listed(serde_json::from_str::<Vec<_>>(reply).unwrap_or_default().into_iter());
             return Ok(None);
         }
-        Ok(Some(SseEvent { name: WHOLE.to_owned(), data: reply.to_owned() }))
+        Ok(Some(SseEvent::whole(reply.to_owned())))
     }
 }
 
-struct Body<'a> {
-    endpoint: &'a Endpoint,
+struct Body {
+    endpoint: Arc<Endpoint>,
     response: Response,
     is_streamed: bool,
     pending: BytesMut,
@@ -191,7 +195,7 @@ struct Body<'a> {
     follows_cr: bool,
 }
 
-impl Body<'_> {
+impl Body {
     async fn fill(&mut self) -> Result<(), ModelError> {
         let Self { endpoint, response, is_streamed, .. } = self;
         let chunk = async { response.chunk().await.map_err(|error| endpoint.broken(error)) };

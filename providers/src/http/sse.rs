@@ -4,11 +4,12 @@
 //! leave out the blank line between events, or the `data:` before one.
 
 use convoke_domain::json;
+use serde::{Deserialize, Serialize};
 
 /// What Chat Completions sends last, and gateways send in every format.
 pub(super) const DONE: &str = "[DONE]";
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct SseEvent {
     /// Empty unless the server named it.
     pub(crate) name: String,

@@ -1,19 +1,22 @@
 //! What Chat Completions and Responses share.
 
+mod account;
 mod azure;
 mod cache;
 mod content;
 mod output;
 mod server;
+mod transport;
 mod usage;
 
 use convoke_domain::{ModelSettings, ProviderKind, ProviderSettings};
 
 pub(crate) use self::{
+    account::Account,
     cache::{Cache, Explicit, Markers},
     content::{Content, add_text},
     output::{Format, Output},
-    server::{Account, OpenAi},
+    server::{Api, OpenAi, Replies},
     usage::{Counts, billed},
 };
 use crate::{SetupError, http::Endpoint};

@@ -1,107 +1,104 @@
-//! async-openai, set up to build requests that an [`Endpoint`] sends.
+//! A server of the OpenAI family, called through async-openai.
 
-use async_openai::{Client, config::Config, error::OpenAIError, middleware::HttpRequestFactory};
-use http::{HeaderMap, HeaderName, HeaderValue, header};
-use reqwest::Url;
-use secrecy::SecretString;
+use std::sync::Arc;
+
+use async_openai::{Client, config::Config, error::OpenAIError, types::stream::StreamResponse};
+use futures::{StreamExt, stream};
 use serde::Serialize;
+use serde_json::value::RawValue;
 
-use crate::{ErrorKind, ModelError, SetupError, http::Endpoint};
+use super::{Account, transport::Transport};
+use crate::{
+    ErrorKind, ModelError, RateReport,
+    http::{Endpoint, SseEvent},
+};
 
-/// The library's own config would send the environment's key and organisation to any server.
-pub(crate) struct Account {
-    base: String,
-    query: Vec<(String, String)>,
-    headers: HeaderMap,
-    /// Empty: the key travels in `headers`.
-    key: SecretString,
-}
+type Library = Client<Arc<dyn Config>>;
 
-impl Account {
-    pub(crate) fn new(mut base: Url, key_name: HeaderName, key: Option<HeaderValue>) -> Self {
-        let query = base.query_pairs().into_owned().collect();
-        base.set_query(None);
-        base.set_fragment(None);
-        Self {
-            base: base.as_str().trim_end_matches('/').to_owned(),
-            query,
-            headers: key.map(|key| (key_name, key)).into_iter().collect(),
-            key: SecretString::default(),
-        }
-    }
-
-    /// The account at `endpoint`, whose key is a bearer token.
-    pub(crate) fn bearer(endpoint: &Endpoint) -> Result<Self, SetupError> {
-        Ok(Self::new(endpoint.base().clone(), header::AUTHORIZATION, endpoint.key_header("Bearer ")?))
-    }
-}
-
-impl Config for Account {
-    fn headers(&self) -> HeaderMap {
-        self.headers.clone()
-    }
-
-    fn url(&self, path: &str) -> String {
-        [&self.base, path].concat()
-    }
-
-    fn query(&self) -> Vec<(&str, &str)> {
-        self.query.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect()
-    }
-
-    fn api_base(&self) -> &str {
-        &self.base
-    }
-
-    fn api_key(&self) -> &SecretString {
-        &self.key
-    }
-}
-
-/// A server of the OpenAI family.
+#[derive(Clone)]
 pub(crate) struct OpenAi {
-    client: Client<Account>,
-    endpoint: Endpoint,
+    /// Never called as it is: each call gives a clone its own [`Transport`].
+    client: Library,
+    endpoint: Arc<Endpoint>,
 }
 
-/// A request on its way out of the library. Only an error can carry it.
-#[derive(Debug, thiserror::Error)]
-#[error("a request was built")]
-struct Built(reqwest::Request);
+/// The two APIs that ask a model.
+#[derive(Clone, Copy)]
+pub(crate) enum Api {
+    Chat,
+    Responses,
+}
+
+/// The events of one reply. An unstreamed reply is one event, which [`is_whole`](SseEvent::is_whole).
+pub(crate) struct Replies {
+    events: StreamResponse<SseEvent>,
+    transport: Transport,
+}
 
 impl OpenAi {
-    /// The library builds each request and is not shown the reply. Its own transport would retry past the limiter,
-    /// drop the headers, wait on a stream for ever, read a body of any size and log one that is not JSON.
     pub(crate) fn new(endpoint: Endpoint, account: Account) -> Self {
-        let hand_back = tower::service_fn(|factory: HttpRequestFactory| async move {
-            Err::<reqwest::Response, _>(OpenAIError::Boxed(Box::new(Built(factory.build().await?))))
-        });
-        let client = Client::build(endpoint.http().clone(), account).with_http_service(hand_back);
-        Self { client, endpoint }
+        let client = Client::build(endpoint.http().clone(), Arc::new(account) as Arc<dyn Config>);
+        Self { client, endpoint: Arc::new(endpoint) }
     }
 
     pub(crate) fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
 
-    pub(crate) async fn chat(&self, body: impl Serialize) -> Result<reqwest::Request, ModelError> {
-        self.built(self.client.chat().create_byot(body).await)
-    }
-
-    pub(crate) async fn response(&self, body: impl Serialize) -> Result<reqwest::Request, ModelError> {
-        self.built(self.client.responses().create_byot(body).await)
-    }
-
-    fn built(&self, outcome: Result<(), OpenAIError>) -> Result<reqwest::Request, ModelError> {
-        let cause = match outcome {
-            Err(OpenAIError::Boxed(boxed)) => match boxed.downcast::<Built>() {
-                Ok(built) => return Ok(built.0),
-                Err(other) => other.to_string(),
-            },
-            Err(OpenAIError::Reqwest(error)) => error.without_url().to_string(),
-            Err(other) => other.to_string(),
-            Ok(()) => "no request was built".to_owned(),
+    /// Asks a model. The library's own types are not used, since they refuse replies that servers really send.
+    pub(crate) async fn ask(
+        &self,
+        api: Api,
+        body: impl Serialize,
+        is_streamed: bool,
+    ) -> Result<Replies, ModelError> {
+        let (client, transport) = self.for_one_call(is_streamed);
+        let events = match (api, is_streamed) {
+            (Api::Chat, true) => client.chat().create_stream_byot(body).await,
+            (Api::Responses, true) => client.responses().create_stream_byot(body).await,
+            (Api::Chat, false) => client.chat().create_byot(body).await.map(events_of),
+            (Api::Responses, false) => client.responses().create_byot(body).await.map(events_of),
         };
-        Err(self.endpoint.error(ErrorKind::Other, format_args!("could not be asked: {cause}")))
+        Ok(Replies { events: events.map_err(|error| model_error(&self.endpoint, error))?, transport })
     }
+
+    fn for_one_call(&self, is_streamed: bool) -> (Library, Transport) {
+        let transport = Transport::new(&self.endpoint, is_streamed);
+        (self.client.clone().with_http_service(transport.clone()), transport)
+    }
+}
+
+impl Replies {
+    /// What the headers said of the provider's limits.
+    pub(crate) fn rates(&self) -> RateReport {
+        self.transport.rates()
+    }
+
+    /// The next event. The adapter must check that a stream did not end early.
+    pub(crate) async fn next(&mut self) -> Result<Option<SseEvent>, ModelError> {
+        match self.events.next().await {
+            Some(event) => event.map(Some).map_err(|error| model_error(self.transport.endpoint(), error)),
+            None => self.transport.take_failure().map_or(Ok(None), Err),
+        }
+    }
+}
+
+fn events_of(body: Box<RawValue>) -> StreamResponse<SseEvent> {
+    let events = match body.get().starts_with('[') {
+        true => serde_json::from_str(body.get()).unwrap_or_default(),
+        false => vec![SseEvent::whole(Box::<str>::from(body).into())],
+    };
+    Box::pin(stream::iter(events).map(Ok))
+}
+
+fn model_error(endpoint: &Endpoint, error: OpenAIError) -> ModelError {
+    let cause = match error {
+        OpenAIError::Boxed(boxed) => match boxed.downcast::<ModelError>() {
+            Ok(error) => return *error,
+            Err(other) => other.to_string(),
+        },
+        OpenAIError::Reqwest(error) => error.without_url().to_string(),
+        other => other.to_string(),
+    };
+    endpoint.error(ErrorKind::Other, format_args!("could not be asked: {cause}"))
 }

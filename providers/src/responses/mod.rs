@@ -13,7 +13,7 @@ use crate::{
     client::Adapter,
     http::{Endpoint, with_extra_body},
     limiter::Charging,
-    openai::{self, Cache, Markers, OpenAi, Output},
+    openai::{self, Api, Cache, Markers, OpenAi, Output},
 };
 
 struct ResponsesModel {
@@ -54,14 +54,14 @@ impl ResponsesModel {
         let Self { server, is_openai, origin, .. } = self;
         let output = Output::of(request);
         let body = Body::new(request, &output, *is_openai, origin, markers);
-        let post = server.response(with_extra_body(&body, &request.settings.extra_body)).await?;
+        let body = with_extra_body(&body, &request.settings.extra_body);
         let reader = Reader {
             endpoint: server.endpoint(),
             origin,
             position: request.prompt.messages.len(),
             silent_cap: request.max_tokens.filter(|_| !is_openai),
         };
-        let mut events = server.endpoint().ask(post, request.listener.is_some()).await?;
+        let mut events = server.ask(Api::Responses, body, request.listener.is_some()).await?;
         let (read, rates) = (stream::read(&reader, &mut events, output.listener()).await, events.rates());
         let mut completion = read.map_err(|error| error.with_rates(rates))?;
         output.take_answer(&mut completion.reply);

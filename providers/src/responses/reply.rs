@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Billing, Completion, ErrorKind, ModelError, calls,
+    Billing, Completion, ErrorKind, ModelError, calls, flex,
     http::{Endpoint, Fault},
     lenient::{lenient, says_something},
     openai::{Content, Counts, add_text, billed},
@@ -20,6 +20,8 @@ pub(super) struct Response {
     model: Option<String>,
     #[serde(deserialize_with = "lenient")]
     pub(super) status: String,
+    #[serde(deserialize_with = "lenient")]
+    service_tier: Option<String>,
     incomplete_details: Value,
     pub(super) output: Option<Vec<Value>>,
     usage: Counts,
@@ -47,6 +49,7 @@ impl Reader<'_> {
             .and_then(|finish| self.reply(response.output.unwrap_or_default(), finish));
         let mut completion = Completion::new(reply.map_err(|error| billed(error, usage))?, usage);
         (completion.response_id, completion.response_model) = (response.id, response.model);
+        completion.tier = flex::served(response.service_tier.as_deref());
         Ok(completion)
     }
 

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::reply::{Reader, Response};
 use crate::{
     Billing, Completion, ModelError, TextListener,
-    http::{Events, Fault},
+    http::Fault,
     lenient::{lenient, says_something},
-    openai::Content,
+    openai::{Content, Replies},
 };
 
 #[derive(Default, Deserialize)]
@@ -37,7 +37,7 @@ struct OpenCall {
 
 pub(super) async fn read(
     reader: &Reader<'_>,
-    events: &mut Events<'_>,
+    events: &mut Replies,
     listener: Option<&TextListener>,
 ) -> Result<Completion, ModelError> {
     let endpoint = reader.endpoint;

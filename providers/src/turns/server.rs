@@ -1,5 +1,7 @@
 //! A server that takes JSON by POST, with its key in a header.
 
+use std::sync::Arc;
+
 use http::HeaderMap;
 use reqwest::Url;
 use serde_json::Value;
@@ -9,8 +11,9 @@ use crate::{
     http::{Endpoint, with_extra_body},
 };
 
+#[derive(Clone)]
 pub(crate) struct Server {
-    pub(crate) endpoint: Endpoint,
+    pub(crate) endpoint: Arc<Endpoint>,
     pub(crate) headers: HeaderMap,
 }
 
@@ -20,7 +23,7 @@ impl Server {
         if let Some(key) = endpoint.key_header("")? {
             headers.insert(key_header, key);
         }
-        Ok(Self { endpoint, headers })
+        Ok(Self { endpoint: Arc::new(endpoint), headers })
     }
 
     /// The base URL and then `segments`, each escaped.

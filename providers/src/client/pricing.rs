@@ -1,0 +1,45 @@
+//! What a call may cost, and what it did.
+
+use convoke_domain::{Cost, Spend, Tier, Usage};
+
+use super::ModelClient;
+use crate::{Billing, Completion, ModelError, size};
+
+impl ModelClient {
+    /// The most that a call of `bytes`, with a reply of up to `cap` tokens, can cost in `tier`.
+    pub(super) fn bound(&self, bytes: u64, cap: u32, tier: Tier) -> Spend {
+        let cost = self.0.settings.price.map(|price| in_tier(price.at_most(bytes, cap.into()), tier));
+        Spend { tokens: bytes.saturating_add(cap.into()), cost: cost.unwrap_or_default() }
+    }
+
+    pub(super) fn billing(&self, error: &ModelError, tier: Tier) -> Billing {
+        match error.billing() {
+            Billing::Reported(usage) => Billing::Reported(self.priced(usage, tier)),
+            other => other,
+        }
+    }
+
+    /// `usage` with its cost, for a call that was billed in `tier`.
+    pub(super) fn priced(&self, mut usage: Usage, tier: Tier) -> Usage {
+        usage.cost_usd =
+            self.0.settings.price.map(|price| in_tier(price.of(&usage), tier)).or(usage.cost_usd);
+        usage
+    }
+}
+
+fn in_tier(list: Cost, tier: Tier) -> Cost {
+    if tier == Tier::Standard { list } else { Cost::from_nanos(list.nanos().div_ceil(2)) }
+}
+
+pub(super) fn estimate_missing_usage(completion: &mut Completion, prompt_bytes: u64, cap: Option<u32>) {
+    let Completion { usage, reply, .. } = completion;
+    if usage.input_tokens == 0 {
+        usage.input_tokens = size::likely_tokens(prompt_bytes);
+        usage.estimated = true;
+    }
+    if usage.output_tokens == 0 && reply.size() > 0 {
+        let likely = size::likely_tokens(size::of_reply(reply) as u64);
+        usage.output_tokens = cap.map_or(likely, |cap| likely.min(cap.into()));
+        usage.estimated = true;
+    }
+}

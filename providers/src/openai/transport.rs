@@ -1,0 +1,106 @@
+//! The tower service under async-openai, which sends its requests through an [`Endpoint`].
+//!
+//! The library's own would retry past the limiter, wait on a stream for ever and read a body of any size. The
+//! library also logs a body that is not JSON, and knows nothing of gateways that break the framing of a stream. So
+//! it is given bodies that have been checked and reframed: a whole reply as it is, and each event of a stream as a
+//! JSON object that keeps the event's name.
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use async_openai::{error::OpenAIError, middleware::HttpRequestFactory};
+use futures::{StreamExt, future::BoxFuture, stream};
+use parking_lot::Mutex;
+use reqwest::{Body, Response};
+use serde_json::json;
+
+use crate::{
+    ModelError, RateReport,
+    http::{Endpoint, Events, SseEvent},
+};
+
+/// Carries one request, and keeps what the library would drop of its response.
+#[derive(Clone)]
+pub(super) struct Transport {
+    endpoint: Arc<Endpoint>,
+    is_streamed: bool,
+    kept: Arc<Mutex<Kept>>,
+}
+
+#[derive(Default)]
+struct Kept {
+    rates: RateReport,
+    /// What cut the body short. The library would make it a string.
+    failure: Option<ModelError>,
+}
+
+impl Transport {
+    pub(super) fn new(endpoint: &Arc<Endpoint>, is_streamed: bool) -> Self {
+        Self { endpoint: Arc::clone(endpoint), is_streamed, kept: Arc::default() }
+    }
+
+    pub(super) fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// What the response's headers said of the provider's limits.
+    pub(super) fn rates(&self) -> RateReport {
+        self.kept.lock().rates
+    }
+
+    /// Once the body has ended: the error that ended it, if one did.
+    pub(super) fn take_failure(&self) -> Option<ModelError> {
+        self.kept.lock().failure.take()
+    }
+
+    async fn send(self, request: HttpRequestFactory) -> Result<Response, OpenAIError> {
+        let sent = self.endpoint.ask(request.build().await?, self.is_streamed).await;
+        let events = sent.map_err(|error| OpenAIError::Boxed(Box::new(error)))?;
+        self.kept.lock().rates = events.rates();
+        let body = if self.is_streamed { self.event_stream(events) } else { self.json(events).await.into() };
+        Ok(http::Response::new(body).into())
+    }
+
+    /// A whole reply, or the array of events of a server that streams unasked.
+    async fn json(&self, mut events: Events) -> String {
+        let mut all = Vec::new();
+        while let Some(event) = self.next(&mut events).await {
+            if event.is_whole() {
+                return event.data;
+            }
+            all.push(event);
+        }
+        json!(all).to_string()
+    }
+
+    fn event_stream(self, events: Events) -> Body {
+        let events = stream::unfold((self, events), |(transport, mut events)| async move {
+            Some((transport.next(&mut events).await?, (transport, events)))
+        });
+        Body::wrap_stream(events.map(|event| Ok::<_, Infallible>(format!("data: {}\n\n", json!(event)))))
+    }
+
+    async fn next(&self, events: &mut Events) -> Option<SseEvent> {
+        events.next().await.unwrap_or_else(|error| {
+            self.kept.lock().failure = Some(error);
+            None
+        })
+    }
+}
+
+impl tower::Service<HttpRequestFactory> for Transport {
+    type Response = Response;
+    type Error = OpenAIError;
+    type Future = BoxFuture<'static, Result<Response, OpenAIError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), OpenAIError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: HttpRequestFactory) -> Self::Future {
+        Box::pin(self.clone().send(request))
+    }
+}
