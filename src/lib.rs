@@ -24,6 +24,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `sandbox` | `medium::CodeMedium`, and the `eval` tool |
+//! | `pipeline` | The module `pipeline`: batches over files |
 //! | `server` | The modules `http`, `mcp` and `acp` |
 //! | `cluster` | The module `cluster`, and the loom on PostgreSQL |
 //! | `cli` | The `convoke` command, and all of the above |
@@ -69,6 +70,16 @@ pub mod http {
 #[cfg(feature = "server")]
 pub mod mcp {
     pub use convoke_server::mcp::{ServeError, serve_stdio};
+}
+
+/// Batches over files, as `convoke batch` runs them: read an input, plan, start, and write the results.
+#[cfg(feature = "pipeline")]
+pub mod pipeline {
+    pub use convoke_pipeline::*;
+    pub use convoke_rows::{
+        Delimiter, Encoding, Format, InputError, InvalidOption, OutputError, OutputFormat, OutputOptions,
+        Quote, ReadOptions, RowInput, Source, Written,
+    };
 }
 
 /// Models: the scripted one, and what it takes to write your own.

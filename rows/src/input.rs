@@ -90,7 +90,7 @@ impl Input {
     }
 
     /// Each row as the file gave it, in order. Every call starts again from the first.
-    pub fn inputs(&self) -> impl ExactSizeIterator<Item = io::Result<RowInput>> + Send + use<> {
+    pub fn inputs(&self) -> impl ExactSizeIterator<Item = io::Result<RowInput>> + Send + Sync + use<> {
         self.rows.inputs.iter().map(|json| json.map(RowInput::from_spool))
     }
 
@@ -152,6 +152,7 @@ fn collect(source: &Source, options: &ReadOptions, rows: &mut Collector<'_>) -> 
 fn open(source: &Source) -> Result<(Box<dyn Read>, Option<Handle>), Problem> {
     let (bytes, handle): (Box<dyn Read>, _) = match source {
         Source::Stdin => (Box::new(io::stdin().lock()), Handle::stdin()),
+        Source::Bytes(bytes) => return Ok((Box::new(io::Cursor::new(Arc::clone(bytes))), None)),
         Source::Path(path) => {
             let file = File::open(path).map_err(Problem::Unreadable)?;
             let handle = file.try_clone().and_then(Handle::from_file);

@@ -4,6 +4,7 @@ use std::{
     fmt,
     path::{Path, PathBuf},
     str::FromStr,
+    sync::Arc,
 };
 
 use crate::InvalidOption;
@@ -16,6 +17,8 @@ pub enum Source {
     Path(PathBuf),
     /// Standard input.
     Stdin,
+    /// A file's content, such as JSON Lines that a program has made.
+    Bytes(Arc<[u8]>),
 }
 
 impl Source {
@@ -31,6 +34,7 @@ impl fmt::Display for Source {
         match self {
             Self::Path(path) => path.display().fmt(f),
             Self::Stdin => f.write_str("stdin"),
+            Self::Bytes(_) => f.write_str("the input"),
         }
     }
 }

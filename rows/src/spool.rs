@@ -50,7 +50,7 @@ impl Spool {
     }
 
     /// Every string from the start, whatever other iterators are doing.
-    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = io::Result<String>> + Send + use<> {
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = io::Result<String>> + Send + Sync + use<> {
         let cursor = Cursor { file: Arc::clone(&self.file), offset: 0 };
         let mut reader = BufReader::with_capacity(BUFFER_BYTES, cursor);
         let mut broken = false;

@@ -2,7 +2,7 @@
 
 use std::{fmt, process::ExitCode};
 
-use convoke::{ConfigError, Error, LoomError};
+use convoke::{ConfigError, Error, LoomError, pipeline};
 use miette::{GraphicalReportHandler, GraphicalTheme};
 
 use super::view::screen;
@@ -71,7 +71,11 @@ impl Failure {
 
 impl<E: std::error::Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
-        let error: &dyn std::error::Error = &error;
+        let error: &(dyn std::error::Error + 'static) = &error;
+        let error = match error.downcast_ref() {
+            Some(pipeline::Error::Runtime(error)) => error,
+            _ => error,
+        };
         let in_config = match error.downcast_ref() {
             Some(Error::AgentChanged { .. }) => {
                 return Self::new(error)

@@ -54,7 +54,7 @@ pub(crate) fn stream(
     let text = &mut Text::decoding(&mut bytes, options.encoding)?;
     let extension = match source {
         Source::Path(path) => FileName::of(path).extension,
-        Source::Stdin => String::new(),
+        Source::Stdin | Source::Bytes(_) => String::new(),
     };
     match choose(text, &extension, options, rows)? {
         Shape::Table(layout) => {

@@ -7,8 +7,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use convoke::{BatchProgress, BatchReport, BatchStop, Tally, model::Wait};
-use convoke_rows::Written;
+use convoke::{
+    BatchReport, BatchStop, Tally,
+    model::Wait,
+    pipeline::{StepProgress, Written},
+};
 use rustix::fs::{FileType, fstat};
 
 use super::{
@@ -25,8 +28,6 @@ const RATE_WINDOW: Duration = Duration::from_secs(60);
 pub struct Progress {
     live: Option<Live>,
     shares_terminal: bool,
-    /// Rows with nothing to ask, which the bar leaves out.
-    skipped: u64,
     cadence: Cadence,
     started: Instant,
     /// When, and how many rows had been worked off by then.
@@ -34,22 +35,22 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(rows_go_to_stdout: bool, skipped: u64) -> Self {
+    pub fn new(rows_go_to_stdout: bool) -> Self {
         // What reads a pipe may print to this terminal at any moment, and would tear a bar.
         let is_piped =
             fstat(io::stdout()).is_ok_and(|about| FileType::from_raw_mode(about.st_mode).is_fifo());
         Self {
             live: Live::new().filter(|_| !(rows_go_to_stdout && is_piped)),
             shares_terminal: rows_go_to_stdout && io::stdout().is_terminal(),
-            skipped,
             cadence: Cadence::new(),
             started: Instant::now(),
             samples: VecDeque::from([(Instant::now(), 0)]),
         }
     }
 
-    pub fn elapsed(&self) -> Duration {
-        self.started.elapsed()
+    /// Takes the bar away, and says when it began.
+    pub fn end(self) -> Instant {
+        self.started
     }
 
     /// Runs `write`, which puts rows out, with the bar out of their way.
@@ -57,8 +58,9 @@ impl Progress {
         if self.shares_terminal { screen::making_way(write) } else { write() }
     }
 
-    pub fn show(&mut self, progress: &BatchProgress, waits: &[Wait], notices: &[String]) {
-        let rows = progress.rows - self.skipped;
+    pub fn show(&mut self, steps: &[StepProgress], waits: &[Wait], notices: &[String]) {
+        let Some(StepProgress { batch: progress, skipped, .. }) = steps.first() else { return };
+        let rows = progress.rows - skipped;
         let ended = progress.terminated + progress.truncated + progress.failed;
         let rate = self.rate(ended.saturating_sub(progress.reused));
         if self.live.is_none() && !self.cadence.is_due() {
@@ -117,7 +119,7 @@ pub fn tally(tally: &Tally) -> String {
 
 pub fn summary(
     report: &BatchReport,
-    progress: &BatchProgress,
+    steps: &[StepProgress],
     elapsed: Duration,
     causes: &Causes,
     output: Option<(&Path, Written)>,
@@ -125,7 +127,7 @@ pub fn summary(
     let is_done = report.tally.is_done();
     let mark = if report.is_success() { text::good("✓") } else { text::wary("!") };
     let mut lines = vec![format!("{mark} {} in {}", tally(&report.tally), text::time(elapsed))];
-    let earlier = if progress.reused > 0 { ", earlier runs included" } else { "" };
+    let earlier = if steps.iter().any(|step| step.batch.reused > 0) { ", earlier runs included" } else { "" };
     lines.push(format!("  Spent: {}{earlier}", text::usage(&report.tally.usage)));
     lines.extend(output.map(|(path, written)| {
         let kept =

@@ -11,6 +11,7 @@ mod eval;
 mod events;
 mod fairness;
 mod fallbacks;
+mod files;
 mod folding;
 mod memory;
 mod metrics;

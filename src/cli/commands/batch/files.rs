@@ -1,24 +1,10 @@
-//! A batch's input and output: their flags, and opening them.
+//! The flags for a batch's input and output.
 
-use std::{
-    fs::File,
-    io::Read,
-    num::{NonZeroU64, NonZeroUsize},
-    path::{Path, PathBuf},
-};
+use std::num::NonZeroU64;
 
-use convoke::{Agent, Convoke};
-use convoke_domain::saved;
-use convoke_rows::{
-    Delimiter, Encoding, Format, Input, MAX_TEMPLATE_BYTES, Output, OutputFormat, OutputOptions, Quote,
-    ReadOptions, Source,
-};
+use convoke::pipeline::{Delimiter, Encoding, Format, OutputFormat, OutputOptions, Quote, ReadOptions};
 
-use super::{Args, positive, sources};
-use crate::cli::{
-    Failure, blocking,
-    view::{screen, text},
-};
+use super::positive;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Reading the input")]
@@ -60,55 +46,26 @@ pub struct Writing {
     columns: Option<Vec<String>>,
 }
 
-/// The input, the output, and the text of the template.
-pub async fn open(args: &Args, convoke: &Convoke, agent: &Agent) -> Result<(Input, Output, String), Failure> {
-    sources::refuse_as_output(args, convoke, agent)?;
-    let Args { reading, writing, .. } = args;
-    let mut read = ReadOptions::default();
-    read.template.clone_from(&args.template);
-    read.limit = args.limit.map(NonZeroUsize::get);
-    read.format = reading.format;
-    read.delimiter = reading.delimiter;
-    read.quote = reading.quote;
-    read.encoding = reading.encoding;
-    read.header_line = reading.header_line.map(NonZeroU64::get);
-    read.no_header = reading.no_header;
-    read.sheet.clone_from(&reading.sheet);
-    read.rows.clone_from(&reading.rows);
-    read.loom = convoke.loom_path().map(PathBuf::from);
-    let mut write = OutputOptions::default();
-    write.format = writing.output_format;
-    write.columns.clone_from(&writing.columns);
-    write.answer_fields = answer_fields(agent);
-
-    let (source, path) = (Source::from_argument(&args.input), args.output.clone());
-    read.template_file.clone_from(&args.template_file);
-    blocking(move || {
-        if let Some(file) = &read.template_file {
-            read.template = Some(template_in(file)?);
-        }
-        let input = Input::read(source, &read)?;
-        input.notes().iter().for_each(|note| screen::note(format!("note: {}", text::clean(note))));
-        let output = Output::create(path.as_deref(), &input, &write)?;
-        Ok((input, output, read.template.unwrap_or_default()))
-    })
-    .await?
-}
-
-fn template_in(path: &Path) -> Result<String, Failure> {
-    let refused =
-        |why: &dyn std::fmt::Display| Failure::new(format!("the template file {} {why}", path.display()));
-    let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(MAX_TEMPLATE_BYTES as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| refused(&format_args!("can't be read: {error}")))? > MAX_TEMPLATE_BYTES {
-        return Err(refused(&format_args!("is longer than the limit of {} MiB", MAX_TEMPLATE_BYTES >> 20)));
+impl Reading {
+    pub fn options(&self) -> ReadOptions {
+        let mut read = ReadOptions::default();
+        read.format = self.format;
+        read.delimiter = self.delimiter;
+        read.quote = self.quote;
+        read.encoding = self.encoding;
+        read.header_line = self.header_line.map(NonZeroU64::get);
+        read.no_header = self.no_header;
+        read.sheet.clone_from(&self.sheet);
+        read.rows.clone_from(&self.rows);
+        read
     }
-    saved::text(&bytes).map_err(|error| refused(&format_args!("can't be read: {error}")))
 }
 
-/// `None` if the agent's schema does not list them.
-fn answer_fields(agent: &Agent) -> Option<Vec<String>> {
-    let Some(schema) = agent.output_schema() else { return Some(Vec::new()) };
-    Some(schema["properties"].as_object()?.keys().cloned().collect())
+impl Writing {
+    pub fn options(&self) -> OutputOptions {
+        let mut write = OutputOptions::default();
+        write.format = self.output_format;
+        write.columns.clone_from(&self.columns);
+        write
+    }
 }

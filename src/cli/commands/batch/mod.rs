@@ -2,18 +2,18 @@
 
 mod files;
 mod origin;
-mod sources;
 mod work;
 
 use std::{
     num::NonZeroUsize,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use convoke::{Agent, BatchId, BatchPlan, Convoke};
-use convoke_domain::Fingerprint;
-use convoke_loom::StagedRow;
-use convoke_rows::{Input, Source};
+use convoke::{
+    BatchId, Convoke,
+    pipeline::{AgentStep, Pipeline, ReadOptions, RunOptions, Source},
+};
 pub use origin::resume;
 
 use self::origin::Origin;
@@ -23,7 +23,7 @@ use crate::cli::{
     blocking,
     cluster::ClusterOptions,
     options::{AgentOptions, BudgetOptions},
-    view::{self, screen},
+    view::{self, screen, text},
 };
 
 const EXAMPLES: &str = "\
@@ -108,13 +108,15 @@ impl Args {
         } else {
             context.open_with(builder).await?
         };
-        let agent = self.agent.agent(&convoke).await?;
-        let (input, output, template) = files::open(&self, &convoke, &agent).await?;
+        let pipeline = self.pipeline(&convoke).await?;
+        let job = pipeline.read(&convoke, Source::from_argument(&self.input), self.read_options()).await?;
+        job.notes().iter().for_each(|note| screen::note(format!("note: {}", text::clean(note))));
+        let output = job.output(self.output.as_deref(), self.writing.options()).await?;
 
         let (expected, origin) = resumed.unzip();
-        let origin = origin.or_else(|| Origin::of_process(&convoke).filter(|_| input.digest().is_none()));
+        let origin = origin.or_else(|| Origin::of_process(&convoke).filter(|_| job.can_be_read_again()));
         let is_resumable = origin.is_some();
-        let plan = self.plan(&convoke, &agent, (&input, &template), origin).await?;
+        let plan = job.plan(self.run_options(origin)).await?;
         if let Some(expected) = expected.filter(|expected| *expected != plan.id()) {
             return Err(Failure::new(format!(
                 "batch {expected} has been started over, or its input or agent is now another; \
@@ -122,7 +124,7 @@ impl Args {
             )));
         }
         if self.dry_run {
-            screen::print(view::plan::dry_run(&plan, &agent, self.keep, &input)?)?;
+            screen::print(view::plan::dry_run(&plan, self.keep)?)?;
             return Ok(Exit::Done);
         }
         plan.check()?;
@@ -139,40 +141,35 @@ impl Args {
             }
         }
         self.cluster.join(&convoke).await?;
-        screen::note(view::plan::opening(&plan, &agent, input.skipped() as u64));
-        let job = work::Job { context, convoke: &convoke, args: &self, input: &input, is_resumable };
-        job.run(plan, output).await
+        screen::note(view::plan::opening(&plan));
+        work::Work { context, convoke: &convoke, args: &self, is_resumable }.run(plan, output).await
     }
 
-    async fn plan(
-        &self,
-        convoke: &Convoke,
-        agent: &Agent,
-        (input, template): (&Input, &str),
-        origin: Option<Origin>,
-    ) -> Result<BatchPlan, Failure> {
-        let name = match (&self.name, input.digest()) {
-            (Some(name), _) => name.clone(),
-            (None, Some(digest)) => format!("content:{digest}\n{}", agent.id()),
-            (None, None) => {
-                // `/dev/stdin` leads to the file that stdin is.
-                let path = self.input.canonicalize().or_else(|_| std::path::absolute(&self.input))?;
-                format!("file:{}\n{}", path.display(), agent.id())
-            }
-        };
-        let label = self.name.clone().unwrap_or_else(|| Source::from_argument(&self.input).to_string());
-        let batch =
-            (convoke.batch(agent).name(name).fresh(self.fresh).keep(self.keep).accept_changes(self.yes))
-                .budget(self.budget.budget())
-                .template(template)
-                .approver(AtTerminal)
-                .origin(label, origin.and_then(|origin| serde_json::to_value(origin).ok()));
-        let batch = self.concurrency.iter().fold(batch, |batch, rows| batch.concurrency(rows.get()));
-        let rows = input.intents().zip(input.inputs()).map(|(intent, cells)| {
-            let cells = Some(Fingerprint::of_text(cells?.as_json()));
-            Ok::<_, std::io::Error>(intent?.map(|intent| StagedRow { intent, cells }))
-        });
-        Ok(batch.plan_rows(futures::stream::iter(rows)).await?)
+    async fn pipeline(&self, convoke: &Convoke) -> Result<Pipeline, Failure> {
+        let mut step = AgentStep::new(&self.agent.agent(convoke).await?);
+        step.template.clone_from(&self.template);
+        step.template_file.clone_from(&self.template_file);
+        let schema = self.agent.schema().into_iter();
+        Ok(schema.fold(Pipeline::batch(step), |pipeline, path| pipeline.made_from(path, "the schema")))
+    }
+
+    fn read_options(&self) -> ReadOptions {
+        let mut options = self.reading.options();
+        options.limit = self.limit.map(NonZeroUsize::get);
+        options
+    }
+
+    fn run_options(&self, origin: Option<Origin>) -> RunOptions {
+        let mut options = RunOptions::default();
+        options.name.clone_from(&self.name);
+        options.fresh = self.fresh;
+        options.keep = self.keep;
+        options.accept_changes = self.yes;
+        options.concurrency = self.concurrency.map(NonZeroUsize::get);
+        options.budget = self.budget.budget();
+        options.approver = Some(Arc::new(AtTerminal));
+        options.origin = origin.and_then(|origin| serde_json::to_value(origin).ok());
+        options
     }
 
     /// The file that the results go to, unless they go to stdout.

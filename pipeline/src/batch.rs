@@ -1,0 +1,130 @@
+//! An agent step as a batch in the loom: its rows go in, and a result for each comes out, in order.
+
+use std::{io, sync::Arc};
+
+use async_trait::async_trait;
+use convoke_actors::{Agent, ApprovalRequest, Approver};
+use convoke_domain::{BatchId, Fingerprint, RunResult};
+use convoke_loom::StagedRow;
+use convoke_rows::{Input, RowInput};
+use convoke_supervisor::{Batch, BatchBuilder, BatchPlan, BatchReport, Canceller, Convoke};
+
+use crate::{AgentStep, Error, Estimate, RunOptions, StepProgress};
+
+/// What a batch is continued by, and what listings call it.
+#[derive(Clone, Debug)]
+pub(crate) struct Naming {
+    pub(crate) name: String,
+    pub(crate) label: String,
+}
+
+/// What one agent step would come to.
+#[derive(Debug)]
+pub struct StepPlan {
+    step: AgentStep,
+    pub(crate) input: Arc<Input>,
+    batch: BatchPlan,
+}
+
+impl StepPlan {
+    pub(crate) async fn new(
+        convoke: &Convoke,
+        step: AgentStep,
+        input: Arc<Input>,
+        naming: Naming,
+        options: &RunOptions,
+    ) -> Result<Self, Error> {
+        let batch = configure(convoke.batch(&step.agent), &step, options)
+            .name(naming.name)
+            .origin(naming.label, options.origin.clone());
+        let rows = input.intents().zip(input.inputs()).map(|(intent, row)| {
+            let row = row?;
+            Ok::<_, io::Error>(intent?.map(|intent| staged(intent, &row)))
+        });
+        let batch = batch.plan_rows(futures::stream::iter(rows)).await?;
+        Ok(Self { step, input, batch })
+    }
+
+    /// Who answers.
+    pub fn agent(&self) -> &Agent {
+        &self.step.agent
+    }
+
+    /// Its rows, matched with those that the loom has.
+    pub fn batch(&self) -> &BatchPlan {
+        &self.batch
+    }
+
+    /// How many of its rows have nothing to ask.
+    pub fn skipped(&self) -> u64 {
+        self.input.skipped() as u64
+    }
+
+    /// Each row's intent, or `None` if it has nothing to ask, in order.
+    pub fn intents(&self) -> impl Iterator<Item = Result<Option<String>, Error>> + Send + use<> {
+        self.input.intents().map(|intent| Ok(intent?))
+    }
+
+    /// What the rows that have no answer yet would cost.
+    pub fn estimate(&self) -> Result<Estimate, Error> {
+        Estimate::of(self)
+    }
+
+    pub(crate) async fn start(self) -> Result<StepRun, Error> {
+        let skipped = self.skipped();
+        Ok(StepRun { batch: self.batch.start().await?, skipped })
+    }
+}
+
+/// Applies all that is the same for every row.
+fn configure(batch: BatchBuilder, step: &AgentStep, options: &RunOptions) -> BatchBuilder {
+    let batch = (batch.fresh(options.fresh).keep(options.keep).accept_changes(options.accept_changes))
+        .budget(options.budget)
+        .template(step.template.as_deref().unwrap_or_default());
+    let batch = options.approver.iter().cloned().map(Shared).fold(batch, BatchBuilder::approver);
+    options.concurrency.into_iter().fold(batch, BatchBuilder::concurrency)
+}
+
+struct Shared(Arc<dyn Approver>);
+
+#[async_trait]
+impl Approver for Shared {
+    async fn approve(&self, request: &ApprovalRequest) -> bool {
+        self.0.approve(request).await
+    }
+}
+
+/// One row, as the loom is given it.
+fn staged(intent: String, row: &RowInput) -> StagedRow {
+    StagedRow { intent, cells: Some(Fingerprint::of_text(row.as_json())) }
+}
+
+/// An agent step that is under way.
+#[derive(Debug)]
+pub(crate) struct StepRun {
+    batch: Batch,
+    skipped: u64,
+}
+
+impl StepRun {
+    pub(crate) fn id(&self) -> &BatchId {
+        self.batch.id()
+    }
+
+    /// The next row's result. Safe to cancel.
+    pub(crate) async fn next(&mut self) -> Option<Result<RunResult, Error>> {
+        Some(self.batch.next().await?.map(|row| row.run).map_err(Into::into))
+    }
+
+    pub(crate) fn progress(&self) -> StepProgress {
+        StepProgress { id: None, batch: self.batch.progress(), skipped: self.skipped }
+    }
+
+    pub(crate) fn canceller(&self) -> Canceller {
+        self.batch.canceller()
+    }
+
+    pub(crate) async fn finish(self) -> Result<BatchReport, Error> {
+        Ok(self.batch.finish().await?)
+    }
+}
