@@ -51,7 +51,12 @@ impl RowInput {
         self.line
     }
 
-    fn from_spool(mut kept: String) -> Self {
+    /// The same row, with the cells of `row`.
+    pub(crate) fn with_cells(&self, row: &crate::row::Row) -> serde_json::Result<Self> {
+        Ok(Self { line: self.line, json: serde_json::to_string(row)? })
+    }
+
+    pub(crate) fn from_spool(mut kept: String) -> Self {
         let json = kept.split_off(kept.find('{').unwrap_or(0));
         Self { line: kept.parse().ok(), json }
     }

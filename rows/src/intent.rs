@@ -53,6 +53,10 @@ impl<'s> Intents<'s> {
         &self.columns
     }
 
+    pub(crate) fn program(&self) -> Option<&Program<'s>> {
+        self.template.as_ref().map(|template| &template.program)
+    }
+
     /// The names that the template looks up inside a value.
     pub(crate) fn keys(&self) -> &[String] {
         self.template.as_ref().map_or(&[], |template| &template.program.keys)
@@ -165,7 +169,7 @@ fn expression(column: &str) -> String {
     if is_identifier { shown(column) } else { format!("row[{:?}]", shown(column)) }
 }
 
-fn cause(error: &minijinja::Error) -> String {
+pub(crate) fn cause(error: &minijinja::Error) -> String {
     error.detail().map_or_else(|| error.kind().to_string(), str::to_owned)
 }
 
@@ -183,7 +187,7 @@ fn syntax_problem(source: &str, error: &minijinja::Error) -> Problem {
     ))
 }
 
-fn render_problem(error: &minijinja::Error, miss: Option<Miss>) -> Problem {
+pub(crate) fn render_problem(error: &minijinja::Error, miss: Option<Miss>) -> Problem {
     match (error.kind(), miss) {
         (ErrorKind::OutOfFuel, _) => Problem::Render(format!("it takes more than {FUEL} steps")),
         (ErrorKind::UndefinedError | ErrorKind::InvalidOperation, Some(Miss { name, row }))

@@ -7,20 +7,25 @@
 mod answers;
 mod collect;
 mod error;
+mod expression;
 mod guard;
 mod input;
 mod intent;
 mod jinja;
 mod options;
 mod read;
+mod record;
 mod row;
+mod shape;
 mod spool;
 mod totals;
 mod write;
 
 pub use error::{InputError, InvalidOption, OutputError};
+pub use expression::{Expression, JinjaError, Template};
 pub use input::{Input, RowInput};
 pub use options::{Delimiter, Encoding, Format, Quote, ReadOptions, Source};
+pub use shape::Shape;
 pub use write::{Output, OutputFormat, OutputOptions, Written, are_results};
 
 use self::options::FileName;

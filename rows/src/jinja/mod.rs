@@ -7,16 +7,18 @@
 mod filters;
 mod operands;
 mod program;
+mod references;
 mod scope;
 mod spelling;
 
 use std::sync::{Arc, LazyLock};
 
-use minijinja::{AutoEscape, Environment, Error, UndefinedBehavior, Value};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
 
 pub(crate) use self::{
     program::Program,
-    scope::{Lookups, Miss},
+    references::Segment,
+    scope::{Lookups, Miss, to_json},
     spelling::{is_yes_or_no, likely_number},
 };
 use crate::row::Row;
@@ -47,6 +49,25 @@ static WITH_CELLS: LazyLock<Environment<'static>> = LazyLock::new(|| {
 
 /// Runs `program` on `row`. Returns what it printed, and what it asked of the row.
 pub(crate) fn render(program: &Program<'_>, row: &Arc<Row>) -> (Result<String, Error>, Arc<Lookups>) {
+    let (ran, lookups) = run(program, row);
+    (ran.map(|(text, _)| text), lookups)
+}
+
+/// The same for an expression, and its value.
+pub(crate) fn evaluate(program: &Program<'_>, row: &Arc<Row>) -> (Result<Value, Error>, Arc<Lookups>) {
+    let (ran, lookups) = run(program, row);
+    let defined = |(_, value): (_, Option<Value>)| {
+        value.filter(|value| !scope::is_missing(value)).ok_or(ErrorKind::UndefinedError.into())
+    };
+    (ran.and_then(defined), lookups)
+}
+
+/// Whether a condition takes `value` as true.
+pub(crate) fn is_true(value: &Value, lookups: &Arc<Lookups>) -> bool {
+    operands::Cells::with(lookups).truth(value).is_true()
+}
+
+fn run(program: &Program<'_>, row: &Arc<Row>) -> (Result<(String, Option<Value>), Error>, Arc<Lookups>) {
     let lookups = Arc::new(Lookups::new(row));
     let scope = scope::Scope::new(row, program.indexes_row, &lookups);
     (program.run(Value::from_object(scope)), lookups)

@@ -121,6 +121,10 @@ impl Cells {
         Self(scope::lookups(state))
     }
 
+    pub(super) fn with(lookups: &Arc<Lookups>) -> Self {
+        Self(Some(Arc::clone(lookups)))
+    }
+
     fn stored(&self, value: &Value) -> Option<&str> {
         self.0.as_ref()?.stored(value.as_str()?)
     }

@@ -11,6 +11,7 @@ use minijinja::{
 use super::{
     PLAIN, WITH_CELLS,
     operands::{self as step, literal},
+    references::{self, Reference},
     scope::ROW,
 };
 use crate::MAX_TEMPLATE_BYTES;
@@ -32,15 +33,27 @@ pub(crate) struct Program<'s> {
     pub(crate) uses_whole_row: bool,
     /// Whether `row` has to be the whole row, even if a column has that name.
     pub(super) indexes_row: bool,
+    /// What a row must have for it to run.
+    pub(crate) references: Vec<Reference>,
+    /// The reference that an expression is, if it is nothing more.
+    pub(crate) whole: Option<Reference>,
 }
 
 impl<'s> Program<'s> {
     pub(crate) fn of_template(source: &'s str) -> Result<Self, Error> {
+        Self::new(source, false)
+    }
+
+    pub(crate) fn of_expression(source: &'s str) -> Result<Self, Error> {
+        Self::new(source, true)
+    }
+
+    fn new(source: &'s str, is_expression: bool) -> Result<Self, Error> {
         let invalid = |why: String| Error::new(ErrorKind::InvalidOperation, why);
         if source.len() > MAX_TEMPLATE_BYTES {
             return Err(invalid(format!("it is longer than the limit of {} MiB", MAX_TEMPLATE_BYTES >> 20)));
         }
-        let tokens: Vec<Token<'_>> = machinery::tokenize(source, false, PLAIN.syntax().clone())
+        let tokens: Vec<Token<'_>> = machinery::tokenize(source, is_expression, PLAIN.syntax().clone())
             .map_while(|token| Some(token.ok()?.0))
             .collect();
         if tokens.iter().filter(|token| is_operator(token)).count() > MAX_OPERATORS {
@@ -50,7 +63,7 @@ impl<'s> Program<'s> {
         }
         thread::scope(|scope| {
             let compiler = thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
-            let compiler = compiler.spawn_scoped(scope, || Self::compile(source, &tokens));
+            let compiler = compiler.spawn_scoped(scope, || Self::compile(source, &tokens, is_expression));
             compiler
                 .map_err(|error| invalid(error.to_string()))?
                 .join()
@@ -58,13 +71,18 @@ impl<'s> Program<'s> {
         })
     }
 
-    fn compile(source: &'s str, tokens: &[Token<'_>]) -> Result<Self, Error> {
+    fn compile(source: &'s str, tokens: &[Token<'_>], is_expression: bool) -> Result<Self, Error> {
         let mut generator = CodeGenerator::new(NAME, source);
-        generator.compile_stmt(&machinery::parse(source, NAME, PLAIN.syntax().clone())?);
+        let paths = if is_expression {
+            generator.compile_expr(&machinery::parse_expr(source)?);
+            PLAIN.compile_expression(source)?.undeclared_variables(true)
+        } else {
+            generator.compile_stmt(&machinery::parse(source, NAME, PLAIN.syntax().clone())?);
+            PLAIN.template_from_str(source)?.undeclared_variables(true)
+        };
         let (mut instructions, mut blocks) = generator.finish();
         blocks.values_mut().chain([&mut instructions]).for_each(insert_steps);
 
-        let paths = PLAIN.template_from_str(source)?.undeclared_variables(true);
         let is_row = |token: &Token<'_>| matches!(token, Token::Ident(ROW));
         let is_called = |name: &str| {
             tokens.windows(2).any(|pair| matches!(pair, [Token::Ident(it), Token::ParenOpen] if *it == name))
@@ -98,7 +116,10 @@ impl<'s> Program<'s> {
             _ => None,
         });
         let mentions = tokens.iter().filter(|token| is_row(token)).count();
+        let free = paths.iter().filter_map(|path| path.split('.').next()).collect();
         Ok(Self {
+            references: references::required(tokens, &free),
+            whole: references::whole(tokens),
             instructions,
             blocks,
             columns,
@@ -108,12 +129,36 @@ impl<'s> Program<'s> {
         })
     }
 
-    pub(super) fn run(&self, scope: Value) -> Result<String, Error> {
+    /// Says so if it uses a filter or a test that does not exist, which the engine finds only on reaching it.
+    pub(crate) fn unknown_function(&self) -> Option<String> {
+        let mut state = WITH_CELLS.empty_state();
+        (0..).map_while(|at| self.instructions.get(at)).find_map(|instruction| {
+            let (what, name, error) = match instruction {
+                Instruction::ApplyFilter(name, ..) if !name.starts_with('$') => {
+                    ("filter", name, state.apply_filter(name, &[]).err()?)
+                }
+                Instruction::PerformTest(name, ..) => ("test", name, state.perform_test(name, &[]).err()?),
+                _ => return None,
+            };
+            matches!(error.kind(), ErrorKind::UnknownFilter | ErrorKind::UnknownTest)
+                .then(|| format!("there is no {what} `{name}`"))
+        })
+    }
+
+    /// What it prints, and the value of an expression.
+    pub(super) fn run(&self, scope: Value) -> Result<(String, Option<Value>), Error> {
         let mut text = String::new();
         let mut output = machinery::make_string_output(&mut text);
-        machinery::eval(&WITH_CELLS, &self.instructions, scope, &self.blocks, &mut output, AutoEscape::None)?;
+        let (value, _) = machinery::eval(
+            &WITH_CELLS,
+            &self.instructions,
+            scope,
+            &self.blocks,
+            &mut output,
+            AutoEscape::None,
+        )?;
         drop(output);
-        Ok(text)
+        Ok((text, value))
     }
 }
 

@@ -16,7 +16,10 @@ use minijinja::{
 use serde_json::value::RawValue;
 
 use super::spelling;
-use crate::row::{Cell, Notation, Row};
+use crate::{
+    MAX_DEPTH, MAX_ROW_BYTES,
+    row::{Cell, Notation, Row},
+};
 
 /// What a template calls the whole row.
 pub(super) const ROW: &str = "row";
@@ -272,9 +275,48 @@ pub(super) fn as_written(value: &Value, lookups: Option<&Lookups>) -> Option<Str
     }
 }
 
+/// A missing column named like a built-in function, such as `range`, finds that function.
+pub(super) fn is_missing(value: &Value) -> bool {
+    matches!(value.kind(), ValueKind::Undefined | ValueKind::Plain)
+}
+
+/// `value` as JSON, with what came from the row as it was written.
+pub(crate) fn to_json(value: &Value, lookups: &Lookups) -> Result<Box<RawValue>, String> {
+    let mut json = String::new();
+    write_json(value, lookups, 0, &mut json)?;
+    RawValue::from_string(json).map_err(|_| "its value is not a finite number".to_owned())
+}
+
+fn write_json(value: &Value, lookups: &Lookups, depth: usize, json: &mut String) -> Result<(), String> {
+    let quoted = |text: String| serde_json::Value::from(text).to_string();
+    let is_map = value.kind() == ValueKind::Map;
+    match value.kind() {
+        _ if depth > MAX_DEPTH || json.len() > MAX_ROW_BYTES => {
+            return Err("its value is too large".to_owned());
+        }
+        _ if is_missing(value) => return Err("part of its value is undefined".to_owned()),
+        _ if is_row(value) || value.downcast_object_ref::<Items>().is_some() => *json += &value.to_string(),
+        ValueKind::None => *json += "null",
+        ValueKind::Bool | ValueKind::Number => *json += &as_written(value, Some(lookups)).unwrap_or_default(),
+        ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => {
+            json.push(if is_map { '{' } else { '[' });
+            for (place, mut item) in value.try_iter().into_iter().flatten().enumerate() {
+                json.extend((place > 0).then_some(','));
+                if is_map {
+                    *json += &(quoted(item.to_string()) + ":");
+                    item = value.get_item(&item).unwrap_or_default();
+                }
+                write_json(&item, lookups, depth + 1, json)?;
+            }
+            json.push(if is_map { '}' } else { ']' });
+        }
+        _ => *json += &quoted(value.to_string()),
+    }
+    Ok(())
+}
+
 pub(super) fn format(out: &mut Output<'_>, state: &mut State<'_, '_>, value: &Value) -> Result<(), Error> {
-    // A missing column named like a built-in function, such as `range`, finds that function.
-    if value.kind() == ValueKind::Plain {
+    if !value.is_undefined() && is_missing(value) {
         return Err(ErrorKind::UndefinedError.into());
     }
     let lookups = value.is_number().then(|| lookups(state)).flatten();

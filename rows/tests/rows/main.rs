@@ -3,6 +3,7 @@
 
 mod cells;
 mod doubts;
+mod expressions;
 mod folders;
 mod fuzz;
 mod headers;

@@ -1,0 +1,147 @@
+//! Jinja over rows that have been read: templates that make intents, and expressions that give values.
+
+use std::{fmt, sync::Arc};
+
+use minijinja::Value;
+use serde_json::value::RawValue;
+
+use crate::{
+    RowInput, Shape,
+    answers::Answers,
+    error::{Place, Problem, shown},
+    intent::{Intents, cause, render_problem},
+    jinja::{self, Lookups, Program, Segment},
+    row::Row,
+};
+
+/// A template or an expression is not valid, or does not fit a row.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct JinjaError(pub(crate) String);
+
+impl From<Problem> for JinjaError {
+    fn from(problem: Problem) -> Self {
+        Self(problem.to_string())
+    }
+}
+
+/// Makes rows' intents, as a batch's template does.
+pub struct Template<'s>(Intents<'s>);
+
+impl<'s> Template<'s> {
+    /// With no `source`, a row's intent is its `intent` column, or its only one.
+    pub fn new(source: Option<&'s str>) -> Result<Self, JinjaError> {
+        Ok(Self(Intents::new(source)?))
+    }
+
+    /// The columns that it names.
+    pub fn columns(&self) -> &[String] {
+        self.0.columns()
+    }
+
+    /// Fails if it names a filter that does not exist, or something that rows of this shape lack.
+    pub fn check(&self, rows: &Shape) -> Result<(), JinjaError> {
+        self.0.program().map_or(Ok(()), |program| check(program, rows))
+    }
+
+    /// The row's intent, or `None` if it has nothing to ask.
+    pub fn render(&mut self, row: &RowInput) -> Result<Option<String>, JinjaError> {
+        Ok(self.0.make(row.line().map_or(Place::File, Place::Line), row.to_row()?)?)
+    }
+}
+
+/// An expression such as `tag.severity >= 3`, in which a cell computes as what it spells.
+pub struct Expression<'s> {
+    source: &'s str,
+    program: Program<'s>,
+    /// One for each of the program's columns.
+    answers: Vec<Answers>,
+}
+
+impl<'s> Expression<'s> {
+    /// Compiles `source`, which has no braces around it.
+    pub fn new(source: &'s str) -> Result<Self, JinjaError> {
+        let program = Program::of_expression(source).map_err(|error| {
+            let advice = match source {
+                _ if source.contains("{{") => "; write it without {{ }}",
+                _ if source.contains("&&") || source.contains("||") => "; write `and` and `or`",
+                _ if source.contains(" = ") => "; compare with `==`",
+                _ => "",
+            };
+            JinjaError(format!("`{}` is not a valid expression: {}{advice}", shown(source), cause(&error)))
+        })?;
+        Ok(Self { source, answers: vec![Answers::default(); program.columns.len()], program })
+    }
+
+    /// The columns that it names.
+    pub fn columns(&self) -> &[String] {
+        &self.program.columns
+    }
+
+    /// The column that it is, if it is nothing more.
+    pub fn as_column(&self) -> Option<&str> {
+        if let [Segment::Field(name)] = self.program.whole.as_deref()? { Some(name) } else { None }
+    }
+
+    /// As [`Template::check`]. Returns what is known of its value.
+    pub fn check(&self, rows: &Shape) -> Result<Shape, JinjaError> {
+        check(&self.program, rows)?;
+        let value = self.program.whole.as_ref().and_then(|reference| rows.at(reference).ok());
+        Ok(value.cloned().unwrap_or(Shape::Unknown))
+    }
+
+    /// Whether it is true of `row`.
+    pub fn is_true(&mut self, row: &RowInput) -> Result<bool, JinjaError> {
+        self.holds(&Arc::new(row.to_row()?))
+    }
+
+    /// Its value for `row`, as JSON.
+    pub fn value(&self, row: &RowInput) -> Result<Box<RawValue>, JinjaError> {
+        let (value, lookups) = self.evaluate(&Arc::new(row.to_row()?))?;
+        jinja::to_json(&value, &lookups).map_err(|why| self.failure(why))
+    }
+
+    pub(crate) fn holds(&mut self, row: &Arc<Row>) -> Result<bool, JinjaError> {
+        let (value, lookups) = self.evaluate(row)?;
+        let is_true = jinja::is_true(&value, &lookups);
+        for (answers, column) in self.answers.iter_mut().zip(&self.program.columns) {
+            answers.check(column, row, &lookups)?;
+        }
+        Ok(is_true)
+    }
+
+    fn evaluate(&self, row: &Arc<Row>) -> Result<(Value, Arc<Lookups>), JinjaError> {
+        let (value, lookups) = jinja::evaluate(&self.program, row);
+        let value = value.map_err(|error| match render_problem(&error, lookups.last_miss()) {
+            Problem::UnknownColumn { name, advice } => {
+                self.failure(format_args!("there is no `{}`; {advice}", shown(&name)))
+            }
+            Problem::Render(why) => self.failure(why),
+            other => self.failure(other),
+        })?;
+        Ok((value, lookups))
+    }
+
+    fn failure(&self, why: impl fmt::Display) -> JinjaError {
+        JinjaError(format!("`{}` fails on this row: {why}", shown(self.source)))
+    }
+}
+
+fn check(program: &Program<'_>, rows: &Shape) -> Result<(), JinjaError> {
+    // A column may itself be called `row`.
+    let mut references = program.references.iter().filter(|reference| !reference.is_empty());
+    references.try_for_each(|reference| rows.at(reference).map(drop)).map_err(JinjaError)?;
+    program.unknown_function().map_or(Ok(()), |why| Err(JinjaError(why)))
+}
+
+impl fmt::Debug for Template<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Template").field("columns", &self.columns()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Expression<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Expression").field(&self.source).finish()
+    }
+}

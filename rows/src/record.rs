@@ -1,0 +1,50 @@
+//! Making and changing rows that have been read.
+
+use serde_json::value::RawValue;
+
+use crate::{
+    JinjaError, RowInput,
+    row::{Cell, Row},
+};
+
+impl RowInput {
+    /// A row with these columns, which came from no file.
+    pub fn of_columns<'a>(
+        columns: impl IntoIterator<Item = (&'a str, &'a RawValue)>,
+    ) -> Result<Self, JinjaError> {
+        Self::from_spool("{}".to_owned()).with(columns)
+    }
+
+    /// The same row with `columns`, each in place of any that has its name.
+    pub fn with<'a>(
+        &self,
+        columns: impl IntoIterator<Item = (&'a str, &'a RawValue)>,
+    ) -> Result<Self, JinjaError> {
+        let mut row = self.to_row()?;
+        for (name, value) in columns {
+            let cell = Cell::from_json(value).map_err(unusable)?;
+            match row.cells.iter_mut().find(|(known, _)| **known == *name) {
+                Some((_, old)) => *old = cell,
+                None => row.cells.push((name.into(), cell)),
+            }
+        }
+        self.with_cells(&row).map_err(unusable)
+    }
+
+    /// The text of the column that a template finds under `name`, and the row without that column.
+    pub fn take(&self, name: &str) -> Result<(String, Self), JinjaError> {
+        let mut row = self.to_row()?;
+        let place =
+            row.get(name).and_then(|cell| row.cells.iter().position(|(_, it)| std::ptr::eq(it, cell)));
+        let text = place.map(|place| row.cells.remove(place).1.text().to_owned());
+        Ok((text.unwrap_or_default(), self.with_cells(&row).map_err(unusable)?))
+    }
+
+    pub(crate) fn to_row(&self) -> Result<Row, JinjaError> {
+        serde_json::from_str(self.as_json()).map_err(unusable)
+    }
+}
+
+fn unusable(error: serde_json::Error) -> JinjaError {
+    JinjaError(format!("the row is not valid JSON: {error}"))
+}
