@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tracing::Span;
 
-use crate::{Launch, entity::Setting, spans};
+use crate::{Launch, entity::EntityContext, spans};
 
 const LOST: &str = "This was interrupted, and could not be taken up where it stopped. Check what it did before you repeat it.";
 
@@ -36,13 +36,13 @@ struct Live {
 
 /// `made` is all that the medium has done so far, by the loom's account.
 pub(crate) async fn act(
-    setting: &Setting,
+    context: &EntityContext,
     medium: &dyn Medium,
     made: &[Move],
     Act { call, result }: Act,
 ) -> (Moment, Step) {
-    let launch = &setting.launch;
-    let _working = setting.clock.as_ref().map(|clock| clock.work());
+    let launch = &context.launch;
+    let _working = context.clock.as_ref().map(|clock| clock.work());
     let shelf = shelf(launch);
     let kept = shelf.0.lock().take().filter(|live| live.moves == made.len());
     let mut live = match kept {
@@ -108,7 +108,7 @@ pub(crate) async fn rest(launch: &Launch, result: &RunResult) {
 }
 
 async fn rebuild(launch: &Launch, medium: &dyn Medium, made: &[Move], is_mid_call: bool) -> Live {
-    let scene = Scene::new(&launch.agent.kit(&launch.wards).functions, &launch.past.given, launch.wards);
+    let scene = Scene::new(&launch.agent.toolset(&launch.wards).functions, &launch.past.given, launch.wards);
     let mut live = Live {
         session: medium.open(scene),
         moves: 0,
@@ -158,7 +158,7 @@ impl Live {
 }
 
 fn count_call(launch: &Launch, is_error: bool) {
-    if let Some(tool) = &launch.agent.kit(&launch.wards).medium {
+    if let Some(tool) = &launch.agent.toolset(&launch.wards).medium {
         launch.scope.runtime.metrics.tool_returned(tool, is_error);
     }
 }

@@ -37,13 +37,13 @@ pub(crate) struct Definition {
     pub default_child: Option<Agent>,
     pub wards: Wards,
     pub output_schema: Option<Schema>,
-    pub habits: Habits,
+    pub options: AgentOptions,
     pub recipe: Option<Value>,
 }
 
 /// The parts of a definition that all have defaults, and that the builder has nothing to check in.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Habits {
+pub(crate) struct AgentOptions {
     pub context: Option<Arc<str>>,
     pub memory_size: MemorySize,
     pub needs_approval: Vec<String>,
@@ -69,7 +69,7 @@ pub(crate) struct Delegate {
 }
 
 /// The tools on offer, as the model and the loop each need them.
-pub(crate) struct Kit {
+pub(crate) struct Toolset {
     pub specs: ToolSpecs,
     pub rules: Arc<[ToolRule]>,
     /// With a medium: the name of its tool, and the tools that it may call.
@@ -81,9 +81,9 @@ pub(crate) struct Kit {
 
 struct Prepared {
     definition: Definition,
-    whole_kit: Kit,
+    whole_toolset: Toolset,
     /// For an entity that has no depth left to delegate in.
-    leaf_kit: Kit,
+    leaf_toolset: Toolset,
     identity: Arc<Identity>,
     fingerprint: Fingerprint,
     generic_child: OnceLock<Agent>,
@@ -120,7 +120,7 @@ impl Agent {
 
     /// The model that writes the summaries when its history is folded.
     pub fn summariser(&self) -> &ModelClient {
-        self.definition().habits.summariser.as_ref().unwrap_or(self.model())
+        self.definition().options.summariser.as_ref().unwrap_or(self.model())
     }
 
     /// Its limits.
@@ -130,7 +130,7 @@ impl Agent {
 
     /// Its tools as its model sees them: `done` and the rest, or its medium's one.
     pub fn tools(&self) -> &[ToolSpec] {
-        &self.kit(&self.wards()).specs
+        &self.toolset(&self.wards()).specs
     }
 
     /// The tools that it runs, without those that the runtime answers itself.
@@ -141,12 +141,12 @@ impl Agent {
 
     /// How much its entities keep from one intent to the next.
     pub fn memory_size(&self) -> MemorySize {
-        self.definition().habits.memory_size
+        self.definition().options.memory_size
     }
 
     /// What its entities are given to read before their first intent.
     pub fn context(&self) -> Option<&Arc<str>> {
-        self.definition().habits.context.as_ref()
+        self.definition().options.context.as_ref()
     }
 
     /// The JSON Schema that its answers must match.
@@ -169,14 +169,15 @@ impl Agent {
     }
 
     pub(crate) fn prepare(definition: Definition) -> Self {
-        let (whole_kit, leaf_kit) =
-            (Kit::new(&definition, &definition.delegation), Kit::new(&definition, &[]));
+        let (whole_toolset, leaf_toolset) =
+            (Toolset::new(&definition, &definition.delegation), Toolset::new(&definition, &[]));
         let identity = Identity {
             agent: definition.id.to_string(),
             system_message: definition.system_message.clone(),
-            context: definition.habits.context.clone(),
+            context: definition.options.context.clone(),
             model: definition.model.identity(),
-            tools: if definition.wards.max_depth > 0 { &whole_kit } else { &leaf_kit }.specs[..].into(),
+            tools: if definition.wards.max_depth > 0 { &whole_toolset } else { &leaf_toolset }.specs[..]
+                .into(),
             commands: definition
                 .tools
                 .iter()
@@ -189,10 +190,10 @@ impl Agent {
         Self(Arc::new(Prepared {
             fingerprint: Fingerprint::of(&identity),
             identity: Arc::new(identity),
-            opening: opening(&definition.system_message, definition.habits.context.as_ref()),
+            opening: opening(&definition.system_message, definition.options.context.as_ref()),
             definition,
-            whole_kit,
-            leaf_kit,
+            whole_toolset,
+            leaf_toolset,
             generic_child: OnceLock::new(),
         }))
     }
@@ -201,8 +202,8 @@ impl Agent {
         &self.0.definition
     }
 
-    pub(crate) fn kit(&self, wards: &Wards) -> &Kit {
-        if wards.max_depth > 0 { &self.0.whole_kit } else { &self.0.leaf_kit }
+    pub(crate) fn toolset(&self, wards: &Wards) -> &Toolset {
+        if wards.max_depth > 0 { &self.0.whole_toolset } else { &self.0.leaf_toolset }
     }
 
     pub(crate) fn tool(&self, name: &str) -> Option<&PreparedTool> {
@@ -217,7 +218,7 @@ impl Agent {
                 description: String::new(),
                 system_message: Some(GENERIC_SYSTEM_MESSAGE.into()),
                 output_schema: None,
-                habits: Habits { context: None, ..self.definition().habits.clone() },
+                options: AgentOptions { context: None, ..self.definition().options.clone() },
                 ..self.definition().clone()
             })
         })
@@ -248,7 +249,7 @@ impl Agent {
 fn backends(definition: &Definition) -> Backends {
     let mut backends = Backends::default();
     backends.model_server = definition.model.server().to_string();
-    backends.mcp_servers.clone_from(&definition.habits.mcp_servers);
+    backends.mcp_servers.clone_from(&definition.options.mcp_servers);
     backends.refuses_changes =
         definition.wards.read_only && definition.tools.iter().any(|tool| !tool.traits().read_only);
     backends
@@ -262,7 +263,7 @@ fn opening(system_message: &Option<Arc<str>>, context: Option<&Arc<str>>) -> Opt
     }
 }
 
-impl Kit {
+impl Toolset {
     fn new(definition: &Definition, delegation: &[&str]) -> Self {
         let delegates: Vec<_> = definition
             .delegates
@@ -285,7 +286,7 @@ impl Kit {
         {
             add(controls::specialist(&specialist.id, &specialist.description));
         }
-        let medium = definition.habits.medium.as_ref();
+        let medium = definition.options.medium.as_ref();
         // A medium gets its children's results whole.
         if !delegation.is_empty() && medium.is_none() {
             add(controls::read_result());
@@ -295,7 +296,7 @@ impl Kit {
             repeatable: traits.repeatable,
             read_only: traits.read_only,
             ephemeral: traits.ephemeral
-                || convoke_domain::mcp::covers(&definition.habits.ephemeral_tools, &spec.name),
+                || convoke_domain::mcp::covers(&definition.options.ephemeral_tools, &spec.name),
         };
         let rules = tools.iter().map(rule).collect();
         let done = controls::done(definition.output_schema.as_ref());

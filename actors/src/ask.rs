@@ -16,7 +16,8 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::{
-    Halt, Launch, account::Reservation, clock::Working, entity::Setting, holdups::Held, metrics::Alive, spans,
+    Halt, Launch, account::Reservation, clock::Working, entity::EntityContext, holdups::Held, metrics::Alive,
+    spans,
 };
 
 /// Decides, between a request and a stop, which came first.
@@ -73,16 +74,21 @@ pub(crate) struct Asked {
 }
 
 /// With a `fold`, the prompt asks for its summary. `cut_at` is the length at which the last reply was cut, or 0.
-pub(crate) async fn ask(setting: &Setting, mut prompt: Prompt, fold: Option<Fold>, cut_at: u32) -> Asked {
-    setting.launch.scope.runtime.redactor.redact_prompt(&mut prompt);
-    let agent = &setting.launch.agent;
+pub(crate) async fn ask(
+    context: &EntityContext,
+    mut prompt: Prompt,
+    fold: Option<Fold>,
+    cut_at: u32,
+) -> Asked {
+    context.launch.scope.runtime.redactor.redact_prompt(&mut prompt);
+    let agent = &context.launch.agent;
     let model = if fold.is_some() { agent.summariser() } else { agent.model() };
-    let span = spans::chat(&setting.launch.span, model);
+    let span = spans::chat(&context.launch.span, model);
     let began = Instant::now();
     let mut meter = Meter {
-        setting,
+        context,
         is_turn: fold.is_none(),
-        cap: setting.launch.scope.reply_caps.choose(agent.id(), cut_at),
+        cap: context.launch.scope.reply_caps.choose(agent.id(), cut_at),
         reservation: None,
         settled: None,
         departed: false,
@@ -92,7 +98,7 @@ pub(crate) async fn ask(setting: &Setting, mut prompt: Prompt, fold: Option<Fold
         wasted: Usage::default(),
         halt: None,
     };
-    let earlier_intent = swap_long_intent(&setting.launch, &prompt);
+    let earlier_intent = swap_long_intent(&context.launch, &prompt);
     let reply = match call(model, &prompt, &mut meter, cut_at).instrument(span.clone()).await {
         Ok(mut answer) => {
             let Completion { reply, usage, .. } = &mut answer.completion;
@@ -100,8 +106,8 @@ pub(crate) async fn ask(setting: &Setting, mut prompt: Prompt, fold: Option<Fold
                 reply.finish = Finish::PromptCut;
             }
             spans::answered(&span, &answer);
-            if setting.launch.scope.runtime.traces_content {
-                spans::content(&span, &prompt, &answer, &setting.launch.scope.runtime.redactor);
+            if context.launch.scope.runtime.traces_content {
+                spans::content(&span, &prompt, &answer, &context.launch.scope.runtime.redactor);
             }
             let usage = answer.completion.usage;
             Ok(Utterance {
@@ -117,7 +123,7 @@ pub(crate) async fn ask(setting: &Setting, mut prompt: Prompt, fold: Option<Fold
         Err(CallError::Model(error)) => {
             spans::asked(&span, model);
             spans::failed(&span, error.kind().as_str());
-            Err(match error.stops_batch() && setting.launch.scope.is_batch {
+            Err(match error.stops_batch() && context.launch.scope.is_batch {
                 true => NoReply::Halted(match error.blame() {
                     Blame::Doubt => Halt::Outage(error.to_string()),
                     _ => Halt::Provider(error.to_string()),
@@ -152,7 +158,7 @@ async fn call(
         let Some(cap) = meter.cap.filter(|_| model.settings().max_tokens.is_none()) else { return called };
         match &called {
             Ok(answer) if cut_at > 0 && answer.completion.reply.finish.is_complete() => {
-                let Launch { scope, agent, .. } = &*meter.setting.launch;
+                let Launch { scope, agent, .. } = &*meter.context.launch;
                 scope.reply_caps.learn(&agent.definition().id, cap);
             }
             Err(CallError::Model(error))
@@ -184,7 +190,7 @@ fn is_about_the_request(kind: ErrorKind) -> bool {
 }
 
 struct Meter<'a> {
-    setting: &'a Setting,
+    context: &'a EntityContext,
     /// As against a summary, which no one is waiting to read.
     is_turn: bool,
     cap: Option<u32>,
@@ -210,7 +216,7 @@ impl Meter<'_> {
     }
 
     async fn record(&mut self, record: Record) -> Result<(), Stopped> {
-        let launch = &self.setting.launch;
+        let launch = &self.context.launch;
         let written = launch.scope.runtime.loom.append(launch.run.clone(), vec![record]).await;
         written.map_err(|error| self.halt(Halt::Loom(error)))
     }
@@ -224,7 +230,7 @@ impl Meter<'_> {
 #[async_trait]
 impl Attempts for Meter<'_> {
     fn is_budgeted(&self) -> bool {
-        self.setting.account.is_some()
+        self.context.account.is_some()
     }
 
     fn cap(&self) -> Option<u32> {
@@ -232,7 +238,7 @@ impl Attempts for Meter<'_> {
     }
 
     fn listener(&self) -> Option<TextListener> {
-        let Launch { scope, run, .. } = &*self.setting.launch;
+        let Launch { scope, run, .. } = &*self.context.launch;
         (self.is_turn && scope.streams && run.parent().is_none()).then(|| {
             let (scope, run) = (Arc::clone(scope), run.clone());
             TextListener::new(move |delta| scope.emit(&run, || EventKind::Text { delta: delta.to_owned() }))
@@ -240,11 +246,11 @@ impl Attempts for Meter<'_> {
     }
 
     fn flow(&self) -> Flow {
-        self.setting.launch.scope.flow
+        self.context.launch.scope.flow
     }
 
     async fn reserve(&mut self, bound: Spend) -> Result<(), Stopped> {
-        if let Some(account) = &self.setting.account {
+        if let Some(account) = &self.context.account {
             let reserved = account.reserve(bound).await;
             self.reservation = Some(reserved.map_err(|halt| self.halt(halt))?);
         }
@@ -252,7 +258,7 @@ impl Attempts for Meter<'_> {
     }
 
     fn held(&mut self, holdup: Holdup) {
-        let Launch { scope, run, .. } = &*self.setting.launch;
+        let Launch { scope, run, .. } = &*self.context.launch;
         // The earlier entry goes first, or dropping it would remove this one.
         self.held = None;
         self.held = Some(Held::new(&scope.runtime, run, holdup));
@@ -261,9 +267,9 @@ impl Attempts for Meter<'_> {
     async fn depart(&mut self) -> Result<(), Stopped> {
         self.held = None;
         // No reply is paid for while it could not be recorded.
-        let runtime = &self.setting.launch.scope.runtime;
+        let runtime = &self.context.launch.scope.runtime;
         runtime.loom.writable().await.map_err(|error| self.halt(Halt::Loom(error)))?;
-        if self.setting.launch.scope.is_closed() || !self.setting.gate.set_in_flight(true) {
+        if self.context.launch.scope.is_closed() || !self.context.gate.set_in_flight(true) {
             return Err(Stopped);
         }
         if let Some(reservation) = &mut self.reservation {
@@ -274,13 +280,13 @@ impl Attempts for Meter<'_> {
             self.record(Record::Reserved { amount }).await?;
         }
         self.in_flight = Some(runtime.metrics.call_sent());
-        self.working = self.setting.clock.as_ref().map(|clock| clock.work());
+        self.working = self.context.clock.as_ref().map(|clock| clock.work());
         Ok(())
     }
 
     async fn failed(&mut self, error: &ModelError, billing: Billing) -> Result<(), Stopped> {
         (self.working, self.in_flight) = (None, None);
-        let launch = &self.setting.launch;
+        let launch = &self.context.launch;
         launch.scope.emit(&launch.run, || EventKind::AttemptFailed { error: error.to_string() });
         let known = match billing {
             Billing::Free => Some(Usage::default()),
@@ -295,6 +301,6 @@ impl Attempts for Meter<'_> {
             }
         }
         (self.reservation, self.settled, self.departed) = (None, None, false);
-        if self.setting.gate.set_in_flight(false) { Ok(()) } else { Err(Stopped) }
+        if self.context.gate.set_in_flight(false) { Ok(()) } else { Err(Stopped) }
     }
 }

@@ -7,7 +7,7 @@ use convoke_providers::ModelClient;
 use convoke_tools::{InvalidTool, Medium, PreparedTool, Tool};
 use serde_json::Value;
 
-use crate::agent::{Agent, Definition, Delegate, Habits};
+use crate::agent::{Agent, AgentOptions, Definition, Delegate};
 
 /// Describes an [`Agent`]. It starts with `done` and the default [`Wards`].
 #[must_use]
@@ -23,7 +23,7 @@ pub struct AgentBuilder {
     default_child: Option<Agent>,
     wards: Wards,
     output_schema: Option<Value>,
-    habits: Habits,
+    options: AgentOptions,
     recipe: Option<Value>,
 }
 
@@ -76,7 +76,7 @@ impl AgentBuilder {
             default_child: None,
             wards: Wards::default(),
             output_schema: None,
-            habits: Habits::default(),
+            options: AgentOptions::default(),
             recipe: None,
         }
     }
@@ -128,49 +128,49 @@ impl AgentBuilder {
 
     /// Text that follows the system message, such as documents to answer from.
     pub fn context(mut self, text: impl Into<String>) -> Self {
-        self.habits.context = Some(text.into()).filter(|text| !text.is_empty()).map(Arc::from);
+        self.options.context = Some(text.into()).filter(|text| !text.is_empty()).map(Arc::from);
         self
     }
 
     /// How much a summoned entity keeps from one intent to the next: a number of messages, or a [`MemorySize`].
     pub fn memory_size(mut self, size: impl Into<MemorySize>) -> Self {
-        self.habits.memory_size = size.into();
+        self.options.memory_size = size.into();
         self
     }
 
     /// Makes calls of these tools wait for an [`Approver`](crate::Approver)'s yes, here and in everything below.
     pub fn require_approval(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.habits.needs_approval.extend(tools.into_iter().map(Into::into));
+        self.options.needs_approval.extend(tools.into_iter().map(Into::into));
         self
     }
 
     /// Shows its model the results of these tools only once, as if they had declared themselves ephemeral.
     pub fn ephemeral_tools(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.habits.ephemeral_tools.extend(tools.into_iter().map(Into::into));
+        self.options.ephemeral_tools.extend(tools.into_iter().map(Into::into));
         self
     }
 
     /// Whether its result comes with a diff of the files that its tree changed. It does unless this says otherwise.
     pub fn track_file_changes(mut self, tracks: bool) -> Self {
-        self.habits.ignores_file_changes = !tracks;
+        self.options.ignores_file_changes = !tracks;
         self
     }
 
     /// Has its model act through `medium`, and not by calling its tools in conversation.
     pub fn medium(mut self, medium: impl Medium) -> Self {
-        self.habits.medium = Some(Arc::new(medium));
+        self.options.medium = Some(Arc::new(medium));
         self
     }
 
     /// Folds the older turns whenever its history holds more than this many, and at least 1.
     pub fn max_turns_in_context(mut self, turns: impl Into<Option<u32>>) -> Self {
-        self.habits.max_turns_in_context = turns.into().map(|turns| turns.max(1));
+        self.options.max_turns_in_context = turns.into().map(|turns| turns.max(1));
         self
     }
 
     /// Has this model write the summaries when its history is folded, in place of its own.
     pub fn summariser(mut self, model: impl Into<ModelClient>) -> Self {
-        self.habits.summariser = Some(model.into());
+        self.options.summariser = Some(model.into());
         self
     }
 
@@ -255,7 +255,7 @@ impl AgentBuilder {
         mcp_servers: Vec<String>,
         recipe: Value,
     ) -> Self {
-        self.habits.mcp_servers = mcp_servers;
+        self.options.mcp_servers = mcp_servers;
         for (callees, is_specialist) in [(delegates, false), (specialists, true)] {
             self.delegates.extend(callees.into_iter().map(|(id, description)| Delegate {
                 id,
@@ -281,7 +281,7 @@ impl AgentBuilder {
             default_child,
             wards,
             output_schema,
-            habits,
+            options,
             recipe,
         } = self;
         if id.trim().is_empty() {
@@ -327,7 +327,7 @@ impl AgentBuilder {
             default_child,
             wards,
             output_schema: output_schema.map(Schema::of_answers).transpose()?,
-            habits,
+            options,
             recipe,
         }))
     }

@@ -9,7 +9,7 @@ use convoke_loom::{LoomError, RunStart};
 use ractor::{ActorCell, SpawnErr};
 use tracing::Span;
 
-use crate::{Agent, Launch, Nursery, Past, Stop, entity::Setting, launch::Above, spans};
+use crate::{Agent, Children, Launch, Past, Stop, entity::EntityContext, launch::Above, spans};
 
 /// One task, made ready to run.
 #[derive(Debug)]
@@ -115,7 +115,7 @@ async fn child_for(parent: &Launch, tool: &str, task: &Task) -> Result<Child, St
         ));
     }
     let agent = task.tools.as_ref().map_or_else(|| agent.clone(), |names| agent.narrowed(names));
-    let (intent, past) = match agent.definition().habits.medium {
+    let (intent, past) = match agent.definition().options.medium {
         Some(_) => {
             (task.opening_beside_context(), Past { given: task.context.clone().into(), ..Past::none(&agent) })
         }
@@ -128,7 +128,7 @@ async fn child_for(parent: &Launch, tool: &str, task: &Task) -> Result<Child, St
 #[derive(Debug)]
 pub(crate) struct FanOut {
     /// Keyed by place in `outcomes`.
-    pub nursery: Nursery<usize>,
+    pub children: Children<usize>,
     waiting: VecDeque<(usize, Child)>,
     outcomes: Vec<(RunId, Outcome)>,
     /// For each child, its place in `calls`.
@@ -173,7 +173,7 @@ impl FanOut {
             }
         });
         let mut fan_out = Self {
-            nursery: Nursery::new(actor),
+            children: Children::new(actor),
             waiting: VecDeque::new(),
             outcomes: Vec::new(),
             call_of: Vec::new(),
@@ -192,9 +192,9 @@ impl FanOut {
     }
 
     /// Spawns children until the slots are full.
-    pub(crate) async fn fill(&mut self, setting: &Setting) -> Result<(), SpawnErr> {
-        let parent = &setting.launch;
-        while self.nursery.len() < parent.wards.max_concurrent_children as usize
+    pub(crate) async fn fill(&mut self, context: &EntityContext) -> Result<(), SpawnErr> {
+        let parent = &context.launch;
+        while self.children.len() < parent.wards.max_concurrent_children as usize
             && let Some((place, Child { agent, wards, intent, past })) = self.waiting.pop_front()
         {
             let run = self.outcomes[place].0.clone();
@@ -208,16 +208,16 @@ impl FanOut {
                 past,
                 has_begun: self.is_resumed,
                 above: Above {
-                    account: setting.account.clone(),
+                    account: context.account.clone(),
                     budget: parent.wards.budget(),
-                    clock: setting.clock.clone(),
+                    clock: context.clock.clone(),
                     needs_approval: parent.needs_approval(),
                     tracks_changes: Some(parent.tracks_changes()),
                     timeout: parent.wards.timeout,
-                    lifeline: Some(Arc::clone(&setting.lifeline)),
+                    lifeline: Some(Arc::clone(&context.lifeline)),
                 },
             };
-            self.nursery.spawn(place, launch).await?;
+            self.children.spawn(place, launch).await?;
         }
         Ok(())
     }
@@ -235,11 +235,11 @@ impl FanOut {
     /// Spawns no more children, and stops those that live.
     pub(crate) fn stop(&mut self, stop: Stop) {
         self.waiting.clear();
-        self.nursery.stop(stop, |_| true);
+        self.children.stop(stop, |_| true);
     }
 
     pub(crate) fn is_over(&self) -> bool {
-        self.nursery.is_empty() && self.waiting.is_empty()
+        self.children.is_empty() && self.waiting.is_empty()
     }
 
     pub(crate) fn into_outcomes(mut self, parent: &Launch) -> Vec<(RunId, Outcome)> {

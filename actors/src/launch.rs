@@ -137,16 +137,16 @@ impl Launch {
     }
 
     pub(crate) fn has_medium(&self) -> bool {
-        self.agent.definition().habits.medium.is_some()
+        self.agent.definition().options.medium.is_some()
     }
 
     pub(crate) fn tracks_changes(&self) -> bool {
-        self.above.tracks_changes.unwrap_or(!self.agent.definition().habits.ignores_file_changes)
+        self.above.tracks_changes.unwrap_or(!self.agent.definition().options.ignores_file_changes)
     }
 
     /// The tools that need approval here: its parent's, and its own.
     pub(crate) fn needs_approval(&self) -> Arc<[String]> {
-        let (inherited, own) = (&self.above.needs_approval, &self.agent.definition().habits.needs_approval);
+        let (inherited, own) = (&self.above.needs_approval, &self.agent.definition().options.needs_approval);
         if own.iter().all(|tool| inherited.contains(tool)) {
             return Arc::clone(inherited);
         }

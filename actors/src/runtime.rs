@@ -28,13 +28,13 @@ use crate::{
 pub const MOST_TOOLS_AT_ONCE: usize = 64;
 
 /// Why a declared agent could not be prepared.
-pub type RosterError = Box<dyn std::error::Error + Send + Sync>;
+pub type ResolveError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Finds declared agents by id.
 #[async_trait]
-pub trait Roster: fmt::Debug + Send + Sync {
+pub trait AgentResolver: fmt::Debug + Send + Sync {
     /// The agent with this id, as a delegate of `caller`.
-    async fn delegate(&self, id: &str, caller: &Agent) -> Result<Agent, RosterError>;
+    async fn delegate(&self, id: &str, caller: &Agent) -> Result<Agent, ResolveError>;
 }
 
 /// The services that every entity in a process uses.
@@ -43,7 +43,7 @@ pub struct Runtime {
     /// Where everything is recorded.
     pub loom: Loom,
     /// Where delegates are found.
-    pub roster: Arc<dyn Roster>,
+    pub resolver: Arc<dyn AgentResolver>,
     /// Knows which files tools draw on.
     pub sources: Arc<Sources>,
     /// Hears every run.
@@ -59,15 +59,15 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub(crate) async fn resolve(&self, delegate: &Delegate, caller: &Agent) -> Result<Agent, RosterError> {
+    pub(crate) async fn resolve(&self, delegate: &Delegate, caller: &Agent) -> Result<Agent, ResolveError> {
         match &delegate.agent {
             Some(agent) => Ok(agent.clone()),
-            None => self.roster.delegate(&delegate.id, caller).await,
+            None => self.resolver.delegate(&delegate.id, caller).await,
         }
     }
 
     /// `agent`, and then each agent that it can come to call, once.
-    pub async fn reachable(&self, agent: &Agent) -> Result<Vec<Agent>, RosterError> {
+    pub async fn reachable(&self, agent: &Agent) -> Result<Vec<Agent>, ResolveError> {
         let mut found = vec![agent.clone()];
         let mut seen = HashSet::from([agent.identity().0]);
         let mut visited = 0;

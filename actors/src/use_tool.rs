@@ -8,7 +8,7 @@ use convoke_tools::ToolContext;
 use serde_json::Value;
 use tracing::Instrument;
 
-use crate::{entity::Setting, sources::CallSources, spans};
+use crate::{entity::EntityContext, sources::CallSources, spans};
 
 const MAX_PAGE_BYTES: usize = 32_000;
 
@@ -22,8 +22,11 @@ pub(crate) struct Call {
 }
 
 /// Returns the tool's output (for a medium its value, and for a model its text), or its error.
-pub(crate) async fn use_tool(setting: &Setting, call: Call) -> Result<Result<Value, String>, LoomError> {
-    let Setting { launch, clock, .. } = setting;
+pub(crate) async fn use_tool(
+    context: &EntityContext,
+    call: Call,
+) -> Result<Result<Value, String>, LoomError> {
+    let EntityContext { launch, clock, .. } = context;
     let (call_id, name) = (&call.id, &call.name);
     let traces_content = launch.scope.runtime.traces_content;
     let redactor = &launch.scope.runtime.redactor;
@@ -43,7 +46,7 @@ pub(crate) async fn use_tool(setting: &Setting, call: Call) -> Result<Result<Val
         Some(tool) => {
             let sources = CallSources::before(launch, tool, &call.arguments).await;
             let output = tool
-                .run(call.arguments, &context(setting, tool.traits().read_only))
+                .run(call.arguments, &tool_context(context, tool.traits().read_only))
                 .instrument(span.clone())
                 .await;
             let result = output.map_err(|error| error.to_string()).map(|output| {
@@ -55,7 +58,7 @@ pub(crate) async fn use_tool(setting: &Setting, call: Call) -> Result<Result<Val
             }
             result
         }
-        None => read_result(setting, &call).await?,
+        None => read_result(context, &call).await?,
     };
     let defined_name = tool.map_or(controls::READ_RESULT, |tool| &tool.spec().name);
     launch.scope.runtime.metrics.tool_returned(defined_name, result.is_err());
@@ -80,21 +83,21 @@ pub(crate) async fn use_tool(setting: &Setting, call: Call) -> Result<Result<Val
     Ok(result.map(|text| value.unwrap_or_else(|| text.into())))
 }
 
-fn context(setting: &Setting, is_read_only: bool) -> ToolContext {
-    let launch = &setting.launch;
-    let context = ToolContext::of_entity(launch.run.clone(), launch.past.tool_state.clone())
+fn tool_context(context: &EntityContext, is_read_only: bool) -> ToolContext {
+    let launch = &context.launch;
+    let tool_context = ToolContext::of_entity(launch.run.clone(), launch.past.tool_state.clone())
         .through_medium(launch.has_medium());
-    setting.may_have_changed_files.fetch_or(!is_read_only, Ordering::Relaxed);
+    context.may_have_changed_files.fetch_or(!is_read_only, Ordering::Relaxed);
     if is_read_only || !launch.tracks_changes() {
-        return context;
+        return tool_context;
     }
     let (loom, run) = (launch.scope.runtime.loom.clone(), launch.run.clone());
     // Not waited for: the call's result is queued behind it, and that is.
-    context.tracking(move |change| drop(loom.append(run.clone(), vec![Record::Changed(change)])))
+    tool_context.tracking(move |change| drop(loom.append(run.clone(), vec![Record::Changed(change)])))
 }
 
-async fn read_result(setting: &Setting, call: &Call) -> Result<Result<String, String>, LoomError> {
-    let launch = &setting.launch;
+async fn read_result(context: &EntityContext, call: &Call) -> Result<Result<String, String>, LoomError> {
+    let launch = &context.launch;
     let id = call.arguments["id"].as_str().and_then(|id| id.parse::<RunId>().ok());
     let child =
         match id.filter(|id| id.parent().as_ref() == Some(&launch.run) || was_previewed(&call.memory, id)) {

@@ -14,7 +14,7 @@ use async_nats::{
 };
 use async_trait::async_trait;
 use convoke_domain::RunId;
-use convoke_supervisor::cluster::{Delivery, Errand, Lane, QueueError, REDELIVERY, Survey, WorkQueue};
+use convoke_supervisor::cluster::{Delivery, Lane, QueueError, QueueMessage, REDELIVERY, Survey, WorkQueue};
 use futures::{StreamExt, stream::BoxStream};
 
 /// Far more than submitters' windows add up to.
@@ -36,7 +36,7 @@ pub(crate) struct JetStream {
     rows: PullConsumer,
 }
 
-struct Message(Errand, jetstream::Message);
+struct Message(QueueMessage, jetstream::Message);
 
 impl JetStream {
     pub(crate) async fn open(client: Client, server: String, cluster: &str) -> Result<Self, String> {
@@ -105,12 +105,12 @@ fn subject(cluster: &str, lane: Lane) -> String {
 
 #[async_trait]
 impl WorkQueue for JetStream {
-    async fn post(&self, errand: &Errand) -> Result<(), QueueError> {
+    async fn post(&self, message: &QueueMessage) -> Result<(), QueueError> {
         self.attempt(async {
-            let message = PublishMessage::build()
-                .message_id(format!("{} {}", errand.run, errand.ticket))
-                .payload(serde_json::to_vec(errand)?.into());
-            self.context.send_publish(subject(&self.cluster, errand.lane()), message).await?.await?;
+            let publish = PublishMessage::build()
+                .message_id(format!("{} {}", message.run, message.ticket))
+                .payload(serde_json::to_vec(message)?.into());
+            self.context.send_publish(subject(&self.cluster, message.lane()), publish).await?.await?;
             Ok(())
         })
         .await
@@ -133,7 +133,7 @@ impl WorkQueue for JetStream {
         let deliveries = messages.await?.filter_map(async |message| {
             let message = message.ok()?;
             match serde_json::from_slice(&message.payload) {
-                Ok(errand) => Some(Box::new(Message(errand, message)) as Box<dyn Delivery>),
+                Ok(content) => Some(Box::new(Message(content, message)) as Box<dyn Delivery>),
                 Err(_) => {
                     let _ = message.ack_with(AckKind::Term).await;
                     None
@@ -171,7 +171,7 @@ impl Message {
 
 #[async_trait]
 impl Delivery for Message {
-    fn errand(&self) -> &Errand {
+    fn message(&self) -> &QueueMessage {
         &self.0
     }
 

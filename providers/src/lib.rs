@@ -32,7 +32,7 @@ pub use async_trait::async_trait;
 pub use attempts::{Attempts, Billing, Holdup, Stopped, Unobserved};
 pub use client::{Answer, CallError, ModelClient};
 pub use error::{Blame, ErrorKind, ModelError, SetupError};
-pub use limiter::{Appetite, Flow, LimitMemory, Wait, WaitReason};
+pub use limiter::{Flow, LimitMemory, RateDemand, Wait, WaitReason};
 pub use model::{Completion, Model, Request, TextListener};
 pub use pool::Providers;
 pub use rates::{Allowance, RateReport};

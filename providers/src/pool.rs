@@ -15,7 +15,7 @@ use prometheus_client::registry::Registry;
 use tokio::time::Instant;
 
 use crate::{
-    Appetite, LimitMemory, Model, ModelClient, ScriptedModel, SetupError, Wait, anthropic, chat,
+    LimitMemory, Model, ModelClient, RateDemand, ScriptedModel, SetupError, Wait, anthropic, chat,
     client::Adapter,
     flex, gemini,
     http::{self, Endpoint, Servers},
@@ -120,7 +120,7 @@ impl Providers {
     }
 
     /// How each provider, by id, has been used since this was last called.
-    pub fn appetites(&self) -> BTreeMap<String, Appetite> {
+    pub fn demands(&self) -> BTreeMap<String, RateDemand> {
         self.0.limiters.lock().iter().map(|(id, limiter)| (id.clone(), limiter.appetite())).collect()
     }
 

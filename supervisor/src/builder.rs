@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use convoke_actors::Runtime;
 use convoke_config::{Config, Environment};
 use convoke_domain::{DatabaseUrl, Permissions, Redactor, controls};
 use convoke_loom::Loom;
@@ -15,9 +16,12 @@ use convoke_tools::{
     BUILTIN_TOOLS, Briefing, CommandTool, GitUser, PreparedTool, Registry, Sources, Tool, ignore_records,
 };
 
+use tokio::sync::broadcast;
+
 use crate::{
-    Convoke, Error, catalog::Catalog, limit_notes::LimitNotes, programs::Programs, relocation, sandbox,
-    servers::Servers,
+    Convoke, Error, Events,
+    agents::{Catalog, LimitNotes, McpClients, Programs, paths, sandbox},
+    runs::Core,
 };
 
 const BASH: &str = "bash";
@@ -171,8 +175,18 @@ impl ConvokeBuilder {
         let providers = Providers::with_memory(Arc::new(LimitNotes::read(loom.clone()).await?));
         let traces_content =
             config.var(CAPTURE_CONTENT).is_some_and(|on| on.eq_ignore_ascii_case("true") || on == "1");
-        let catalog = self.catalog(config.clone(), config.directory(), &loom, providers)?;
-        Convoke::start(catalog, loom, traces_content, self.redactor(&config)).await
+        let catalog = Arc::new(self.catalog(config.clone(), config.directory(), &loom, providers)?);
+        let runtime = Runtime {
+            loom,
+            resolver: catalog.clone(),
+            sources: Arc::clone(&catalog.sources),
+            events: broadcast::Sender::new(Events::CAPACITY),
+            traces_content,
+            redactor: self.redactor(&config),
+            metrics: Arc::default(),
+            holdups: Arc::default(),
+        };
+        Ok(Convoke(Core::start(catalog, runtime, None).await?, Arc::new(self)))
     }
 
     fn redactor(&self, config: &Config) -> Redactor {
@@ -222,11 +236,11 @@ impl ConvokeBuilder {
             tools.add(PreparedTool::new(eval)?);
         }
         let mut sources = Sources::new(programs.workspace.clone(), tools.clone(), directory);
-        Servers::add_commands(&mut sources, &config);
+        McpClients::add_commands(&mut sources, &config);
         let briefing = Briefing { base: directory.to_owned(), hidden, excluded };
         for command in config.commands() {
             let launcher = launcher(&command.spec.name, &command.permissions);
-            let command = relocation::anchored(command.clone(), &config, directory);
+            let command = paths::anchored(command.clone(), &config, directory);
             sources.add_command(command.spec.name.clone(), directory, command.fixed_words());
             tools.add(PreparedTool::new(Arc::new(CommandTool::new(command, launcher)))?);
         }
@@ -234,10 +248,10 @@ impl ConvokeBuilder {
             tools.add(PreparedTool::new(Arc::clone(tool))?);
         }
         let capacity = self.agent_cache_size.unwrap_or(config.agent_cache_size());
-        let servers = Servers::new(config.mcp_servers().filter(|_| !self.is_serverless), programs);
+        let servers = McpClients::new(config.mcp_servers().filter(|_| !self.is_serverless), programs);
         let mut catalog = Catalog::new(config, providers, (tools, sources), servers, briefing, capacity);
         catalog.is_keyless = self.is_keyless;
-        catalog.origin = self.clone();
+
         Ok(catalog)
     }
 

@@ -1,48 +1,28 @@
 //! The one handle that the library, the command line and the servers all work through.
 
-use std::{
-    borrow::Cow,
-    path::Path,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{borrow::Cow, path::Path, sync::Arc, time::Duration};
 
-use convoke_actors::{Agent, Runtime, Stop};
+use convoke_actors::{Agent, Stop};
 use convoke_config::Config;
 use convoke_domain::{BatchId, Budget, Redactor, RunId, mcp::McpServer, text};
 use convoke_loom::{BatchSummary, Entry, Loom, LoomError, Pruned, RunSummary};
 use convoke_providers::{ModelClient, Wait};
 use convoke_tools::{McpClient, PreparedTool};
-use ractor::{Actor, ActorRef};
-use tokio::sync::{Semaphore, broadcast};
 
 use crate::{
-    AgentChoice, BatchBuilder, Canceller, Cast, ConvokeBuilder, Entity, Error, Events,
-    catalog::{Catalog, Recipe},
-    cluster::Cluster,
-    entity::Conversations,
-    root::{self, Root},
+    AgentChoice, BatchBuilder, Cast, ConvokeBuilder, Entity, Error, Events, Fork,
+    agents::{AgentSelection, Catalog},
+    cluster::{Cluster, WorkQueue},
+    runs::Core,
 };
-
-/// Runs that may be alive at once, not counting children and rows. More wait to be admitted, since
-/// an actor's mailbox has no bound of its own.
-const MAX_LIVE_RUNS: usize = 20_000;
 
 /// The runtime: a loom, providers' limiters, declared agents, and the supervisor of every run. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Convoke(pub(crate) Arc<Shared>);
-
-#[derive(Debug)]
-pub(crate) struct Shared {
-    pub runtime: Arc<Runtime>,
-    pub catalog: Arc<Catalog>,
-    pub root: ActorRef<root::Message>,
-    pub admission: Arc<Semaphore>,
-    pub conversations: Conversations,
-    pub cluster: OnceLock<Arc<Cluster>>,
-    /// See [`Convoke::set_shutdown_grace`].
-    pub shutdown_grace: Arc<OnceLock<Duration>>,
-}
+pub struct Convoke(
+    pub(crate) Arc<Core>,
+    /// What set it up, and can set up the same for another directory.
+    pub(crate) Arc<ConvokeBuilder>,
+);
 
 impl Convoke {
     /// Begins to set a runtime up.
@@ -60,55 +40,6 @@ impl Convoke {
         Self::builder().without_config().loom_in_memory().build().await
     }
 
-    pub(crate) async fn start(
-        catalog: Catalog,
-        loom: Loom,
-        traces_content: bool,
-        redactor: Redactor,
-    ) -> Result<Self, Error> {
-        let (catalog, events) = (Arc::new(catalog), broadcast::Sender::new(Events::CAPACITY));
-        let runtime = Runtime {
-            loom,
-            roster: catalog.clone(),
-            sources: Arc::clone(&catalog.sources),
-            events,
-            traces_content,
-            redactor,
-            metrics: Arc::default(),
-            holdups: Arc::default(),
-        };
-        Self::assemble(catalog, runtime, Arc::new(Semaphore::new(MAX_LIVE_RUNS)), Arc::default()).await
-    }
-
-    /// A runtime with other agents and tools, and all else shared.
-    pub(crate) async fn with_catalog(&self, catalog: Catalog) -> Result<Self, Error> {
-        let catalog = Arc::new(catalog);
-        let sources = Arc::clone(&catalog.sources);
-        let runtime = Runtime { roster: catalog.clone(), sources, ..Runtime::clone(&self.0.runtime) };
-        Self::assemble(catalog, runtime, Arc::clone(&self.0.admission), Arc::clone(&self.0.shutdown_grace))
-            .await
-    }
-
-    async fn assemble(
-        catalog: Arc<Catalog>,
-        runtime: Runtime,
-        admission: Arc<Semaphore>,
-        shutdown_grace: Arc<OnceLock<Duration>>,
-    ) -> Result<Self, Error> {
-        let conversations = Conversations::new(catalog.capacity());
-        let (root, _) = Actor::spawn(None, Root, runtime.loom.clone()).await.map_err(|_| Error::ShutDown)?;
-        let (runtime, cluster) = (Arc::new(runtime), OnceLock::new());
-        Ok(Self(Arc::new(Shared {
-            runtime,
-            catalog,
-            conversations,
-            root,
-            admission,
-            cluster,
-            shutdown_grace,
-        })))
-    }
-
     /// A declared agent, by id or by an [`AgentChoice`].
     pub async fn agent(&self, choice: impl Into<AgentChoice>) -> Result<Agent, Error> {
         self.0.catalog.choose(choice.into()).await
@@ -116,29 +47,29 @@ impl Convoke {
 
     /// A declared model by its id, or `PROVIDER/NAME`.
     pub fn model(&self, reference: &str) -> Result<ModelClient, Error> {
-        self.0.catalog.model(Some(reference), &Recipe::default())
+        self.0.catalog.model(Some(reference), &AgentSelection::default())
     }
 
     /// `CONVOKE_MODEL`, else the config's `default_model`, else its only model, else `OPENAI_MODEL`.
     /// `None` if no model is set up at all;
     /// one that is set up badly, say with no key, is an error.
     pub fn default_model(&self) -> Result<Option<ModelClient>, Error> {
-        self.config().has_models().then(|| self.0.catalog.model(None, &Recipe::default())).transpose()
+        self.config().has_models().then(|| self.0.catalog.model(None, &AgentSelection::default())).transpose()
     }
 
     /// Runs a fresh entity on one intent. Await it for the result.
     pub fn cast(&self, agent: &Agent, intent: impl Into<String>) -> Cast {
-        Cast::fresh(self.clone(), agent.clone(), intent.into())
+        Cast::fresh(Arc::clone(&self.0), agent.clone(), intent.into())
     }
 
     /// An entity that keeps its memory from one intent to the next.
     pub fn summon(&self, agent: &Agent) -> Entity {
-        Entity::summoned(self.clone(), agent.clone())
+        Entity::summoned(Arc::clone(&self.0), agent.clone())
     }
 
     /// The entity of `agent`'s conversation `name`. It outlives this handle and this process, in the loom.
     pub fn conversation(&self, agent: &Agent, name: &str) -> Entity {
-        Entity::named(self.clone(), agent.clone(), name.into())
+        Entity::named(Arc::clone(&self.0), agent.clone(), name.into())
     }
 
     /// Built-in, declared or added tools by name, for [`AgentBuilder::tools`](convoke_actors::AgentBuilder::tools).
@@ -169,18 +100,18 @@ impl Convoke {
 
     /// Gives each of many intents to a fresh entity.
     pub fn batch(&self, agent: &Agent) -> BatchBuilder {
-        BatchBuilder::new(self.clone(), agent.clone())
+        BatchBuilder::new(Arc::clone(&self.0), agent.clone())
     }
 
     /// Goes on with a declared agent's run from its last record. Nothing recorded is asked for or run again.
     /// It is refused if the agent has changed since, unless [`Cast::accept_changes`] says otherwise.
     pub fn resume(&self, run: &RunId) -> Cast {
-        Cast::resume(self.clone(), run.clone(), None)
+        Cast::resume(Arc::clone(&self.0), run.clone(), None)
     }
 
     /// The same for a run whose agent was built in code.
     pub fn resume_with(&self, agent: &Agent, run: &RunId) -> Cast {
-        Cast::resume(self.clone(), run.clone(), Some(agent.clone()))
+        Cast::resume(Arc::clone(&self.0), run.clone(), Some(agent.clone()))
     }
 
     /// Everything that happens to any run from now on.
@@ -283,34 +214,47 @@ impl Convoke {
     /// Checks that every agent which `agent` can come to call can be prepared, can run its tools, and can keep
     /// to its budgets and to `budget`. Casts and batches do this before they start. Returns those agents, `agent` first.
     pub async fn check(&self, agent: &Agent, budget: Budget) -> Result<Vec<Agent>, Error> {
-        let runtime = &self.0.runtime;
-        let reachable = runtime.reachable(agent).await?;
-        for agent in &reachable {
-            for tool in agent.prepared_tools() {
-                tool.check().await.map_err(|why| Error::UnusableTool {
-                    agent: agent.id().to_owned(),
-                    name: tool.spec().name.clone(),
-                    why: why.to_string(),
-                })?;
-            }
+        self.0.check(agent, budget).await
+    }
+
+    /// A new entity whose past is `run` up to its turn `turn`, counted from 1. No recorded call runs
+    /// again, that past costs nothing, and `run` is left as it is.
+    pub fn fork(&self, run: &RunId, turn: u32) -> Fork {
+        Fork::new(Arc::clone(&self.0), run.clone(), turn)
+    }
+
+    /// Whether a row of `batch` has read or written the file at the absolute `path`.
+    #[doc(hidden)]
+    pub async fn batch_has_used(&self, batch: &BatchId, path: &Path) -> Result<bool, Error> {
+        let Some(file) = self.0.runtime.sources.file(&path.to_string_lossy()).await else { return Ok(false) };
+        Ok(self.loom().has_source(batch.clone(), file).await?)
+    }
+
+    /// What names this runtime's loom among others that use the same queue server.
+    #[doc(hidden)]
+    pub async fn cluster_id(&self) -> Result<String, Error> {
+        Ok(self.loom().cluster_id().await?)
+    }
+
+    /// From now on its batches, and a service's runs, go to workers, and it shares providers' limits with them.
+    /// Only the first call counts.
+    #[doc(hidden)]
+    pub async fn join_cluster(&self, queue: Arc<dyn WorkQueue>) -> Result<(), Error> {
+        let cluster = Cluster::new(self.loom().clone(), queue);
+        if self.0.cluster.set(Arc::clone(&cluster)).is_ok() {
+            cluster.start(self.0.catalog.providers.clone()).await?;
         }
-        for (place, capped) in reachable.iter().enumerate() {
-            if capped.wards().max_cost_usd.is_some() || (place == 0 && budget.max_cost_usd.is_some()) {
-                let below = runtime.reachable(capped).await?;
-                if let Some(unpriced) =
-                    below.iter().find(|agent| !agent.model().is_priced() || !agent.summariser().is_priced())
-                {
-                    let model = unpriced
-                        .model()
-                        .chain()
-                        .chain(unpriced.summariser().chain())
-                        .find(|model| !model.is_priced());
-                    let model = model.as_ref().unwrap_or(unpriced.model()).settings().name.clone();
-                    return Err(Error::Unpriced { agent: unpriced.id().to_owned(), model });
-                }
-            }
-        }
-        Ok(reachable)
+        Ok(())
+    }
+
+    /// What holds up work that has been handed to a cluster.
+    #[doc(hidden)]
+    pub fn cluster_notices(&self) -> Vec<String> {
+        self.cluster().map(|cluster| cluster.notices()).unwrap_or_default()
+    }
+
+    pub(crate) fn cluster(&self) -> Option<&Arc<Cluster>> {
+        self.0.cluster.get()
     }
 
     /// Waits until all that has been recorded so far is on disk. It fails if the runtime is [fenced](Self::fenced).
@@ -323,34 +267,7 @@ impl Convoke {
         &self.0.catalog.config
     }
 
-    /// Checks `agent`, and reads again the contexts of all that it can call. Returns those agents, `agent` first.
-    pub(crate) async fn brief(&self, agent: &Agent, budget: Budget) -> Result<Vec<Agent>, Error> {
-        let mut reachable = self.check(agent, budget).await?;
-        for agent in &mut reachable {
-            *agent = self.0.catalog.refreshed(agent).await?;
-        }
-        Ok(reachable)
-    }
-
-    /// Cancels a run whose client is waiting for it to stop: within `moment`, unless the process is shutting down.
-    pub(crate) fn cancel_for_client(&self, canceller: &Canceller, moment: Duration) {
-        match self.shutdown_grace() {
-            Some(grace) => canceller.interrupt(grace),
-            None => canceller.cancel_within(moment),
-        }
-    }
-
     pub(crate) fn loom(&self) -> &Loom {
         &self.0.runtime.loom
-    }
-
-    pub(crate) fn tell(&self, message: root::Message) -> Result<(), Error> {
-        self.0.root.cast(message).map_err(|_| Error::ShutDown)
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        let _ = self.root.cast(root::Message::Retire);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoke_actors::{BuildError, RosterError};
+use convoke_actors::{BuildError, ResolveError};
 use convoke_config::ConfigError;
 use convoke_domain::RunId;
 use convoke_loom::LoomError;
@@ -143,8 +143,8 @@ macro_rules! setup_errors {
 
 setup_errors!(BriefingError, BuildError, InvalidTool, McpError, SetupError, WorkspaceError);
 
-impl From<RosterError> for Error {
-    fn from(error: RosterError) -> Self {
+impl From<ResolveError> for Error {
+    fn from(error: ResolveError) -> Self {
         error.downcast::<Self>().map_or_else(|other| Self::Setup(other.into()), |ours| *ours)
     }
 }

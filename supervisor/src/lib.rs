@@ -1,44 +1,31 @@
-//! The root of convoke's actor tree: runs, batches, recovery and telemetry, behind one handle.
+//! The root of convoke's actor tree: runs, batches, jobs and telemetry, behind one handle.
+//!
+//! Each module uses only those before it: `agents` and `cluster`; `runs`; `batches`; the handle, [`Convoke`], with
+//! `history`; `jobs`; `chat` and `workers`.
 
-mod batch;
+mod agents;
+mod batches;
 mod builder;
-mod cast;
-mod catalog;
-mod changes;
+pub mod chat;
 pub mod cluster;
 mod convoke;
-pub mod dialogue;
-mod entity;
 mod error;
-mod events;
-mod export;
-mod fork;
-mod limit_notes;
+mod history;
+pub mod jobs;
 mod metrics;
 mod notices;
-mod programs;
 mod relocation;
-mod root;
-mod run;
-mod sandbox;
-mod servers;
-pub mod service;
+mod runs;
 pub mod serving;
-mod starter;
 mod telemetry;
-mod threads;
-mod worker;
+mod workers;
 
-pub use batch::{Batch, BatchBuilder, BatchPlan, BatchProgress, BatchReport, BatchStop, Row};
+pub use agents::AgentChoice;
+pub use batches::{Batch, BatchBuilder, BatchPlan, BatchProgress, BatchReport, BatchStop, Row};
 pub use builder::ConvokeBuilder;
-pub use cast::Cast;
-pub use catalog::AgentChoice;
 pub use convoke::Convoke;
-pub use entity::Entity;
 pub use error::Error;
-pub use events::Events;
-pub use export::Export;
-pub use fork::Fork;
-pub use run::{Canceller, Run};
+pub use history::Export;
+pub use runs::{Canceller, Cast, Entity, Events, Fork, Run};
 pub use telemetry::{Telemetry, TelemetryError};
-pub use worker::Worker;
+pub use workers::Worker;

@@ -1,10 +1,6 @@
 //! All of a runtime's metrics, as Prometheus reads them.
 
-use prometheus_client::{
-    encoding::prometheus_text,
-    metrics::{counter::Counter, family::Family, gauge::ConstGauge},
-    registry::Registry,
-};
+use prometheus_client::{encoding::prometheus_text, metrics::gauge::ConstGauge, registry::Registry};
 
 use crate::Convoke;
 
@@ -32,28 +28,6 @@ impl Convoke {
         // Writing to a string can't fail.
         let _ = prometheus_text::encode(&mut text, &all);
         text
-    }
-}
-
-/// The hits and misses of one cache.
-#[derive(Debug)]
-pub(crate) struct Lookups {
-    family: Family<[(&'static str, &'static str); 1], Counter>,
-    hits: Counter,
-    misses: Counter,
-}
-
-impl Default for Lookups {
-    fn default() -> Self {
-        let family = Family::default();
-        let [hits, misses] = ["hit", "miss"].map(|result| family.get_or_create_owned(&[("result", result)]));
-        Self { family, hits, misses }
-    }
-}
-
-impl Lookups {
-    pub(crate) fn count(&self, is_hit: bool) {
-        if is_hit { &self.hits } else { &self.misses }.inc();
     }
 }
 

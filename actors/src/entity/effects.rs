@@ -17,7 +17,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Done, Message, Setting};
+use super::{Done, EntityContext, Message};
 use crate::{
     Launch, LogSubject,
     account::Reservation,
@@ -68,48 +68,53 @@ impl Effects {
         self.task.take_if(|_| serial == self.serial).map(AbortOnDropHandle::detach).is_some()
     }
 
-    pub(super) fn recall(&mut self, setting: &Arc<Setting>, predecessor: Option<oneshot::Receiver<()>>) {
-        let setting = Arc::clone(setting);
+    pub(super) fn recall(
+        &mut self,
+        context: &Arc<EntityContext>,
+        predecessor: Option<oneshot::Receiver<()>>,
+    ) {
+        let context = Arc::clone(context);
         self.start(async move {
             if let Some(gone) = predecessor {
                 let _ = gone.await;
             }
-            Ok(Done::Recalled(Box::new(recall::recall(&setting.launch).await?)))
+            Ok(Done::Recalled(Box::new(recall::recall(&context.launch).await?)))
         });
     }
 
-    pub(super) fn ask(&mut self, setting: &Arc<Setting>, machine: &Machine) {
-        let Launch { agent, run, wards, .. } = &*setting.launch;
-        let mut prompt = Prompt::of(run.clone(), machine.progress().memory(), agent.kit(wards).specs.clone());
+    pub(super) fn ask(&mut self, context: &Arc<EntityContext>, machine: &Machine) {
+        let Launch { agent, run, wards, .. } = &*context.launch;
+        let mut prompt =
+            Prompt::of(run.clone(), machine.progress().memory(), agent.toolset(wards).specs.clone());
         prompt.system = agent.opening(machine.progress().memory().context());
         // Native output arrives as text, which this ward would send back.
         prompt.output_schema = agent.definition().output_schema.clone().filter(|_| !wards.require_done_tool);
-        let (setting, cut_at) = (Arc::clone(setting), machine.progress().cut_at());
-        self.start(async move { Ok(Done::Asked(ask::ask(&setting, prompt, None, cut_at).await)) });
+        let (context, cut_at) = (Arc::clone(context), machine.progress().cut_at());
+        self.start(async move { Ok(Done::Asked(ask::ask(&context, prompt, None, cut_at).await)) });
     }
 
-    pub(super) fn summarise(&mut self, setting: &Arc<Setting>, mut fold: Fold) {
+    pub(super) fn summarise(&mut self, context: &Arc<EntityContext>, mut fold: Fold) {
         let transcript = convoke_domain::Message::User(std::mem::take(&mut fold.transcript).into());
-        let mut prompt = Prompt::new(setting.launch.run.clone(), vec![transcript]);
+        let mut prompt = Prompt::new(context.launch.run.clone(), vec![transcript]);
         prompt.system = Some(Fold::INSTRUCTIONS.into());
-        let setting = Arc::clone(setting);
-        self.start(async move { Ok(Done::Asked(ask::ask(&setting, prompt, Some(fold), 0).await)) });
+        let context = Arc::clone(context);
+        self.start(async move { Ok(Done::Asked(ask::ask(&context, prompt, Some(fold), 0).await)) });
     }
 
-    pub(super) fn act(&mut self, setting: &Arc<Setting>, machine: &Machine, next: Act) {
-        let (setting, made) = (Arc::clone(setting), Arc::clone(machine.progress().memory().moves()));
+    pub(super) fn act(&mut self, context: &Arc<EntityContext>, machine: &Machine, next: Act) {
+        let (context, made) = (Arc::clone(context), Arc::clone(machine.progress().memory().moves()));
         self.start(async move {
-            let Some(medium) = &setting.launch.agent.definition().habits.medium else {
+            let Some(medium) = &context.launch.agent.definition().options.medium else {
                 return Ok(Done::Returned(Err("this agent has no medium".to_owned())));
             };
-            let (moment, step) = act::act(&setting, &**medium, &made, next).await;
+            let (moment, step) = act::act(&context, &**medium, &made, next).await;
             Ok(Done::Stepped(moment, step))
         });
     }
 
     pub(super) fn use_tool(
         &mut self,
-        setting: &Arc<Setting>,
+        context: &Arc<EntityContext>,
         machine: &Machine,
         id: String,
         name: String,
@@ -117,24 +122,24 @@ impl Effects {
     ) {
         let allowance = if name == controls::READ_RESULT { machine.allowance() } else { 0 };
         let call = Call { id, name, arguments, memory: machine.progress().memory().clone(), allowance };
-        let setting = Arc::clone(setting);
+        let context = Arc::clone(context);
         self.start(async move {
-            let Ok(_slot) = setting.launch.scope.tool_slot().await else { return Ok(Done::NotStarted) };
-            Ok(Done::Returned(use_tool::use_tool(&setting, call).await?))
+            let Ok(_slot) = context.launch.scope.tool_slot().await else { return Ok(Done::NotStarted) };
+            Ok(Done::Returned(use_tool::use_tool(&context, call).await?))
         });
     }
 
-    pub(super) fn approve(&mut self, setting: &Arc<Setting>, call: ToolCall) {
-        let setting = Arc::clone(setting);
-        self.start(async move { Ok(Done::Decided(approval::ask(&setting.launch, call).await)) });
+    pub(super) fn approve(&mut self, context: &Arc<EntityContext>, call: ToolCall) {
+        let context = Arc::clone(context);
+        self.start(async move { Ok(Done::Decided(approval::ask(&context.launch, call).await)) });
     }
 
-    pub(super) fn assign(&mut self, setting: &Arc<Setting>, machine: &Machine, group: Vec<Delegation>) {
+    pub(super) fn assign(&mut self, context: &Arc<EntityContext>, machine: &Machine, group: Vec<Delegation>) {
         let (turn, dispatched) =
             (machine.progress().turns(), machine.progress().memory().dispatched().cloned());
-        let setting = Arc::clone(setting);
+        let context = Arc::clone(context);
         self.start(async move {
-            let assignments = fan_out::assign(&setting.launch, turn, &group, dispatched).await?;
+            let assignments = fan_out::assign(&context.launch, turn, &group, dispatched).await?;
             Ok(Done::Assigned(group, assignments))
         });
     }
@@ -143,18 +148,18 @@ impl Effects {
     /// knows of the children that it did not hear from.
     pub(super) fn end(
         &mut self,
-        setting: &Arc<Setting>,
+        context: &Arc<EntityContext>,
         mut records: Vec<Record>,
         mut result: RunResult,
         progress: &Progress,
     ) {
-        let (setting, settled) = (Arc::clone(setting), self.settled.take());
+        let (context, settled) = (Arc::clone(context), self.settled.take());
         let (has_children, mut tool_use) = (progress.has_delegated(), progress.tool_use().clone());
         self.start(async move {
-            let launch = &setting.launch;
-            let (loom, kit) = (&launch.scope.runtime.loom, launch.agent.kit(&launch.wards));
+            let launch = &context.launch;
+            let (loom, toolset) = (&launch.scope.runtime.loom, launch.agent.toolset(&launch.wards));
             tool_use.keep_tools(|name| {
-                kit.medium.as_deref() == Some(name) || kit.rules.iter().any(|tool| tool.name == name)
+                toolset.medium.as_deref() == Some(name) || toolset.rules.iter().any(|tool| tool.name == name)
             });
             if has_children {
                 let written = loom.append(result.run_id.clone(), std::mem::take(&mut records));
@@ -169,7 +174,7 @@ impl Effects {
                 act::rest(launch, &result).await;
             }
             if launch.run.parent().is_none()
-                && (has_children || setting.may_have_changed_files.load(Ordering::Relaxed))
+                && (has_children || context.may_have_changed_files.load(Ordering::Relaxed))
             {
                 result.diff = Box::pin(look_at_files(launch)).await?;
             }

@@ -14,7 +14,7 @@ impl Entity {
         let reason = self.stop.map_or(stop.reason, |earlier| earlier.reason);
         self.stop = Some(Stop { reason, ..stop });
         self.machine.wind_down(reason);
-        let request_is_out = self.setting.gate.shut();
+        let request_is_out = self.context.gate.shut();
         match &mut self.phase {
             Phase::Recalling | Phase::Ending => {}
             Phase::Delegating(fan_out) => {
@@ -61,9 +61,9 @@ impl Entity {
     }
 
     pub(super) fn finish(&mut self, records: Vec<Record>, mut outcome: Outcome) {
-        let redactor = &self.setting.launch.scope.runtime.redactor;
+        let redactor = &self.context.launch.scope.runtime.redactor;
         outcome.error.iter_mut().for_each(|error| redactor.redact_string(error));
-        let run = &self.setting.launch.run;
+        let run = &self.context.launch.run;
         if let Some(Halt::Budget { shortfall, .. }) = &self.halt {
             outcome.detail = Some(shortfall.to_string());
         }
@@ -74,19 +74,19 @@ impl Entity {
         }
         self.phase = Phase::Ending;
         let result = self.result(outcome);
-        self.effects.end(&self.setting, records, result, self.machine.progress());
+        self.effects.end(&self.context, records, result, self.machine.progress());
     }
 
     /// Ends without a record, since none can be made. The loom shows the run as interrupted.
     pub(super) fn abandon(&mut self, error: LoomError) {
         let result = self.result(Outcome::failed(&error));
         self.halt = Some(Halt::Loom(error));
-        milestones::ended(&self.setting.launch, &result);
+        milestones::ended(&self.context.launch, &result);
         self.exit(Arc::new(result), false);
     }
 
     pub(super) fn exit(&mut self, result: Arc<RunResult>, is_recorded: bool) {
-        let Launch { scope, run, span, .. } = &*self.setting.launch;
+        let Launch { scope, run, span, .. } = &*self.context.launch;
         spans::ended(span, &result);
         scope.emit(run, || EventKind::Ended(Arc::clone(&result)));
         self.phase = Phase::Ending;
@@ -96,7 +96,7 @@ impl Entity {
 
     /// Whether this is a row that its batch stopped before it had a reply.
     fn was_never_reached(&self, outcome: &Outcome) -> bool {
-        let launch = &self.setting.launch;
+        let launch = &self.context.launch;
         let batch_stopped =
             outcome.reason == Some(Reason::Cancelled) || matches!(self.halt, Some(Halt::Budget { .. }));
         batch_stopped
@@ -107,7 +107,7 @@ impl Entity {
 
     fn result(&self, outcome: Outcome) -> RunResult {
         let progress = self.machine.progress();
-        let mut result = RunResult::new(self.setting.launch.run.clone(), outcome);
+        let mut result = RunResult::new(self.context.launch.run.clone(), outcome);
         result.model = progress.model().filter(|_| result.status != Status::Failed).map(str::to_owned);
         result.turns = progress.turns();
         result.usage = progress.usage();

@@ -1,8 +1,8 @@
 //! The entity actor: one entity at work on one intent.
 
+mod context;
 mod effects;
 mod ending;
-mod setting;
 
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::context::EntityContext;
 use self::effects::Effects;
-pub(crate) use self::setting::Setting;
 use crate::{
     Halt, Launch, LogSubject, Report, Stop,
     ask::{Asked, NoReply},
@@ -31,11 +31,11 @@ use crate::{
 
 /// How an entity differs when it is a restart.
 #[derive(Debug, Default)]
-pub(crate) struct Birth {
+pub(crate) struct Restart {
     /// Resolves once the entity that this replaces, and all below it, can write no more.
     pub predecessor: Option<oneshot::Receiver<()>>,
     /// It is to do nothing but fail with this.
-    pub doom: Option<String>,
+    pub final_error: Option<String>,
     pub stop: Option<Stop>,
 }
 
@@ -80,13 +80,13 @@ enum Phase {
 #[derive(Debug)]
 pub(crate) struct Entity {
     myself: ActorRef<Message>,
-    setting: Arc<Setting>,
+    context: Arc<EntityContext>,
     machine: Machine,
     effects: Effects,
     phase: Phase,
     /// Whether the machine has taken only its first step since it was rebuilt.
     just_recalled: bool,
-    doom: Option<String>,
+    final_error: Option<String>,
     /// An error that was guessed to be about the length of the history, from then until the next reply.
     suspected_overflow: Option<String>,
     stop: Option<Stop>,
@@ -105,7 +105,7 @@ impl Actor for EntityActor {
     type Msg = Message;
     /// Boxed, since the runtime moves it many times.
     type State = Box<Entity>;
-    type Arguments = (Arc<Launch>, Arc<Lifeline>, Birth);
+    type Arguments = (Arc<Launch>, Arc<Lifeline>, Restart);
 
     async fn pre_start(
         &self,
@@ -149,9 +149,9 @@ impl Actor for EntityActor {
         entity: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         if let Phase::Delegating(fan_out) = &mut entity.phase
-            && let Some((place, report)) = fan_out.nursery.hear(event).await?
+            && let Some((place, report)) = fan_out.children.on_exit(event).await?
         {
-            fan_out.settle(&entity.setting.launch, place, report.result.outcome());
+            fan_out.settle(&entity.context.launch, place, report.result.outcome());
             if let Some(halt) = report.halt {
                 entity.on_child_halted(halt);
             }
@@ -164,55 +164,55 @@ impl Actor for EntityActor {
 impl Entity {
     fn new(
         myself: ActorRef<Message>,
-        (launch, lifeline, birth): (Arc<Launch>, Arc<Lifeline>, Birth),
+        (launch, lifeline, restart): (Arc<Launch>, Arc<Lifeline>, Restart),
     ) -> Self {
         let needs_recall = launch.has_begun || launch.past.memory.is_none();
         let progress = Progress::begin(launch.past.memory.clone().unwrap_or_default(), launch.intent.clone());
-        let setting = Arc::new(Setting::new(launch, lifeline, Spend::default()));
+        let context = Arc::new(EntityContext::new(launch, lifeline, Spend::default()));
         let mut entity = Self {
-            _alive: setting.launch.scope.runtime.metrics.alive(),
+            _alive: context.launch.scope.runtime.metrics.alive(),
             effects: Effects::new(myself.clone()),
             myself,
-            machine: Machine::new(setting.rules(), progress),
+            machine: Machine::new(context.rules(), progress),
             trace_id: None,
-            setting,
+            context,
             phase: Phase::Recalling,
             just_recalled: false,
-            doom: birth.doom,
+            final_error: restart.final_error,
             suspected_overflow: None,
-            stop: birth.stop,
+            stop: restart.stop,
             halt: None,
             wasted: Usage::default(),
             timers: Vec::new(),
             ended: None,
         };
         if needs_recall {
-            entity.effects.recall(&entity.setting, birth.predecessor);
+            entity.effects.recall(&entity.context, restart.predecessor);
         }
         entity
     }
 
     pub(crate) fn into_report(self) -> Option<Report> {
         let (result, is_recorded) = self.ended?;
-        let is_root = result.run_id.parent().is_none() && !self.setting.launch.scope.is_batch;
+        let is_root = result.run_id.parent().is_none() && !self.context.launch.scope.is_batch;
         let memory: Option<Memory> =
             (is_recorded && is_root).then(|| self.machine.into_progress().into_memory());
         Some(Report { result, memory, halt: self.halt })
     }
 
     fn begin(&mut self) {
-        let Launch { scope, agent, run, intent, span, .. } = &*self.setting.launch;
+        let Launch { scope, agent, run, intent, span, .. } = &*self.context.launch;
         let loom = &scope.runtime.loom;
         self.trace_id = spans::trace_id(span);
         self.effects.log_as(LogSubject { run: run.clone(), trace_id: self.trace_id.clone() });
-        milestones::started(&self.setting.launch, self.trace_id.as_deref());
+        milestones::started(&self.context.launch, self.trace_id.as_deref());
         let entry = run.parent().map(|_| {
             let (identity, body) = agent.identity();
             RunStart {
                 id: run.clone(),
                 agent: agent.definition().id.clone(),
                 identity: (identity, Arc::clone(body)),
-                follows: self.setting.launch.past.follows.clone(),
+                follows: self.context.launch.past.follows.clone(),
                 intent: intent.clone(),
             }
         });
@@ -221,23 +221,23 @@ impl Entity {
             agent: agent.definition().id.clone(),
             intent: intent.clone(),
         });
-        if let (Some(limit), Some(clock)) = (self.setting.launch.own_timeout(), self.setting.clock.clone()) {
+        if let (Some(limit), Some(clock)) = (self.context.launch.own_timeout(), self.context.clock.clone()) {
             let stop = Stop::within(Reason::Timeout, std::time::Duration::ZERO);
             self.remind(Message::Stop(stop), async move { clock.run_out(limit).await });
         }
         if let Some(stop) = self.stop {
             self.machine.wind_down(stop.reason);
         }
-        let first = self.doom.take().map_or(Input::Start, Input::Failed);
+        let first = self.final_error.take().map_or(Input::Start, Input::Failed);
         self.step(first);
     }
 
     /// Lets the machine decide, queues its records, and starts its effect behind them.
     fn step(&mut self, input: Input) {
-        self.just_recalled = matches!(input, Input::Start) && self.setting.launch.has_begun;
+        self.just_recalled = matches!(input, Input::Start) && self.context.launch.has_begun;
         let turn = self.machine.progress().turns() + 1;
         let Transition { records, effect } = self.machine.step(input);
-        let Launch { scope, run, .. } = &*self.setting.launch;
+        let Launch { scope, run, .. } = &*self.context.launch;
         match &records[..] {
             [Record::Replied(_), Record::Retracted, ..] => scope.emit(run, || EventKind::AttemptFailed {
                 error: "the reply was cut short, and is asked for again with a higher cap".to_owned(),
@@ -269,27 +269,27 @@ impl Entity {
         }
         self.phase = match effect {
             Effect::Ask => {
-                self.effects.ask(&self.setting, &self.machine);
+                self.effects.ask(&self.context, &self.machine);
                 Phase::Asking
             }
             Effect::Approve(call) => {
-                self.effects.approve(&self.setting, call);
+                self.effects.approve(&self.context, call);
                 Phase::Approving
             }
             Effect::Call { call_id, name, arguments } => {
-                self.effects.use_tool(&self.setting, &self.machine, call_id, name, arguments);
+                self.effects.use_tool(&self.context, &self.machine, call_id, name, arguments);
                 Phase::UsingTool
             }
             Effect::Act(act) => {
-                self.effects.act(&self.setting, &self.machine, act);
+                self.effects.act(&self.context, &self.machine, act);
                 Phase::UsingTool
             }
             Effect::Summarise(fold) => {
-                self.effects.summarise(&self.setting, fold);
+                self.effects.summarise(&self.context, fold);
                 Phase::Asking
             }
             Effect::Delegate(group) => {
-                self.effects.assign(&self.setting, &self.machine, group);
+                self.effects.assign(&self.context, &self.machine, group);
                 Phase::Assigning
             }
             Effect::Finish(_) => Phase::Ending,
@@ -306,7 +306,7 @@ impl Entity {
             Done::Decided(decision) => self.step(Input::Decided(decision)),
             Done::Assigned(group, assignments) => {
                 let fan_out = FanOut::new(
-                    &self.setting.launch,
+                    &self.context.launch,
                     self.myself.get_cell(),
                     group,
                     assignments,
@@ -316,7 +316,7 @@ impl Entity {
                 self.tend_children().await?;
             }
             Done::Recorded(result) => {
-                milestones::ended(&self.setting.launch, &result);
+                milestones::ended(&self.context.launch, &result);
                 self.exit(result, true);
             }
             Done::Unrecorded(error) => self.abandon(error),
@@ -327,17 +327,17 @@ impl Entity {
     }
 
     fn on_recalled(&mut self, Recalled { progress, terminated, has_failed, charged }: Recalled) {
-        self.setting = Arc::new(Setting::new(
-            Arc::clone(&self.setting.launch),
-            Arc::clone(&self.setting.lifeline),
+        self.context = Arc::new(EntityContext::new(
+            Arc::clone(&self.context.launch),
+            Arc::clone(&self.context.lifeline),
             charged,
         ));
-        self.machine = Machine::new(self.setting.rules(), progress);
+        self.machine = Machine::new(self.context.rules(), progress);
         if has_failed {
             self.machine.retry_failed_children();
         }
         let Some(result) = terminated else { return self.begin() };
-        let Launch { scope, agent, run, intent, .. } = &*self.setting.launch;
+        let Launch { scope, agent, run, intent, .. } = &*self.context.launch;
         scope.emit(run, || EventKind::Started {
             agent: agent.definition().id.clone(),
             intent: intent.clone(),
@@ -347,7 +347,7 @@ impl Entity {
 
     fn on_asked(&mut self, Asked { reply, fold, wasted, settled }: Asked) {
         self.effects.release_once_queued(settled);
-        self.setting.gate.set_in_flight(false);
+        self.context.gate.set_in_flight(false);
         self.wasted += wasted;
         self.suspected_overflow.take_if(|_| reply.is_ok() && fold.is_none());
         match (reply, fold) {
@@ -382,11 +382,11 @@ impl Entity {
     /// Fills free slots, and goes on once every child has ended.
     async fn tend_children(&mut self) -> Result<(), ActorProcessingErr> {
         let Phase::Delegating(fan_out) = &mut self.phase else { return Ok(()) };
-        fan_out.fill(&self.setting).await?;
+        fan_out.fill(&self.context).await?;
         if fan_out.is_over()
             && let Phase::Delegating(fan_out) = std::mem::replace(&mut self.phase, Phase::Held)
         {
-            let outcomes = fan_out.into_outcomes(&self.setting.launch);
+            let outcomes = fan_out.into_outcomes(&self.context.launch);
             match (&self.halt, self.stop) {
                 (None, None) => self.step(Input::ChildrenEnded(outcomes)),
                 _ => self.give_up(),

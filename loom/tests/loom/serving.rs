@@ -6,7 +6,7 @@ use std::{
 };
 
 use convoke_domain::{Budget, Fingerprint, Outcome, Reason, Record, RunId, Status, ToolCall};
-use convoke_loom::{Occurrence, Replay, RunStart, Submission, Submitted};
+use convoke_loom::{Replay, RunStart, StoredEventKind, Submission, Submitted};
 
 use crate::support::*;
 
@@ -74,14 +74,14 @@ async fn a_tree_that_was_interrupted_is_ended_and_its_happenings_are_in_order() 
     let ended = loom.run(child).await.unwrap().unwrap().result;
     assert_eq!((ended.status, ended.turns, ended.trace_id.as_deref()), (Status::Truncated, 1, Some("trace")));
 
-    let all = loom.happenings(root.clone(), UNIX_EPOCH).await.unwrap();
+    let all = loom.events_after(root.clone(), UNIX_EPOCH).await.unwrap();
     let kinds = all.iter().map(|happening| match happening.what {
-        Occurrence::Began { .. } => 'b',
-        Occurrence::Recorded(_) => 'r',
-        Occurrence::Ended(_) => 'e',
+        StoredEventKind::Began { .. } => 'b',
+        StoredEventKind::Recorded(_) => 'r',
+        StoredEventKind::Ended(_) => 'e',
     });
     assert_eq!(String::from_iter(kinds), "bbrrree");
-    assert_eq!(loom.happenings(root.clone(), all[2].at).await.unwrap(), all[3..]);
+    assert_eq!(loom.events_after(root.clone(), all[2].at).await.unwrap(), all[3..]);
     assert_eq!(loom.tree_since(root.clone(), Some(loom.now())).await.unwrap(), []);
     assert!(loom.now().duration_since(all[0].at).unwrap() < Duration::from_secs(600));
     assert_eq!(loom.changes_of_tree(root).await.unwrap().diff(), None);

@@ -32,7 +32,7 @@ pub(crate) use self::{
 pub use self::{
     line::Flow,
     memory::LimitMemory,
-    share::Appetite,
+    share::RateDemand,
     wait::{Wait, WaitReason},
 };
 use self::{queue::Queue, share::Share};
@@ -64,7 +64,7 @@ impl Limiter {
         self.queue.lock().set_share(Share { fraction, until });
     }
 
-    pub(crate) fn appetite(&self) -> Appetite {
+    pub(crate) fn appetite(&self) -> RateDemand {
         self.queue.lock().appetite()
     }
 

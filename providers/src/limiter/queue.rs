@@ -6,7 +6,7 @@ use convoke_domain::{ProviderSettings, RateLimits};
 use tokio::{sync::Notify, time::Instant};
 
 use super::{
-    Appetite, Demand, Flow, LaneSettings, Wait, WaitReason,
+    Demand, Flow, LaneSettings, RateDemand, Wait, WaitReason,
     lane::{Ending, Grant, Lane},
     line::{Line, Place, Waiter},
     quota::Quota,
@@ -87,10 +87,10 @@ impl Queue {
         self.dispatch();
     }
 
-    pub(super) fn appetite(&mut self) -> Appetite {
+    pub(super) fn appetite(&mut self) -> RateDemand {
         let anyone_waits = self.tracks.iter().any(|track| !track.line.is_empty());
         let is_hungry = std::mem::take(&mut self.has_waited) || anyone_waits;
-        Appetite {
+        RateDemand {
             is_active: std::mem::take(&mut self.has_called) || is_hungry || self.in_flight > 0,
             is_hungry,
             occupancy: f64::from(self.in_flight) / f64::from(self.max_concurrency),

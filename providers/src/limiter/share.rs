@@ -7,7 +7,7 @@ const LEAST: f64 = 0.001;
 
 /// How a process has used a provider since it was last asked.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Appetite {
+pub struct RateDemand {
     /// Whether it made or wanted any call.
     pub is_active: bool,
     /// Whether a call had to wait.

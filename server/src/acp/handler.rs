@@ -17,7 +17,7 @@ use convoke_actors::Agent;
 use convoke_domain::{Reason, RunResult, text};
 use convoke_supervisor::{
     Convoke,
-    dialogue::{Beat, Dialogue, Exchange},
+    chat::{ChatUpdate, Dialogue, Exchange},
 };
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
@@ -148,8 +148,8 @@ impl Handler {
             return Err(self.unknown(&id));
         }
         let mut teller = Teller::new(client, id.clone(), self.backlog.clone());
-        for beat in past {
-            teller.tell(beat).await;
+        for update in past {
+            teller.tell(update).await;
         }
         self.keep(&id, dialogue)?;
         Ok(json!(LoadSessionResponse::new()))
@@ -180,7 +180,7 @@ impl Handler {
     async fn follow(self: Arc<Self>, mut exchange: Exchange, mut teller: Teller) -> Answer {
         let ending = loop {
             match exchange.next().await {
-                ControlFlow::Continue(beat) => teller.tell(beat).await,
+                ControlFlow::Continue(update) => teller.tell(update).await,
                 ControlFlow::Break(ending) => break ending,
             }
         };
@@ -198,11 +198,11 @@ impl Handler {
             let detail = result.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
             let text =
                 self.convoke.redact(&format!("[Stopped before the end ({reason}){detail}]")).into_owned();
-            teller.tell(Beat::Said { message: result.run_id.to_string(), text }).await;
+            teller.tell(ChatUpdate::Said { message: result.run_id.to_string(), text }).await;
         }
         if let Some(warning) = &result.warning {
             let text = self.convoke.redact(&format!("[Not to be trusted: {warning}]")).into_owned();
-            teller.tell(Beat::Said { message: result.run_id.to_string(), text }).await;
+            teller.tell(ChatUpdate::Said { message: result.run_id.to_string(), text }).await;
         }
         let mut response = json!(PromptResponse::new(stop_reason(&result)));
         response["_meta"] = json!({ "convoke": { "runId": result.run_id, "usage": result.usage } });

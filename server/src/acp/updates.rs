@@ -1,4 +1,4 @@
-//! A dialogue's beats, as ACP's updates and permission requests.
+//! A dialogue's updates, as ACP's updates and permission requests.
 
 use agent_client_protocol::{
     Client,
@@ -11,7 +11,7 @@ use agent_client_protocol::{
         },
     },
 };
-use convoke_supervisor::dialogue::{Activity, Beat, Purpose, Question, Verdict};
+use convoke_supervisor::chat::{Activity, ChatUpdate, Purpose, Question, Verdict};
 
 use super::transport::Backlog;
 
@@ -39,32 +39,34 @@ impl Teller {
         Self { client, session, backlog, message: None, edits: Vec::new() }
     }
 
-    pub(super) async fn tell(&mut self, beat: Beat) {
+    pub(super) async fn tell(&mut self, update: ChatUpdate) {
         let earlier = self.message.take();
-        let update = match beat {
-            Beat::Asked(text) => SessionUpdate::UserMessageChunk(ContentChunk::new(text.into())),
-            Beat::Said { message, text } => {
+        let update = match update {
+            ChatUpdate::Asked(text) => SessionUpdate::UserMessageChunk(ContentChunk::new(text.into())),
+            ChatUpdate::Said { message, text } => {
                 // Clients join neighbouring chunks into one text.
                 let gap = if earlier.is_some_and(|earlier| earlier != message) { "\n\n" } else { "" };
                 self.message = Some(message);
                 SessionUpdate::AgentMessageChunk(ContentChunk::new(format!("{gap}{text}").into()))
             }
-            Beat::Retracted => {
+            ChatUpdate::Retracted => {
                 self.message = earlier;
                 SessionUpdate::AgentMessageChunk(ContentChunk::new(RETRACTED.into()))
             }
-            Beat::Planned(activity) => {
+            ChatUpdate::Planned(activity) => {
                 self.edits.extend(diff(&activity).map(|_| activity.id.clone()));
                 SessionUpdate::ToolCall(tool_call(activity))
             }
-            Beat::Began(id) => progress(id, ToolCallUpdateFields::new().status(ToolCallStatus::InProgress)),
-            Beat::Settled { id, text, is_error } => {
+            ChatUpdate::Began(id) => {
+                progress(id, ToolCallUpdateFields::new().status(ToolCallStatus::InProgress))
+            }
+            ChatUpdate::Settled { id, text, is_error } => {
                 let shows_diff = self.edits.extract_if(.., |edit| *edit == id).count() > 0 && !is_error;
                 let status = if is_error { ToolCallStatus::Failed } else { ToolCallStatus::Completed };
                 let fields = ToolCallUpdateFields::new().status(status);
                 progress(id, if shows_diff { fields } else { fields.content(vec![text.into()]) })
             }
-            Beat::Question(question) => return self.ask(question),
+            ChatUpdate::Question(question) => return self.ask(question),
         };
         self.backlog.admit().await;
         // A client that is gone is noticed by the connection.

@@ -7,7 +7,7 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use convoke_supervisor::service::ServiceError;
+use convoke_supervisor::jobs::ServiceError;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;

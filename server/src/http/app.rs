@@ -12,7 +12,7 @@ use axum::{
     routing::get,
 };
 use convoke_domain::{Redactor, text};
-use convoke_supervisor::service::Service;
+use convoke_supervisor::jobs::Service;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 use utoipa::openapi::{

@@ -7,7 +7,7 @@ use axum::{
 };
 use convoke_domain::{Cost, RunId, Status};
 use convoke_loom::Setback;
-use convoke_supervisor::service::{BatchOrder, BatchPhase, BatchView, RunView};
+use convoke_supervisor::jobs::{BatchOrder, BatchPhase, BatchView, RunView};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};

@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use convoke_domain::Redactor;
-use convoke_supervisor::{Error, service::ServiceError};
+use convoke_supervisor::{Error, jobs::ServiceError};
 use serde::Serialize;
 use utoipa::ToSchema;
 

@@ -11,8 +11,8 @@ use axum::{
     },
 };
 use convoke_domain::{Record, StreamRedactor};
-use convoke_loom::{Happening, Occurrence};
-use convoke_supervisor::service::{Feed, News};
+use convoke_loom::{StoredEvent, StoredEventKind};
+use convoke_supervisor::jobs::{Follower, JobEvent};
 use futures::stream;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -68,7 +68,7 @@ async fn follow_run(
 
 struct Teller {
     app: App,
-    feed: Feed,
+    feed: Follower,
     text: StreamRedactor,
     /// The second of two events that one piece of news gave.
     held: Option<Event>,
@@ -82,14 +82,16 @@ impl Teller {
                 return Some(event);
             }
             let event = match self.feed.next().await.ok()?? {
-                News::Happened(happening) => self.happened(happening),
-                News::Asked(question) => Some(named("approval", self.app.text(&Approval::from(question)))),
-                News::Text(delta) => text(self.text.push(&delta)),
-                News::TextEnd => {
+                JobEvent::Happened(happening) => self.happened(happening),
+                JobEvent::Asked(question) => {
+                    Some(named("approval", self.app.text(&Approval::from(question))))
+                }
+                JobEvent::Text(delta) => text(self.text.push(&delta)),
+                JobEvent::TextEnd => {
                     self.held = Some(named("text_end", "{}".to_owned()));
                     text(self.text.finish())
                 }
-                News::TextVoid => {
+                JobEvent::TextVoid => {
                     self.text.finish();
                     Some(named("text_void", "{}".to_owned()))
                 }
@@ -100,22 +102,26 @@ impl Teller {
         }
     }
 
-    fn happened(&self, Happening { at, run, what }: Happening) -> Option<Event> {
+    fn happened(&self, StoredEvent { at, run, what }: StoredEvent) -> Option<Event> {
         let (name, fields) = match what {
-            Occurrence::Began { agent, intent } => ("started", json!({ "agent": agent, "intent": intent })),
-            Occurrence::Recorded(Record::Replied(said)) => {
+            StoredEventKind::Began { agent, intent } => {
+                ("started", json!({ "agent": agent, "intent": intent }))
+            }
+            StoredEventKind::Recorded(Record::Replied(said)) => {
                 let (reply, usage) = (&said.reply, Usage::from(said.usage));
                 (
                     "replied",
                     json!({ "text": reply.text, "calls": reply.calls, "model": said.model, "usage": usage }),
                 )
             }
-            Occurrence::Recorded(Record::Observed { call, text, is_error, .. }) => {
+            StoredEventKind::Recorded(Record::Observed { call, text, is_error, .. }) => {
                 ("observed", json!({ "call": call, "result": text, "is_error": is_error }))
             }
-            Occurrence::Recorded(Record::Folded { summary, .. }) => ("folded", json!({ "summary": summary })),
-            Occurrence::Recorded(_) => return None,
-            Occurrence::Ended(result) => ("ended", json!(Outcome::from(*result))),
+            StoredEventKind::Recorded(Record::Folded { summary, .. }) => {
+                ("folded", json!({ "summary": summary }))
+            }
+            StoredEventKind::Recorded(_) => return None,
+            StoredEventKind::Ended(result) => ("ended", json!(Outcome::from(*result))),
         };
         let mut data = json!({ "run_id": run, "parent_id": run.parent(), "at": Time::from(at) });
         if let (Value::Object(data), Value::Object(fields)) = (&mut data, fields) {

@@ -8,7 +8,7 @@ use axum::{
     http::{StatusCode, request::Parts},
 };
 use convoke_domain::{Budget, RunId, saved, text};
-use convoke_supervisor::service::Terms;
+use convoke_supervisor::jobs::Terms;
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::SemaphorePermit;

@@ -4,7 +4,7 @@ use axum::{
     extract::{Request, State},
     response::Response,
 };
-use convoke_supervisor::service::ServiceError;
+use convoke_supervisor::jobs::ServiceError;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{

@@ -26,7 +26,7 @@ use std::{
 use convoke_loom::LoomError;
 use convoke_supervisor::{
     Convoke,
-    service::{Limits, Service},
+    jobs::{Limits, Service},
 };
 use tokio::net::TcpListener;
 

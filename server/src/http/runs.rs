@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use convoke_domain::{RunId, Status, Turn};
-use convoke_supervisor::service::{RunOrder, Terms};
+use convoke_supervisor::jobs::{RunOrder, Terms};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use convoke_domain::{self as domain, Cost, RunId, RunResult};
 use convoke_loom::Question;
-use convoke_supervisor::service::RunView;
+use convoke_supervisor::jobs::RunView;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;

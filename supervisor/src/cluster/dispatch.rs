@@ -11,7 +11,7 @@ use dashmap::DashMap;
 use serde::de::DeserializeOwned;
 use tokio::sync::{oneshot, watch};
 
-use super::{Cluster, Errand, RETRY};
+use super::{Cluster, QueueMessage, RETRY};
 
 const COLLECTION_INTERVAL: Duration = Duration::from_millis(25);
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
@@ -30,17 +30,17 @@ impl Cluster {
     /// Resolves to the worker's report, or to `None` if the work was withdrawn first. Dropping it leaves the work assigned.
     pub(crate) async fn hand_out<Report: DeserializeOwned>(
         &self,
-        errand: &Errand,
-        brief: Option<String>,
+        message: &QueueMessage,
+        manifest: Option<String>,
     ) -> Result<Option<Report>, LoomError> {
         let (reporter, report) = oneshot::channel();
-        self.outstanding.awaited.insert(errand.run.clone(), reporter);
-        let _awaiting = Awaiting(&self.outstanding, &errand.run);
-        self.loom.assign(errand.run.clone(), errand.ticket.clone(), brief).await?;
+        self.outstanding.awaited.insert(message.run.clone(), reporter);
+        let _awaiting = Awaiting(&self.outstanding, &message.run);
+        self.loom.assign(message.run.clone(), message.ticket.clone(), manifest).await?;
         let mut losses = self.outstanding.losses.subscribe();
         let posting = async {
             loop {
-                match self.heed(self.queue.post(errand).await) {
+                match self.note_queue_status(self.queue.post(message).await) {
                     Some(()) => drop(losses.changed().await),
                     None => tokio::time::sleep(RETRY).await,
                 }
@@ -90,7 +90,7 @@ async fn collect(cluster: Weak<Cluster>) {
 async fn watch_for_losses(cluster: Weak<Cluster>) {
     let mut connections = None;
     while let Some(cluster) = cluster.upgrade() {
-        if let Some(survey) = cluster.heed(cluster.queue.survey().await) {
+        if let Some(survey) = cluster.note_queue_status(cluster.queue.survey().await) {
             let has_reconnected =
                 connections.replace(survey.connections).is_some_and(|then| then != survey.connections);
             if has_reconnected || survey.is_empty {

@@ -1,23 +1,24 @@
 //! Beyond one machine: runs and rows are assigned in the loom, and workers hear of them through a queue.
 //!
-//! `dispatch` hands one piece of work out and `commission` a batch's; `presence` says who is there, and `shares` how they
+//! `dispatch` hands one piece of work out; `members` says who is there, and `shares` how they
 //! divide a provider's limits. The other end is [`Worker`](crate::Worker).
 
-pub(crate) mod brief;
-pub(crate) mod commission;
 mod dispatch;
 pub(crate) mod live;
-mod presence;
+mod members;
 mod queue;
 mod shares;
+mod strays;
 
 use std::{sync::Arc, time::Duration};
 
-use convoke_loom::Loom;
+use convoke_loom::{Loom, LoomError};
+use convoke_providers::Providers;
 
-pub use self::queue::{Delivery, Errand, Lane, QueueError, REDELIVERY, Survey, WorkQueue};
-use self::{dispatch::Outstanding, presence::Roll};
-use crate::{Convoke, Error, notices::Notices};
+pub use self::queue::{Delivery, Lane, QueueError, QueueMessage, REDELIVERY, Survey, WorkQueue};
+pub(crate) use self::strays::recall_strays;
+use self::{dispatch::Outstanding, members::Membership};
+use crate::notices::Notices;
 
 /// How often the loom is asked about a recall or a question.
 pub(crate) const POLL: Duration = Duration::from_millis(200);
@@ -29,49 +30,31 @@ pub(crate) const RETRY: Duration = Duration::from_secs(1);
 pub(crate) struct Cluster {
     pub loom: Loom,
     pub queue: Arc<dyn WorkQueue>,
-    pub roll: Roll,
+    pub membership: Membership,
     outstanding: Outstanding,
     notices: Notices,
 }
 
-impl Convoke {
-    /// What names this runtime's loom among others that use the same queue server.
-    #[doc(hidden)]
-    pub async fn cluster_id(&self) -> Result<String, Error> {
-        Ok(self.loom().cluster_id().await?)
+impl Cluster {
+    pub(crate) fn new(loom: Loom, queue: Arc<dyn WorkQueue>) -> Arc<Self> {
+        let (membership, outstanding, notices) = Default::default();
+        Arc::new(Self { loom, queue, membership, outstanding, notices })
     }
 
-    /// From now on its batches, and a service's runs, go to workers, and it shares providers' limits with them.
-    /// Only the first call counts.
-    #[doc(hidden)]
-    pub async fn join_cluster(&self, queue: Arc<dyn WorkQueue>) -> Result<(), Error> {
-        let (roll, outstanding, notices) = Default::default();
-        let cluster = Arc::new(Cluster { loom: self.loom().clone(), queue, roll, outstanding, notices });
-        if self.0.cluster.set(Arc::clone(&cluster)).is_ok() {
-            presence::start(&cluster, self.0.catalog.providers.clone()).await?;
-            dispatch::start(&cluster);
-        }
+    /// Registers this process as a member, and begins to collect workers' reports.
+    pub(crate) async fn start(self: &Arc<Self>, providers: Providers) -> Result<(), LoomError> {
+        members::start(self, providers).await?;
+        dispatch::start(self);
         Ok(())
     }
 
-    /// What holds up work that has been handed to a cluster.
-    #[doc(hidden)]
-    pub fn cluster_notices(&self) -> Vec<String> {
-        self.cluster()
-            .iter()
-            .flat_map(|cluster| [cluster.notices.all(), cluster.roll.waits()])
-            .flatten()
-            .collect()
+    /// What holds up work that has been handed out.
+    pub(crate) fn notices(&self) -> Vec<String> {
+        [self.notices.all(), self.membership.waits()].concat()
     }
 
-    pub(crate) fn cluster(&self) -> Option<&Arc<Cluster>> {
-        self.0.cluster.get()
-    }
-}
-
-impl Cluster {
     /// Keeps the notice about the queue true to `outcome`.
-    pub(crate) fn heed<T>(&self, outcome: Result<T, QueueError>) -> Option<T> {
+    pub(crate) fn note_queue_status<T>(&self, outcome: Result<T, QueueError>) -> Option<T> {
         let trouble =
             outcome.as_ref().err().map(|error| format!("{error}; work waits, and goes on when it is back"));
         self.notices.set("queue", trouble);

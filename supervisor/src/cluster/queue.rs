@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 /// so that by then a dead worker's work can be taken.
 pub const REDELIVERY: Duration = Duration::from_secs(12);
 
-/// Word that a run or a row is there to be taken.
+/// A queue message that tells workers a run or row is ready.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Errand {
+pub struct QueueMessage {
     /// Which.
     pub run: RunId,
     /// Tells this handing out from an earlier one.
@@ -45,8 +45,8 @@ pub struct Survey {
 /// A durable queue that gives each message to one worker at a time.
 #[async_trait]
 pub trait WorkQueue: fmt::Debug + Send + Sync {
-    /// Resolves once the queue has it. An errand that it was given a moment ago is not doubled.
-    async fn post(&self, errand: &Errand) -> Result<(), QueueError>;
+    /// Resolves once the queue has it. An message that it was given a moment ago is not doubled.
+    async fn post(&self, message: &QueueMessage) -> Result<(), QueueError>;
 
     /// Up to `most` deliveries, as they come. The stream ends after a short while.
     async fn pull(
@@ -69,7 +69,7 @@ pub trait WorkQueue: fmt::Debug + Send + Sync {
 #[async_trait]
 pub trait Delivery: Send + Sync {
     /// What it says.
-    fn errand(&self) -> &Errand;
+    fn message(&self) -> &QueueMessage;
 
     /// It is still being worked on.
     async fn touch(&self);
@@ -81,7 +81,7 @@ pub trait Delivery: Send + Sync {
     async fn again(&self, delay: Duration);
 }
 
-impl Errand {
+impl QueueMessage {
     /// Where it queues.
     pub fn lane(&self) -> Lane {
         if self.run.batch().is_some() { Lane::Rows } else { Lane::Runs }

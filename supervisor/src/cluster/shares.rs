@@ -3,7 +3,7 @@
 //! Each publishes a claim, then reads the others', and uses no more than they leave. Whoever raises a claim last
 //! sees the earlier ones, so the parts in use never add up to more than the whole, and no one needs a lock.
 
-use convoke_providers::Appetite;
+use convoke_providers::RateDemand;
 use serde::{Deserialize, Serialize};
 
 /// What is left, each round, of the share of a process whose calls have not had to wait.
@@ -12,21 +12,21 @@ const LEAST_WANT: f64 = 0.02;
 
 /// One process's word on one provider. Both are fractions of its limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Stake {
+pub(super) struct RateShare {
     want: f64,
     /// It uses no more than this.
     claim: f64,
 }
 
-impl Stake {
+impl RateShare {
     /// The next stake of a process that has been using `used`.
-    pub(super) fn next(appetite: Appetite, used: f64, others: &[Self]) -> Self {
-        let want = match appetite {
-            Appetite { is_hungry: true, .. } => 1.0,
-            Appetite { is_active: true, .. } => (used * FADE).max(LEAST_WANT),
+    pub(super) fn next(demand: RateDemand, used: f64, others: &[Self]) -> Self {
+        let want = match demand {
+            RateDemand { is_hungry: true, .. } => 1.0,
+            RateDemand { is_active: true, .. } => (used * FADE).max(LEAST_WANT),
             _ => 0.0,
         };
-        Self { want, claim: fair_part(want, others).max(used).max(appetite.occupancy) }
+        Self { want, claim: fair_part(want, others).max(used).max(demand.occupancy) }
     }
 
     /// What it may use, given the others' stakes as they were read after it was published.
@@ -37,7 +37,7 @@ impl Stake {
 }
 
 /// Small wants are met in full, large ones alike, and what no one wants is spread evenly.
-fn fair_part(want: f64, others: &[Stake]) -> f64 {
+fn fair_part(want: f64, others: &[RateShare]) -> f64 {
     let mut wants: Vec<f64> = others.iter().map(|other| other.want).chain([want]).collect();
     wants.sort_by(f64::total_cmp);
     let mut left = 1.0;

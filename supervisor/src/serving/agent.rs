@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{Answer, call::Errand};
+use super::{Answer, call::CallContext};
 use crate::{Cast, Convoke, Entity};
 
 /// A connection's persistent agents, by id.
@@ -41,7 +41,7 @@ pub(super) async fn ask(
     entities: &Entities,
     id: &str,
     arguments: Value,
-    errand: &Errand,
+    context: &CallContext,
 ) -> Answer {
     let arguments = match Arguments::deserialize(arguments) {
         Ok(arguments) => arguments,
@@ -56,11 +56,11 @@ pub(super) async fn ask(
         Err(error) => return Answer::error(error),
     };
     let mut events = cast.subscribe();
-    let mut run = std::pin::pin!(errand.see_through(cast));
+    let mut run = std::pin::pin!(context.run_to_end(cast));
     loop {
         tokio::select! {
             ended = &mut run => return ended.map_or_else(Answer::error, |result| answer(id, &result)),
-            Some(event) = events.next() => doing(event).into_iter().for_each(|doing| errand.report(doing)),
+            Some(event) = events.next() => doing(event).into_iter().for_each(|doing| context.report(doing)),
         }
     }
 }

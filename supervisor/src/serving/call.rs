@@ -53,7 +53,7 @@ pub struct Answer {
 
 /// The working side of a call.
 #[derive(Debug)]
-pub(super) struct Errand {
+pub(super) struct CallContext {
     doing: watch::Sender<String>,
     cancellation: CancellationToken,
     traceparent: Option<String>,
@@ -70,11 +70,14 @@ impl Call {
         tasks: &TaskTracker,
         cancellation: CancellationToken,
         traceparent: Option<String>,
-        work: impl FnOnce(Errand) -> Work,
+        work: impl FnOnce(CallContext) -> Work,
     ) -> Self {
         let (reporter, doing) = watch::channel("working".to_owned());
-        let work =
-            tasks.spawn(work(Errand { doing: reporter, cancellation: cancellation.clone(), traceparent }));
+        let work = tasks.spawn(work(CallContext {
+            doing: reporter,
+            cancellation: cancellation.clone(),
+            traceparent,
+        }));
         let began = Instant::now();
         Self { work, doing, began, rests_until: began, _cancel: cancellation.drop_guard() }
     }
@@ -100,7 +103,7 @@ impl Call {
     }
 }
 
-impl Errand {
+impl CallContext {
     pub fn report(&self, doing: String) {
         self.doing.send_replace(doing);
     }
@@ -114,8 +117,8 @@ impl Errand {
     }
 
     /// Runs `cast` to its end, which it awaits even when cancelled, so that the loom has it.
-    pub async fn see_through(&self, cast: Cast) -> Result<RunResult, String> {
-        let convoke = cast.convoke.clone();
+    pub async fn run_to_end(&self, cast: Cast) -> Result<RunResult, String> {
+        let convoke = cast.core.clone();
         let started =
             self.unless_cancelled(cast.stream(false).continuing(self.traceparent.clone()).start()).await?;
         let run = started.map_err(|error| error.to_string())?;

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, call::Errand};
+use super::{Answer, call::CallContext};
 use crate::Convoke;
 
 #[derive(Deserialize)]
@@ -33,7 +33,7 @@ pub(super) fn spec(config: &Config) -> ToolSpec {
     spec
 }
 
-pub(super) async fn run(convoke: &Convoke, arguments: Value, errand: &Errand) -> Answer {
+pub(super) async fn run(convoke: &Convoke, arguments: Value, context: &CallContext) -> Answer {
     let tasks = match Arguments::deserialize(arguments) {
         Ok(arguments) => arguments.tasks,
         Err(error) => return Answer::error(format!("bad arguments: {error}. It takes `tasks`, a list")),
@@ -47,11 +47,11 @@ pub(super) async fn run(convoke: &Convoke, arguments: Value, errand: &Errand) ->
     }
     // Unordered, so that one slow task does not keep later ones from starting.
     let mut running = stream::iter(tasks.into_iter().enumerate())
-        .map(|(place, task)| async move { (place, run_task(convoke, task, errand).await) })
+        .map(|(place, task)| async move { (place, run_task(convoke, task, context).await) })
         .buffer_unordered(limits.max_concurrent_children as usize);
     let mut ended = Vec::with_capacity(total);
     loop {
-        errand.report(format!("{} of {total} tasks have ended", ended.len()));
+        context.report(format!("{} of {total} tasks have ended", ended.len()));
         let Some(task) = running.next().await else { break };
         ended.push(task);
     }
@@ -62,7 +62,7 @@ pub(super) async fn run(convoke: &Convoke, arguments: Value, errand: &Errand) ->
     Answer { text: Value::from(outcomes).to_string(), is_error }
 }
 
-async fn run_task(convoke: &Convoke, task: Value, errand: &Errand) -> Result<RunResult, String> {
+async fn run_task(convoke: &Convoke, task: Value, context: &CallContext) -> Result<RunResult, String> {
     let task = Task::parse(task)?;
     let agents: Vec<_> = convoke.config().agents().collect();
     let names = || agents.iter().map(|agent| agent.name.as_str());
@@ -75,7 +75,7 @@ async fn run_task(convoke: &Convoke, task: Value, errand: &Errand) -> Result<Run
             .map_err(|_| format!("the task names no `agent`; {}", suggest("", names())))?,
     };
     let agent = convoke.0.catalog.for_task(declared, &task).await.map_err(|error| error.to_string())?;
-    errand.see_through(convoke.cast(&agent, task.opening())).await
+    context.run_to_end(convoke.cast(&agent, task.opening())).await
 }
 
 fn outcome(ended: Result<RunResult, String>) -> Value {

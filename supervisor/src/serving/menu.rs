@@ -9,7 +9,7 @@ use futures::future::join_all;
 use tokio::time::timeout;
 
 use super::{agent, fan_out};
-use crate::{Convoke, Error, servers::NESTED_VARIABLE};
+use crate::{Convoke, Error, agents::NESTED_VARIABLE};
 
 const READ_TOOLS_VARIABLE: &str = "MCP_READ_TOOLS";
 /// These run any code that they are given, so they are served only if the config asks.

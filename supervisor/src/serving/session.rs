@@ -9,7 +9,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     Answer, Call, Menu,
     agent::{self, Entities},
-    call::Errand,
+    call::CallContext,
     fan_out,
     menu::Target,
 };
@@ -61,7 +61,7 @@ impl Session {
     ) -> Result<Call, Error> {
         let (session, target) = (self.clone(), self.menu.target(name).await?);
         let is_crowded = self.calls.len() >= MAX_CALLS;
-        Ok(Call::spawn(&self.calls, self.closing.child_token(), traceparent, move |errand| async move {
+        Ok(Call::spawn(&self.calls, self.closing.child_token(), traceparent, move |context| async move {
             if is_crowded {
                 return Answer::error(format!(
                     "{MAX_CALLS} calls are under way; try again when one has ended"
@@ -69,9 +69,9 @@ impl Session {
             }
             let convoke = &session.menu.convoke;
             let mut answer = match target {
-                Target::Agent(id) => agent::ask(convoke, &session.entities, &id, arguments, &errand).await,
-                Target::FanOut => fan_out::run(convoke, arguments, &errand).await,
-                Target::Tool(tool) => session.use_tool(&tool, arguments, &errand).await,
+                Target::Agent(id) => agent::ask(convoke, &session.entities, &id, arguments, &context).await,
+                Target::FanOut => fan_out::run(convoke, arguments, &context).await,
+                Target::Tool(tool) => session.use_tool(&tool, arguments, &context).await,
             };
             convoke.redactor().redact_string(&mut answer.text);
             answer
@@ -91,8 +91,8 @@ impl Session {
         self.menu.convoke.flush().await
     }
 
-    async fn use_tool(&self, tool: &PreparedTool, arguments: Value, errand: &Errand) -> Answer {
-        match errand.unless_cancelled(tool.run(arguments, &self.tools)).await {
+    async fn use_tool(&self, tool: &PreparedTool, arguments: Value, context: &CallContext) -> Answer {
+        match context.unless_cancelled(tool.run(arguments, &self.tools)).await {
             Ok(Ok(output)) => Answer { text: output.text, is_error: false },
             Ok(Err(error)) => Answer::error(error),
             Err(cancelled) => Answer::error(cancelled),

@@ -10,7 +10,7 @@ use std::{
 };
 
 use convoke::{RunId, async_trait};
-use convoke_supervisor::cluster::{Delivery, Errand, Lane, QueueError, Survey, WorkQueue};
+use convoke_supervisor::cluster::{Delivery, Lane, QueueError, QueueMessage, Survey, WorkQueue};
 use futures::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
@@ -22,14 +22,14 @@ pub struct Queue(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    waiting: Mutex<VecDeque<Errand>>,
+    waiting: Mutex<VecDeque<QueueMessage>>,
     unacknowledged: AtomicUsize,
     told: broadcast::Sender<(RunId, Vec<u8>)>,
 }
 
 struct Message {
     queue: Queue,
-    errand: Errand,
+    message: QueueMessage,
     is_done: AtomicBool,
 }
 
@@ -50,15 +50,15 @@ impl Queue {
     pub fn double_all(&self) {
         let mut waiting = self.0.waiting.lock();
         self.0.unacknowledged.fetch_add(waiting.len(), SeqCst);
-        *waiting = waiting.iter().flat_map(|errand| [errand.clone(), errand.clone()]).collect();
+        *waiting = waiting.iter().flat_map(|message| [message.clone(), message.clone()]).collect();
     }
 }
 
 #[async_trait]
 impl WorkQueue for Queue {
-    async fn post(&self, errand: &Errand) -> Result<(), QueueError> {
+    async fn post(&self, message: &QueueMessage) -> Result<(), QueueError> {
         self.0.unacknowledged.fetch_add(1, SeqCst);
-        self.0.waiting.lock().push_back(errand.clone());
+        self.0.waiting.lock().push_back(message.clone());
         Ok(())
     }
 
@@ -70,9 +70,9 @@ impl WorkQueue for Queue {
         tokio::time::sleep(PAUSE).await;
         let mut waiting = self.0.waiting.lock();
         let next = std::iter::from_fn(|| {
-            let place = waiting.iter().position(|errand| errand.lane() == lane)?;
-            let (queue, errand) = (self.clone(), waiting.remove(place)?);
-            Some(Box::new(Message { queue, errand, is_done: false.into() }) as Box<dyn Delivery>)
+            let place = waiting.iter().position(|message| message.lane() == lane)?;
+            let (queue, message) = (self.clone(), waiting.remove(place)?);
+            Some(Box::new(Message { queue, message, is_done: false.into() }) as Box<dyn Delivery>)
         });
         Ok(futures::stream::iter(Vec::from_iter(next.take(most))).boxed())
     }
@@ -96,8 +96,8 @@ impl WorkQueue for Queue {
 
 #[async_trait]
 impl Delivery for Message {
-    fn errand(&self) -> &Errand {
-        &self.errand
+    fn message(&self) -> &QueueMessage {
+        &self.message
     }
 
     async fn touch(&self) {}
@@ -113,7 +113,7 @@ impl Delivery for Message {
 impl Drop for Message {
     fn drop(&mut self) {
         if !self.is_done.load(SeqCst) {
-            self.queue.0.waiting.lock().push_back(self.errand.clone());
+            self.queue.0.waiting.lock().push_back(self.message.clone());
         }
     }
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use convoke::{Reason, RunId, RunResult};
-use convoke_supervisor::service::{Limits, RunOrder, Service, Terms};
+use convoke_supervisor::jobs::{Limits, RunOrder, Service, Terms};
 use convoke_testkit::{agent, hang, say, until};
 
 use super::{Cluster, Node, stalling};

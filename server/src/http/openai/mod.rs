@@ -10,7 +10,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use convoke_domain::text;
-use convoke_supervisor::service::{ServiceError, Terms};
+use convoke_supervisor::jobs::{ServiceError, Terms};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};

@@ -7,7 +7,7 @@ use axum::{
     response::{Response, sse::Event},
 };
 use convoke_domain::{Reason, RunId, Status, Usage};
-use convoke_supervisor::service::{RunView, ServiceError};
+use convoke_supervisor::jobs::{RunView, ServiceError};
 use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;

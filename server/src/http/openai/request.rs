@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use convoke_domain::{History, Remark, text};
-use convoke_supervisor::service::RunOrder;
+use convoke_supervisor::jobs::RunOrder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;

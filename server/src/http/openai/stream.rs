@@ -10,7 +10,7 @@ use axum::response::{
     IntoResponse, Response,
     sse::{KeepAlive, Sse},
 };
-use convoke_supervisor::service::{AwaitedRun, Commentary, Typing};
+use convoke_supervisor::jobs::{AwaitedRun, Commentary, Typing};
 use futures::{FutureExt, StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::sleep;

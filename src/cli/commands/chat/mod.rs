@@ -5,7 +5,7 @@ mod keyboard;
 use std::ops::ControlFlow;
 
 use convoke::{Budget, RunResult};
-use convoke_supervisor::dialogue::{Beat, Dialogue, Question, Verdict};
+use convoke_supervisor::chat::{ChatUpdate, Dialogue, Question, Verdict};
 
 use self::keyboard::Keyboard;
 use crate::cli::{
@@ -119,7 +119,7 @@ impl Chat<'_> {
         let following = async {
             loop {
                 match exchange.next().await {
-                    ControlFlow::Continue(beat) => self.show(beat, &mut transcript).await?,
+                    ControlFlow::Continue(update) => self.show(update, &mut transcript).await?,
                     ControlFlow::Break(ending) => return Ok(ending),
                 }
             }
@@ -137,18 +137,18 @@ impl Chat<'_> {
         Ok(matches!(ending, Ok(Some(result)) if result.is_success()))
     }
 
-    async fn show(&mut self, beat: Beat, transcript: &mut Transcript) -> Result<(), Unprinted> {
-        match beat {
-            Beat::Said { message, text } => transcript.say(message, &text)?,
-            Beat::Retracted => transcript.note(text::wary("That reply was broken off."))?,
-            Beat::Planned(activity) => transcript.plan(activity),
-            Beat::Began(id) => transcript.begin(&id)?,
-            Beat::Settled { id, text, is_error } => transcript.settle(&id, &text, is_error)?,
-            Beat::Question(question) => {
+    async fn show(&mut self, update: ChatUpdate, transcript: &mut Transcript) -> Result<(), Unprinted> {
+        match update {
+            ChatUpdate::Said { message, text } => transcript.say(message, &text)?,
+            ChatUpdate::Retracted => transcript.note(text::wary("That reply was broken off."))?,
+            ChatUpdate::Planned(activity) => transcript.plan(activity),
+            ChatUpdate::Began(id) => transcript.begin(&id)?,
+            ChatUpdate::Settled { id, text, is_error } => transcript.settle(&id, &text, is_error)?,
+            ChatUpdate::Question(question) => {
                 transcript.end_line()?;
                 self.put(question).await;
             }
-            Beat::Asked(_) => {}
+            ChatUpdate::Asked(_) => {}
         }
         Ok(())
     }

@@ -1,0 +1,344 @@
+//! Declared agents, prepared when first used and kept in an LRU cache.
+
+use std::{
+    fmt,
+    sync::{Arc, Once},
+};
+
+use async_trait::async_trait;
+use convoke_actors::{Agent, AgentResolver, ResolveError};
+use convoke_config::{AgentConfig, Config, ContextSource};
+use convoke_domain::{Identity, Price, Task, Wards, controls, mcp};
+use convoke_providers::{ModelClient, Providers};
+use convoke_tools::{Briefing, PreparedTool, Registry, Sources};
+use moka::{future::Cache, policy::EvictionPolicy};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Lookups, McpClients, paths, sandbox};
+use crate::Error;
+
+/// Which declared agent to use, and what to change about it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct AgentChoice {
+    /// Its id. It may be left out when only one agent is configured, or none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// A model id or `PROVIDER/NAME`, for this agent and for those of its delegates that name no model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// In place of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system_message: Option<String>,
+    /// The price of its model, in place of any in the config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub price: Option<Price>,
+    /// The cap on each reply, its delegates' too, in place of any in the config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_tokens: Option<u32>,
+    /// A JSON Schema for its answers, in place of any in the config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
+}
+
+impl From<&str> for AgentChoice {
+    fn from(id: &str) -> Self {
+        Self { id: Some(id.to_owned()), ..Self::default() }
+    }
+}
+
+impl From<&String> for AgentChoice {
+    fn from(id: &String) -> Self {
+        id.as_str().into()
+    }
+}
+
+/// The agent's id and overrides, with defaults resolved. The loom keeps it, so that a resumed run gets the same agent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct AgentSelection {
+    id: String,
+    model: Option<String>,
+    system_message: Option<String>,
+    output_schema: Option<Value>,
+    /// What its delegates take over.
+    default_model: Option<String>,
+    price: Option<(String, Price)>,
+    /// For its model, and for each of its delegates'.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_tokens: Option<u32>,
+    /// What a client's task narrowed it to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wards: Option<Wards>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<Vec<String>>,
+}
+
+impl AgentSelection {
+    /// The recipe of a declared agent.
+    pub(crate) fn of(identity: &Identity) -> Option<Self> {
+        Self::deserialize(identity.recipe.as_ref()?).ok()
+    }
+
+    /// As if `model` had been chosen with the agent.
+    pub(crate) fn with_model(self, model: String) -> Self {
+        Self { default_model: Some(model.clone()), model: Some(model), ..self }
+    }
+
+    /// With `max_tokens` as its cap, if that is set.
+    pub(crate) fn with_max_tokens(self, max_tokens: Option<u32>) -> Self {
+        Self { max_tokens: max_tokens.or(self.max_tokens), ..self }
+    }
+
+    fn model_of<'a>(&'a self, declared: &'a AgentConfig) -> Option<&'a str> {
+        self.model.as_deref().or(declared.model.as_deref()).or(self.default_model.as_deref())
+    }
+
+    fn narrow(&self, declared: &AgentConfig) -> AgentConfig {
+        let mut narrowed = declared.clone();
+        narrowed.wards = self.wards.map_or(declared.wards, |wards| declared.wards.tighten(wards));
+        if let Some(kept) = &self.tools {
+            narrowed.tools.retain(|name| kept.contains(name));
+            let of_servers = kept.iter().filter(|name| mcp::covers(&declared.tools, name));
+            narrowed.tools.extend(of_servers.filter(|name| !declared.tools.contains(name)).cloned());
+        }
+        narrowed
+    }
+
+    fn key(&self) -> String {
+        let is_plain = *self == Self { id: self.id.clone(), ..Self::default() };
+        if is_plain { self.id.clone() } else { json!(self).to_string() }
+    }
+}
+
+pub(crate) struct Catalog {
+    pub config: Config,
+    pub providers: Providers,
+    /// Whether its models are only looked at, and so need no key.
+    pub is_keyless: bool,
+    pub tools: Registry,
+    pub sources: Arc<Sources>,
+    pub servers: Arc<McpClients>,
+    /// An agent's id, and the tools that a client has brought for it.
+    pub brought: Option<(String, Vec<PreparedTool>)>,
+    pub briefing: Briefing,
+
+    pub lookups: Lookups,
+    prepared: Cache<String, Agent>,
+    key_warning: Once,
+}
+
+impl Catalog {
+    pub(crate) fn new(
+        config: Config,
+        providers: Providers,
+        (tools, sources): (Registry, Sources),
+        servers: McpClients,
+        briefing: Briefing,
+        capacity: u64,
+    ) -> Self {
+        // The default policy may turn the newest entry away.
+        let prepared = Cache::builder().max_capacity(capacity).eviction_policy(EvictionPolicy::lru()).build();
+        Self {
+            servers: Arc::new(servers),
+            sources: Arc::new(sources),
+            brought: None,
+            config,
+            providers,
+            is_keyless: false,
+            tools,
+            briefing,
+
+            lookups: Lookups::default(),
+            prepared,
+            key_warning: Once::new(),
+        }
+    }
+
+    pub(crate) fn capacity(&self) -> u64 {
+        self.prepared.policy().max_capacity().unwrap_or_default()
+    }
+
+    pub(crate) async fn choose(&self, choice: AgentChoice) -> Result<Agent, Error> {
+        let AgentChoice { id, model, system_message, price, max_tokens, output_schema } = choice;
+        let declared = self.config.choose_agent(id.as_deref())?;
+        let price = match price {
+            Some(price) => Some((
+                self.config.model_without_key(model.as_deref().or(declared.model.as_deref()))?.id,
+                price,
+            )),
+            None => None,
+        };
+        self.get_or_prepare(AgentSelection {
+            id: declared.id.clone(),
+            default_model: model.clone(),
+            model,
+            system_message,
+            output_schema,
+            price,
+            max_tokens,
+            ..AgentSelection::default()
+        })
+        .await
+    }
+
+    /// `declared`, with no looser wards and no more tools than `task` asks for.
+    pub(crate) async fn for_task(&self, declared: &AgentConfig, task: &Task) -> Result<Agent, Error> {
+        let wards = task.wards.as_ref().map(|asked| declared.wards.narrowed(asked));
+        self.get_or_prepare(AgentSelection {
+            id: declared.id.clone(),
+            wards,
+            tools: task.tools.clone(),
+            ..AgentSelection::default()
+        })
+        .await
+    }
+
+    pub(crate) async fn get_or_prepare(&self, recipe: AgentSelection) -> Result<Agent, Error> {
+        if let Some(agent) = self.prepared.get(&recipe.key()).await {
+            self.lookups.count(true);
+            return Ok(agent);
+        }
+        // Boxed, so that every run does not carry the kilobytes that preparing takes.
+        Box::pin(self.prepare_once(recipe)).await
+    }
+
+    async fn prepare_once(&self, recipe: AgentSelection) -> Result<Agent, Error> {
+        let entry = self
+            .prepared
+            .entry(recipe.key())
+            .or_try_insert_with(async { self.prepare(&recipe, self.context(&recipe).await?).await });
+        let entry = entry.await.map_err(Arc::unwrap_or_clone)?;
+        self.lookups.count(!entry.is_fresh());
+        if entry.is_fresh() {
+            // Until moka has taken an entry in, its uses don't count and nothing is evicted for it.
+            self.prepared.run_pending_tasks().await;
+        }
+        Ok(entry.into_value())
+    }
+
+    /// The model `reference`, with the price and the cap that `recipe` gives it.
+    pub(crate) fn model(
+        &self,
+        reference: Option<&str>,
+        recipe: &AgentSelection,
+    ) -> Result<ModelClient, Error> {
+        let (model, fallbacks) = self.model_alone(reference, recipe)?;
+        let fallbacks = fallbacks.iter().map(|spare| Ok(self.model_alone(Some(spare), recipe)?.0));
+        Ok(model.with_fallbacks(fallbacks.collect::<Result<Vec<_>, Error>>()?))
+    }
+
+    /// A model without its fallbacks, and the references to those.
+    fn model_alone(
+        &self,
+        reference: Option<&str>,
+        recipe: &AgentSelection,
+    ) -> Result<(ModelClient, Vec<String>), Error> {
+        let find = if self.is_keyless { Config::model_without_key } else { Config::model };
+        let mut model = find(&self.config, reference)?;
+        if let Some(warning) = &model.warning {
+            self.key_warning.call_once(|| tracing::warn!("{warning}"));
+        }
+        if let Some((_, price)) = recipe.price.as_ref().filter(|(priced, _)| *priced == model.id) {
+            model.settings.price = Some(*price);
+        }
+        model.settings.max_tokens = recipe.max_tokens.or(model.settings.max_tokens);
+        Ok((self.providers.client(&model.provider, &model.settings)?, model.fallback))
+    }
+
+    /// The ids of the agents that are prepared now.
+    pub(crate) async fn cached(&self) -> Vec<String> {
+        self.prepared.run_pending_tasks().await;
+        self.prepared.iter().map(|(_, agent)| agent.id().to_owned()).collect()
+    }
+
+    /// `agent` as its context files are now. One that was built in code stays as it is.
+    pub(crate) async fn refreshed(&self, agent: &Agent) -> Result<Agent, Error> {
+        let recipe = AgentSelection::of(agent.identity().1).filter(|recipe| {
+            self.config.agent(&recipe.id).is_ok_and(|declared| declared.context != ContextSource::None)
+        });
+        let Some(recipe) = recipe else { return Ok(agent.clone()) };
+        let context = self.context(&recipe).await?;
+        let mut known = [Some(agent.clone()), self.prepared.get(&recipe.key()).await].into_iter().flatten();
+        let current = match known.find(|agent| agent.context().map_or("", |text| text) == context) {
+            Some(current) => current,
+            None => self.prepare(&recipe, context).await?,
+        };
+        self.prepared.insert(recipe.key(), current.clone()).await;
+        Ok(current)
+    }
+
+    async fn context(&self, recipe: &AgentSelection) -> Result<String, Error> {
+        Ok(match &self.config.agent(&recipe.id)?.context {
+            ContextSource::None => String::new(),
+            ContextSource::Project => self.briefing.of_project(&recipe.id).await?,
+            ContextSource::Paths(paths) => {
+                self.briefing
+                    .of_files(&recipe.id, &paths::moved(paths, &self.config, &self.briefing.base))
+                    .await?
+            }
+        })
+    }
+
+    async fn prepare(&self, recipe: &AgentSelection, context: String) -> Result<Agent, Error> {
+        let declared = &recipe.narrow(self.config.agent(&recipe.id)?);
+        let delegation = declared.tools.iter().filter_map(|name| controls::spawning(name));
+        let described = |id: &String| Ok((id.clone(), self.config.agent(id)?.description.clone()));
+        let delegates = declared.delegates.iter().map(described).collect::<Result<_, Error>>()?;
+        let specialists = declared.tools.iter().filter(|name| controls::SPECIALISTS.contains(&name.as_str()));
+        let specialists = specialists.map(described).collect::<Result<_, Error>>()?;
+        let model = self.model(recipe.model_of(declared), recipe)?;
+        let served = self.servers.tools_of(declared, &self.config).await?;
+        let mcp_servers = McpClients::fingerprints(&served, &self.config);
+        let agent = sandbox::equip(Agent::builder(&declared.id), declared)?
+            .description(&declared.description)
+            .system_message(
+                recipe.system_message.as_deref().or(declared.system_message.as_deref()).unwrap_or_default(),
+            )
+            .model(model)
+            .wards(declared.wards)
+            .output_schema(recipe.output_schema.clone().or_else(|| declared.output_schema.clone()))
+            .context(context)
+            .memory_size(declared.memory_size)
+            .max_turns_in_context(declared.max_turns_in_context)
+            .require_approval(&declared.require_approval)
+            .ephemeral_tools(&declared.ephemeral_tools)
+            .track_file_changes(declared.track_file_changes)
+            .tools(declared.tools.iter().filter_map(|name| self.tools.get(name).cloned()))
+            .tools(served)
+            .declared(delegation.collect(), [delegates, specialists], mcp_servers, json!(recipe))
+            .build()?;
+        let brought = self.brought.as_ref().filter(|(id, _)| *id == declared.id);
+        Ok(brought.map_or_else(|| agent.clone(), |(_, tools)| agent.with_tools(tools)))
+    }
+}
+
+#[async_trait]
+impl AgentResolver for Catalog {
+    async fn delegate(&self, id: &str, caller: &Agent) -> Result<Agent, ResolveError> {
+        let callers = AgentSelection::of(caller.identity().1).unwrap_or_default();
+        // A specialist with no model of its own uses its caller's.
+        let default_model = match controls::SPECIALISTS.contains(&id) {
+            true => callers.model_of(self.config.agent(&callers.id).map_err(Error::from)?).map(str::to_owned),
+            false => callers.default_model,
+        };
+        let AgentSelection { price, max_tokens, .. } = callers;
+        Ok(self
+            .get_or_prepare(AgentSelection {
+                id: id.to_owned(),
+                default_model,
+                price,
+                max_tokens,
+                ..AgentSelection::default()
+            })
+            .await?)
+    }
+}
+
+impl fmt::Debug for Catalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Catalog").field("config", &self.config.path()).finish_non_exhaustive()
+    }
+}

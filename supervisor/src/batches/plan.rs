@@ -1,0 +1,318 @@
+//! Describing a batch, and seeing what it would cost before it starts.
+
+use std::{convert::Infallible, pin::pin, sync::Arc};
+
+use convoke_actors::{Agent, Approver};
+use convoke_domain::{BatchId, Budget, Fingerprint, Identity};
+use convoke_loom::{BatchSpec, BatchSummary, Draft, Forecast, StagedRow, Submission, Submitted};
+use futures::{Stream, StreamExt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Batch, driver, remote::Asking};
+use crate::{Error, runs::Core};
+
+/// Intents are staged this many at a time, or fewer if they are long.
+const CHUNK_ROWS: usize = 4096;
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// Describes a batch.
+#[derive(Debug)]
+#[must_use = "nothing runs until this is given its intents"]
+pub struct BatchBuilder {
+    core: Arc<Core>,
+    agent: Agent,
+    name: Option<String>,
+    label: Option<String>,
+    origin: Option<Value>,
+    fresh: bool,
+    template: Option<Fingerprint>,
+    keep: bool,
+    accepts_changes: bool,
+    concurrency: Option<usize>,
+    budget: Budget,
+    approver: Option<Arc<dyn Approver>>,
+}
+
+/// A batch whose whole input has been read and matched with the loom. Nothing has been spent, and
+/// dropping it changes nothing.
+#[derive(Debug)]
+#[must_use = "nothing runs until this is started"]
+pub struct BatchPlan {
+    builder: BatchBuilder,
+    draft: Draft,
+    definition: Vec<Identity>,
+    forecast: Forecast,
+}
+
+impl BatchBuilder {
+    pub(crate) fn new(core: Arc<Core>, agent: Agent) -> Self {
+        let (concurrency, budget) = (None, Budget::default());
+        Self {
+            core,
+            agent,
+            name: None,
+            label: None,
+            origin: None,
+            fresh: false,
+            template: None,
+            keep: false,
+            accepts_changes: false,
+            concurrency,
+            budget,
+            approver: None,
+        }
+    }
+
+    /// Continues the batch of this name, if the loom has one: rows that it has answered cost nothing.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Starts over, whatever an earlier batch of this name has done.
+    pub fn fresh(self, fresh: bool) -> Self {
+        Self { fresh, ..self }
+    }
+
+    /// Keeps finished rows' answers although the agent or a file that they read has changed. A row that has had side
+    /// effects and has not finished goes on under the new agent.
+    pub fn keep(self, keep: bool) -> Self {
+        Self { keep, ..self }
+    }
+
+    /// Lets a change make rows start over whose tools have had side effects. Otherwise such a batch is refused.
+    pub fn accept_changes(self, accepts_changes: bool) -> Self {
+        Self { accepts_changes, ..self }
+    }
+
+    /// How many rows are worked on at once, and at least 1. Unless this is set: 64, and more while the provider has
+    /// room; or all that a cluster's workers can take.
+    pub fn concurrency(self, rows: usize) -> Self {
+        Self { concurrency: Some(rows.max(1)), ..self }
+    }
+
+    /// Limits what the whole batch may spend, what it has already spent included. A batch that is
+    /// continued keeps any limit that this leaves unset.
+    pub fn budget(self, budget: Budget) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// Who decides on calls that need approval. With no one, they are refused.
+    pub fn approver(self, approver: impl Approver) -> Self {
+        Self { approver: Some(Arc::new(approver)), ..self }
+    }
+
+    /// The template that makes its intents, so that a change to it can be told from new rows.
+    #[doc(hidden)]
+    pub fn template(self, template: &str) -> Self {
+        Self { template: Some(Fingerprint::of_text(template)), ..self }
+    }
+
+    /// What listings call it, and what its caller needs in order to start it again.
+    #[doc(hidden)]
+    pub fn origin(self, label: String, origin: Option<Value>) -> Self {
+        Self { label: Some(label), origin, ..self }
+    }
+
+    /// Reads `intents` to their end, in bounded memory, and starts the batch.
+    pub async fn run(self, intents: impl IntoIterator<Item: Into<String>>) -> Result<Batch, Error> {
+        self.run_stream(futures::stream::iter(intents)).await
+    }
+
+    /// The same for a stream.
+    pub async fn run_stream(self, intents: impl Stream<Item: Into<String>>) -> Result<Batch, Error> {
+        self.plan(intents.map(Ok::<_, Infallible>)).await?.start().await
+    }
+
+    /// Goes on with the rows that the loom has for `batch`.
+    pub(crate) async fn take_up(
+        self,
+        batch: BatchSummary,
+        asking: Asking,
+        traceparent: Option<String>,
+    ) -> Result<Batch, Error> {
+        let Self { core, agent, concurrency, budget, .. } = self;
+        let BatchSummary { id, tally, budget: earlier, .. } = batch;
+        let agent = core.prepare(&agent, budget.or(earlier)).await?.into_iter().next().unwrap_or(agent);
+        let budget = core.loom().claim_batch(id.clone(), budget).await?;
+        let job = driver::BatchRun {
+            id,
+            agent,
+            budget,
+            concurrency,
+            rows: tally.rows,
+            reused: tally.terminated,
+            traceparent,
+        };
+        driver::spawn(core, asking, job).await
+    }
+
+    /// Reads `intents` to their end, and works out what running them would come to.
+    pub async fn plan<T, E>(self, intents: impl Stream<Item = Result<T, E>>) -> Result<BatchPlan, Error>
+    where
+        T: Into<String>,
+        E: std::error::Error + Send + Sync + 'static,
+    {
+        self.plan_rows(intents.map(|intent| intent.map(|intent| Some(StagedRow::from(intent))))).await
+    }
+
+    /// The same for rows that a template made. Each `None` has nothing to ask, and keeps its place as `skipped`.
+    #[doc(hidden)]
+    pub async fn plan_rows<E>(
+        mut self,
+        rows: impl Stream<Item = Result<Option<StagedRow>, E>>,
+    ) -> Result<BatchPlan, Error>
+    where
+        E: std::error::Error + Send + Sync + 'static,
+    {
+        let reachable = self.core.prepare(&self.agent, self.budget).await?;
+        self.agent = reachable.first().cloned().unwrap_or(self.agent);
+        let definition = Vec::from_iter(
+            reachable.iter().map(|agent| Identity { recipe: None, ..Identity::clone(agent.identity().1) }),
+        );
+        let without_backends =
+            definition.iter().map(|agent| json!(Identity { backends: None, ..agent.clone() }));
+        let spec = BatchSpec {
+            name: self.name.clone(),
+            fresh: self.fresh,
+            label: self.label.as_deref().or(self.name.as_deref()).unwrap_or("(unnamed)").to_owned(),
+            agent: self.agent.id().into(),
+            identity: (self.agent.identity().0, Arc::clone(self.agent.identity().1)),
+            keep: self.keep,
+            template: self.template,
+            definition: json!(definition),
+            definition_in_format_1: without_backends.collect(),
+            budget: self.budget,
+            origin: self.origin.clone(),
+        };
+        let mut draft = self.core.loom().draft_batch(spec).await?;
+        self.core.check(&self.agent, draft.budget()).await?;
+        stage(&mut draft, rows).await?;
+        self.core.find_changed_sources(&draft).await?;
+        Ok(BatchPlan { forecast: draft.forecast().await?, builder: self, draft, definition })
+    }
+}
+
+async fn stage<E>(
+    draft: &mut Draft,
+    rows: impl Stream<Item = Result<Option<StagedRow>, E>>,
+) -> Result<(), Error>
+where
+    E: std::error::Error + Send + Sync + 'static,
+{
+    let mut rows = pin!(rows.map(|row| row.map_err(|error| Error::Input(Arc::new(error)))));
+    let (mut chunk, mut bytes, mut index) = (Vec::new(), 0, 0);
+    while let Some(row) = rows.next().await.transpose()? {
+        if row.as_ref().is_some_and(|row| row.intent.trim().is_empty()) {
+            return Err(Error::EmptyIntent { row: Some(index) });
+        }
+        index += 1;
+        bytes += row.as_ref().map_or(0, |row| row.intent.len());
+        chunk.push(row);
+        if chunk.len() >= CHUNK_ROWS || bytes >= CHUNK_BYTES {
+            draft.push(std::mem::take(&mut chunk)).await?;
+            bytes = 0;
+        }
+    }
+    Ok(draft.push(chunk).await?)
+}
+
+impl BatchPlan {
+    /// The id of the batch that it continues, or will begin.
+    pub fn id(&self) -> &BatchId {
+        self.draft.id()
+    }
+
+    /// Rows in the input.
+    pub fn rows(&self) -> u64 {
+        self.forecast.rows
+    }
+
+    /// Those that have an answer already, and cost nothing.
+    pub fn reused(&self) -> u64 {
+        self.forecast.terminated
+    }
+
+    /// Those that ran out of turns or reply length, or were filtered. They cost nothing unless that limit was raised.
+    pub fn cut_short(&self) -> u64 {
+        self.forecast.cut_short
+    }
+
+    /// Those that were answered before a change, and will be paid for again unless they are [kept](BatchBuilder::keep).
+    pub fn outdated(&self) -> u64 {
+        self.forecast.outdated
+    }
+
+    /// Those that a change would make start over although their tools have had side effects.
+    pub fn repeated(&self) -> u64 {
+        self.forecast.repeated
+    }
+
+    /// What has changed since those rows were run, such as "the system message of `worker`" or "the file a.md".
+    pub fn changes(&self) -> Vec<String> {
+        let Forecast { earlier_definition, has_new_template, changed_sources, .. } = &self.forecast;
+        let before = earlier_definition.as_ref().and_then(|agents| Vec::<Identity>::deserialize(agents).ok());
+        let mut changes = Vec::new();
+        for (then, now) in before.iter().flatten().zip(&self.definition) {
+            changes.extend(now.changes_since(then));
+            if now.agent != then.agent {
+                break;
+            }
+        }
+        changes.extend((changes.is_empty() && earlier_definition.is_some()).then(|| "the agent".to_owned()));
+        changes.extend(has_new_template.then(|| "the template".to_owned()));
+        changes.extend(changed_sources.iter().map(ToString::to_string));
+        changes.dedup();
+        changes
+    }
+
+    /// Fails if [`start`](Self::start) would refuse to repeat side effects.
+    pub fn check(&self) -> Result<(), Error> {
+        match self.repeated() {
+            rows @ 1.. if !self.builder.accepts_changes => Err(Error::WouldRepeat {
+                rows,
+                changes: self.changes(),
+                can_keep: self.forecast.repeated_by_place == 0,
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// The budget that it will run under.
+    pub fn budget(&self) -> Budget {
+        self.draft.budget()
+    }
+
+    /// Enters the batch in the loom with a service's promise to run it, and does not start it.
+    pub(crate) async fn submit(self, submission: Submission) -> Result<Submitted, Error> {
+        Ok(self.draft.commit_as(Some(submission)).await?)
+    }
+
+    /// Enters the batch in the loom, and starts it.
+    pub async fn start(self) -> Result<Batch, Error> {
+        self.check()?;
+        let Self {
+            builder: BatchBuilder { core, agent, concurrency, approver, .. }, draft, forecast, ..
+        } = self;
+        // A task of its own, so that a caller who stops waiting can't leave the batch claimed and never driven.
+        let started = async move {
+            let (id, budget) = (draft.id().clone(), draft.budget());
+            draft.commit().await?;
+            driver::spawn(
+                core,
+                Asking::Here(approver),
+                driver::BatchRun {
+                    id,
+                    agent,
+                    budget,
+                    concurrency,
+                    rows: forecast.rows,
+                    reused: forecast.terminated,
+                    traceparent: None,
+                },
+            )
+            .await
+        };
+        tokio::spawn(tracing::Instrument::in_current_span(started)).await.map_err(|_| Error::ShutDown)?
+    }
+}

@@ -1,0 +1,350 @@
+//! Taking work on. Whatever can be refused is refused here, before anything is promised.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use convoke_actors::Agent;
+use convoke_config::AgentConfig;
+use convoke_domain::{Budget, RunId, Schema, Status, text};
+use convoke_loom::{Replay, Submission, Submitted};
+use serde_json::json;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{
+    BatchOrder, BatchPhase, RunOrder, Service, ServiceError, Terms,
+    order::{Order, Work},
+};
+use crate::Error;
+
+const MAX_CONCURRENCY: usize = 1000;
+const MAX_CONVERSATION_BYTES: usize = 256;
+const BYTES_PER_PLACE: usize = 64 << 10;
+const STOPPING_PATIENCE: Duration = Duration::from_secs(30);
+
+impl Service {
+    /// The agents that clients may name: the configured ones, or with none the built-in one. Specialists are
+    /// not among them, since they have tools that no configured agent may have been given.
+    pub fn agents(&self) -> Vec<&AgentConfig> {
+        let config = self.convoke().config();
+        let configured = Vec::from_iter(config.agents());
+        if configured.is_empty() { Vec::from_iter(config.choose_agent(None)) } else { configured }
+    }
+
+    /// Promises a run, and returns its id.
+    pub async fn submit(&self, mut order: RunOrder, terms: Terms) -> Result<RunId, ServiceError> {
+        require_text("intent", &order.intent)?;
+        if let Some(name) = &order.conversation
+            && (name.trim().is_empty()
+                || name.len() > MAX_CONVERSATION_BYTES
+                || name.contains(char::is_control))
+        {
+            let problem = format!("a conversation's name is one line of 1 to {MAX_CONVERSATION_BYTES} bytes");
+            return Err(ServiceError::invalid("conversation", problem));
+        }
+        let agent = self.usable_agent(order.agent.as_deref(), terms.budget).await?;
+        order.agent = Some(agent.id().to_owned());
+        // A client that asks only for some object gets the agent's own, more exact one.
+        let own =
+            self.convoke().config().agent(agent.id()).ok().and_then(|agent| agent.output_schema.as_ref());
+        let any_object = json!({ "type": "object" });
+        order
+            .output_schema
+            .take_if(|asked| *asked == any_object && own.is_some_and(|own| own["type"] == "object"));
+        if let Some(Err(invalid)) = order.output_schema.clone().map(Schema::of_answers) {
+            return Err(ServiceError::invalid("response_format", format!("it is {invalid}")));
+        }
+        let replay = terms.replay(&order);
+        self.enqueue(None, terms.order(Work::Run(order)), replay).await
+    }
+
+    /// Promises a fork of `from` after its turn `turn`, and returns the new run's id.
+    pub async fn fork(
+        &self,
+        from: RunId,
+        turn: u32,
+        intent: Option<String>,
+        terms: Terms,
+    ) -> Result<RunId, ServiceError> {
+        intent.iter().try_for_each(|intent| require_text("intent", intent))?;
+        let convoke = self.convoke();
+        convoke.0.journal_with(&from, turn).await?;
+        if from.parent().is_some() {
+            return Err(Error::ForkOfChild(from).into());
+        }
+        convoke.check(&convoke.0.declared_agent(&from).await?, terms.budget).await?;
+        let work = Work::Fork { from, turn, intent };
+        let replay = terms.replay(&work);
+        self.enqueue(None, terms.order(work), replay).await
+    }
+
+    /// Promises to go on with a run that has no answer. One that is under way here, or has one, is left as it is.
+    pub async fn resume(&self, run: RunId, terms: Terms) -> Result<(), ServiceError> {
+        self.outlast_cancellation(&run).await?;
+        let view = self.run(&run).await?;
+        require_top(&run, "resume")?;
+        if view.result.status == Status::Terminated || view.is_open {
+            return Ok(());
+        } else if view.result.status == Status::Running && !view.is_interrupted {
+            return Err(elsewhere("run", &run));
+        }
+        let convoke = self.convoke();
+        let order = match convoke.loom().submission(run.clone()).await?.filter(|_| view.started_at.is_none())
+        {
+            Some(never_begun) => {
+                let order = Order::of(&never_begun)?;
+                Order { budget: terms.budget.or(order.budget), ..order }
+            }
+            None => {
+                let agent = convoke.0.declared_agent(&run).await?;
+                convoke.check(&agent, terms.budget).await?;
+                self.require_same_agents(&run, &agent, &terms).await?;
+                terms.order(Work::Resume)
+            }
+        };
+        self.enqueue(Some(run), order, None).await.map(drop)
+    }
+
+    /// Enters a batch's rows, promises to run them, and returns its id.
+    pub async fn submit_batch(&self, order: BatchOrder, terms: Terms) -> Result<RunId, ServiceError> {
+        self.check_batch(&order)?;
+        let agent = self.usable_agent(order.agent.as_deref(), terms.budget).await?;
+        let replay = terms.replay(&order);
+        let room = match self.room(true, 0, replay).await? {
+            Ok(room) => room,
+            Err(repeated) => return Ok(repeated),
+        };
+        let BatchOrder { intents, concurrency, .. } = order;
+        let label = intents.first().map(|first| text::one_line(first, 60)).unwrap_or_default();
+        let batch = self.convoke().batch(&agent).budget(terms.budget).origin(label, None);
+        let plan = batch.plan(futures::stream::iter(intents.into_iter().map(Ok::<_, Infallible>))).await?;
+        let submission = terms.order(Work::Batch { concurrency }).submission(plan.id().into(), replay);
+        self.keep(submission.clone(), false, room, plan.submit(submission)).await
+    }
+
+    /// Promises to go on with the rows of a batch that have no answer.
+    pub async fn resume_batch(&self, batch: RunId, terms: Terms) -> Result<(), ServiceError> {
+        self.outlast_cancellation(&batch).await?;
+        let view = self.batch(&batch).await?;
+        let Some(earlier) = self.0.loom.submission(batch.clone()).await? else {
+            let why = format!(
+                "a command or a program made batch {batch}, and has its output to write; run that again"
+            );
+            return Err(ServiceError::Conflict(why));
+        };
+        if view.phase == BatchPhase::Running {
+            return Ok(());
+        }
+        let agent =
+            self.usable_agent(Some(&view.summary.agent), terms.budget.or(view.summary.budget)).await?;
+        self.require_same_agents(&batch, &agent, &terms).await?;
+        self.enqueue(Some(batch), terms.order(Order::of(&earlier)?.work), None).await.map(drop)
+    }
+
+    /// Stops a run, for good unless it is resumed. Once this returns, no restart brings it back.
+    pub async fn cancel(&self, run: RunId) -> Result<(), ServiceError> {
+        let view = self.run(&run).await?;
+        if self.cancel_promised(&run).await? || view.is_open {
+            return Ok(());
+        }
+        require_top(&run, "cancel")?;
+        match view.result.status {
+            Status::Running if view.is_interrupted => {
+                self.0.executor.mark_cancelled(run).await?;
+                Ok(self.0.loom.sync().await?)
+            }
+            Status::Running => Err(elsewhere("run", &run)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The same for a batch.
+    pub async fn cancel_batch(&self, batch: RunId) -> Result<(), ServiceError> {
+        self.batch(&batch).await?;
+        match self.cancel_promised(&batch).await? || self.batch(&batch).await?.phase != BatchPhase::Running {
+            true => Ok(()),
+            false => Err(elsewhere("batch", &batch)),
+        }
+    }
+
+    /// Answers the question `call` of `run`.
+    pub async fn decide(&self, run: RunId, call: String, is_approved: bool) -> Result<(), ServiceError> {
+        let stands = self.0.loom.answer_question(run.clone(), call.clone(), is_approved).await?;
+        self.0.executor.signals.look_now();
+        self.0.loom.sync().await?;
+        match stands {
+            Some(decision) if decision == is_approved => Ok(()),
+            Some(_) => {
+                Err(ServiceError::Conflict("that call has been given the other answer already".to_owned()))
+            }
+            None => {
+                let id = format!("`{}` waiting in run {run}", text::one_line(&call, 40));
+                Err(ServiceError::NotFound { kind: "call", id })
+            }
+        }
+    }
+
+    async fn require_same_agents(
+        &self,
+        id: &RunId,
+        agent: &Agent,
+        terms: &Terms,
+    ) -> Result<(), ServiceError> {
+        match self.convoke().0.require_same_agents(id, agent).await {
+            Err(Error::AgentChanged { .. }) if terms.accepts_changes => Ok(()),
+            Err(changed @ Error::AgentChanged { .. }) => {
+                Err(ServiceError::Conflict(format!("{changed}; set `accept_changes` to go on all the same")))
+            }
+            other => Ok(other?),
+        }
+    }
+
+    /// Work that is still stopping would seem to be under way, and then stop.
+    async fn outlast_cancellation(&self, id: &RunId) -> Result<(), ServiceError> {
+        let stopping = async {
+            let loom = &self.0.loom;
+            while loom.submission(id.clone()).await?.is_some_and(|work| work.is_open && work.is_cancelled) {
+                self.news_of(id).await;
+            }
+            Ok(())
+        };
+        let late = |_| Err(ServiceError::Conflict(format!("{id} is still stopping; try again shortly")));
+        tokio::time::timeout(STOPPING_PATIENCE, stopping).await.unwrap_or_else(late)
+    }
+
+    async fn cancel_promised(&self, id: &RunId) -> Result<bool, ServiceError> {
+        let was_open = self.0.loom.cancel_submission(id.clone()).await?;
+        if was_open {
+            self.0.executor.signals.cancel(id);
+            self.0.loom.sync().await?;
+        }
+        Ok(was_open)
+    }
+
+    async fn usable_agent(&self, id: Option<&str>, budget: Budget) -> Result<Agent, ServiceError> {
+        let agents = self.agents();
+        let ids = || agents.iter().map(|agent| agent.id.as_str());
+        let id = match (id, agents.as_slice()) {
+            (None, [only]) => &only.id,
+            (None, _) => {
+                let problem = format!("say which agent is meant: {}", Vec::from_iter(ids()).join(", "));
+                return Err(ServiceError::invalid("agent", problem));
+            }
+            (Some(id), _) if ids().any(|known| known == id) => id,
+            (Some(id), _) => {
+                let agent = text::one_line(id, 80);
+                return Err(ServiceError::UnknownAgent { hint: text::suggest(&agent, ids()), agent });
+            }
+        };
+        let agent = self.convoke().agent(id).await?;
+        self.convoke().check(&agent, budget).await?;
+        Ok(agent)
+    }
+
+    fn check_batch(&self, BatchOrder { intents, concurrency, .. }: &BatchOrder) -> Result<(), ServiceError> {
+        let limit = self.0.limits.batch_rows;
+        if intents.len() > limit {
+            Err(ServiceError::TooManyRows { limit, found: intents.len() })
+        } else if intents.is_empty() {
+            Err(ServiceError::invalid("intents", "a batch needs at least one intent"))
+        } else if concurrency.is_some_and(|rows| !(1..=MAX_CONCURRENCY).contains(&rows)) {
+            Err(ServiceError::invalid("concurrency", format!("it must be from 1 to {MAX_CONCURRENCY}")))
+        } else {
+            let blank = intents.iter().position(|intent| intent.trim().is_empty());
+            blank.map_or(Ok(()), |row| require_text(&format!("intents[{row}]"), ""))
+        }
+    }
+
+    /// With no `id`, it is of a new run.
+    async fn enqueue(
+        &self,
+        id: Option<RunId>,
+        order: Order,
+        replay: Option<Replay>,
+    ) -> Result<RunId, ServiceError> {
+        let (is_new, id) = (id.is_none(), id.unwrap_or_else(RunId::generate));
+        let submission = Submission { at: self.0.loom.now(), ..order.submission(id, replay) };
+        let room = match self.room(submission.is_batch, submission.body.len(), replay).await? {
+            Ok(room) => room,
+            Err(repeated) => return Ok(repeated),
+        };
+        let loom = self.0.loom.clone();
+        self.keep(submission.clone(), is_new, room, async move { Ok(loom.submit(submission).await?) }).await
+    }
+
+    /// Room for more work, or else the work that the request repeats, which needs none.
+    async fn room(
+        &self,
+        is_batch: bool,
+        bytes: usize,
+        replay: Option<Replay>,
+    ) -> Result<Result<OwnedSemaphorePermit, RunId>, ServiceError> {
+        self.require_loom()?;
+        let refusal = match self.try_room(is_batch, bytes) {
+            _ if self.is_draining() => ServiceError::Draining,
+            Some(room) => return Ok(Ok(room)),
+            None => ServiceError::Full(if is_batch { "batches" } else { "runs" }),
+        };
+        match replay {
+            Some(replay) if let Some(Submitted::Repeated(id)) = self.0.loom.repeated(replay).await? => {
+                Ok(Err(id))
+            }
+            _ => Err(refusal),
+        }
+    }
+
+    pub(super) fn try_room(&self, is_batch: bool, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        let places =
+            u32::try_from(1 + bytes / BYTES_PER_PLACE).unwrap_or(u32::MAX).min(self.0.limits.open_runs);
+        Arc::clone(if is_batch { &self.0.batch_room } else { &self.0.run_room })
+            .try_acquire_many_owned(places)
+            .ok()
+    }
+
+    async fn keep(
+        &self,
+        submission: Submission,
+        is_new: bool,
+        room: OwnedSemaphorePermit,
+        entering: impl Future<Output = Result<Submitted, Error>> + Send + 'static,
+    ) -> Result<RunId, ServiceError> {
+        let service = self.clone();
+        // A task of its own, so that a client who hangs up can't leave work promised and unattended.
+        let kept = self.0.trackers.spawn(async move {
+            match entering.await? {
+                Submitted::Accepted => {
+                    let id = submission.id.clone();
+                    service.track(submission, Some(room), is_new);
+                    Ok(id)
+                }
+                Submitted::Repeated(id) => Ok(id),
+                Submitted::KeyTaken => Err(ServiceError::KeyTaken),
+            }
+        });
+        let id = kept.await.map_err(|_| Error::ShutDown)??;
+        // The work has begun meanwhile, so a client that waits for its end hardly waits for this.
+        self.0.loom.sync().await?;
+        Ok(id)
+    }
+}
+
+fn require_text(field: &str, intent: &str) -> Result<(), ServiceError> {
+    match intent.trim().is_empty() {
+        true => Err(ServiceError::invalid(field, "it is empty; say what the agent is to do")),
+        false => Ok(()),
+    }
+}
+
+fn require_top(run: &RunId, verb: &str) -> Result<(), ServiceError> {
+    match (run.batch(), run.parent()) {
+        (Some(batch), _) => {
+            Err(ServiceError::Conflict(format!("{run} is part of a batch; {verb} that, {batch}")))
+        }
+        (_, Some(_)) => {
+            Err(ServiceError::Conflict(format!("{run} is a child; {verb} its root, {}", run.root())))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn elsewhere(kind: &str, id: &RunId) -> ServiceError {
+    ServiceError::Conflict(format!("a command or a program is working on {kind} {id}; only that can stop it"))
+}

@@ -1,0 +1,226 @@
+//! Where work stands, as a client is told. Promised work is running until its submission is closed, even
+//! while it waits its turn or for a restart.
+
+use std::time::SystemTime;
+
+use convoke_domain::{BatchId, Journal, Outcome, Reason, RunId, RunResult, Status, Turn, Waiting};
+use convoke_loom::{
+    BatchStanding, BatchSummary, Outage, Question, RunStanding, RunSummary, Setback, Submission,
+};
+use futures::{Stream, TryStreamExt, stream};
+use serde_json::Value;
+
+use super::{
+    RunOrder, Service, ServiceError,
+    order::{Order, Work},
+};
+
+const MAX_QUESTIONS: u32 = 500;
+
+/// A run at any depth, or one that is only promised so far.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "as in RunSummary")]
+pub struct RunView {
+    pub result: RunResult,
+    pub agent: String,
+    pub intent: String,
+    pub started_at: Option<SystemTime>,
+    pub ended_at: Option<SystemTime>,
+    pub is_interrupted: bool,
+    pub forked_from: Option<(RunId, u32)>,
+    /// Whether a service has still to see it to its end.
+    pub is_open: bool,
+}
+
+/// A batch.
+#[derive(Clone, Debug)]
+pub struct BatchView {
+    /// Its rows' counts, and more.
+    pub summary: BatchSummary,
+    /// Whether it is at work.
+    pub phase: BatchPhase,
+    /// What stopped it, where that is known.
+    pub stopped: Option<String>,
+    /// What one of its rows waits on, if any does.
+    pub waiting: Option<Waiting>,
+}
+
+/// Whether a batch is at work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BatchPhase {
+    /// It is, or is promised to be.
+    Running,
+    /// Every row has ended.
+    Finished,
+    /// It has rows left, and no one is on it.
+    Stopped,
+}
+
+impl Service {
+    /// Where a run stands.
+    pub async fn run(&self, run: &RunId) -> Result<RunView, ServiceError> {
+        RunView::of(self.0.loom.run_standing(run.clone()).await?).ok_or_else(|| ServiceError::no("run", run))
+    }
+
+    /// The same once it has ended, or this service has stopped.
+    pub async fn wait(&self, run: &RunId) -> Result<RunView, ServiceError> {
+        let mut is_known_open = self.tracked(run).is_some();
+        loop {
+            if is_known_open {
+                self.0.drained.run_until_cancelled(self.news_of(run)).await;
+            }
+            let view = self.run(run).await?;
+            if self.0.loom.outage() == Some(Outage::Removed) {
+                return Err(ServiceError::Outage(Outage::Removed));
+            } else if !view.is_open || self.0.drained.is_cancelled() {
+                return Ok(view);
+            }
+            is_known_open = true;
+        }
+    }
+
+    /// The latest `limit` runs with ids below `before` that are neither children nor rows, newest first.
+    pub async fn runs(&self, before: Option<RunId>, limit: u32) -> Result<Vec<RunView>, ServiceError> {
+        Ok(self.0.loom.run_standings(before, limit).await?.into_iter().filter_map(RunView::of).collect())
+    }
+
+    /// `run`, and those below it that had not ended by `since`; and the time to ask from next.
+    pub async fn tree(
+        &self,
+        run: &RunId,
+        since: SystemTime,
+    ) -> Result<(Vec<RunView>, SystemTime), ServiceError> {
+        // First, so that a root which is shown as ended comes with all of its tree.
+        let root = self.run(run).await?;
+        let tree = self.0.loom.tree_since(run.clone(), Some(since)).await?;
+        let next = tree.iter().filter_map(|one| one.ended_at).fold(since, SystemTime::max);
+        let below = tree.into_iter().filter(|one| one.result.run_id != *run).map(RunView::from);
+        Ok(([root].into_iter().chain(below).collect(), next))
+    }
+
+    /// The turns of `run` itself.
+    pub async fn turns(&self, run: &RunId) -> Result<Vec<Turn>, ServiceError> {
+        match self.0.loom.journal(run.clone()).await? {
+            Some(journal) => Ok(Journal::turns_of(&[journal])),
+            None => self.run(run).await.map(|_| Vec::new()),
+        }
+    }
+
+    /// The oldest calls that wait for approval: in any run, or in the tree of `within`.
+    pub async fn questions(&self, within: Option<RunId>) -> Result<Vec<Question>, ServiceError> {
+        Ok(self.0.loom.questions(within, MAX_QUESTIONS).await?)
+    }
+
+    /// Where a batch stands.
+    pub async fn batch(&self, batch: &RunId) -> Result<BatchView, ServiceError> {
+        let standing = self.0.loom.batch_standing(batch.clone()).await?;
+        standing.map(BatchView::from).ok_or_else(|| ServiceError::no("batch", batch))
+    }
+
+    /// The latest `limit` batches with ids below `before`, newest first.
+    pub async fn batches(&self, before: Option<RunId>, limit: u32) -> Result<Vec<BatchView>, ServiceError> {
+        Ok(self.0.loom.batch_standings(before, limit).await?.into_iter().map(BatchView::from).collect())
+    }
+
+    /// What failed or truncated a batch's rows, commonest first.
+    pub async fn setbacks(&self, batch: &BatchView) -> Result<Vec<Setback>, ServiceError> {
+        let BatchSummary { id, tally, .. } = &batch.summary;
+        match tally.failed + tally.truncated {
+            0 => Ok(Vec::new()),
+            _ => Ok(self.0.loom.setbacks(id.clone()).await?),
+        }
+    }
+
+    /// Up to `limit` of a batch's rows from `from` on, with their indexes: all, or those with `status`.
+    pub async fn rows(
+        &self,
+        batch: &RunId,
+        from: u64,
+        limit: u32,
+        status: Option<Status>,
+    ) -> Result<Vec<(u64, RunView)>, ServiceError> {
+        let rows = self.0.loom.row_summaries(batch.as_str().into(), from, limit, status).await?;
+        if rows.is_empty() {
+            self.batch(batch).await?;
+        }
+        Ok(rows.into_iter().map(|(index, row)| (index, row.into())).collect())
+    }
+
+    /// All of a batch's rows as they stand, in order. They are read from the loom as they are asked for.
+    pub fn results(
+        &self,
+        batch: BatchId,
+    ) -> impl Stream<Item = Result<(u64, RunView), ServiceError>> + use<> {
+        const PAGE: u32 = 200;
+        let pages = stream::try_unfold((self.clone(), 0), move |(service, from)| {
+            let batch = batch.clone();
+            async move {
+                let page = service.0.loom.row_summaries(batch, from, PAGE, None).await?;
+                let next = page.last().map(|(index, _)| index + 1);
+                let rows = page.into_iter().map(|(index, row)| Ok((index, row.into())));
+                Ok::<_, ServiceError>(next.map(|next| (stream::iter(rows), (service, next))))
+            }
+        });
+        pages.try_flatten()
+    }
+}
+
+impl RunView {
+    fn of(RunStanding { run, submission }: RunStanding) -> Option<Self> {
+        let Some(submission) = submission else { return run.map(Self::from) };
+        let has_begun = run.is_some();
+        let mut view = run.map_or_else(|| Self::promised(&submission), Self::from);
+        let outcome = match submission {
+            Submission { is_open: true, .. } => {
+                (view.is_open, view.ended_at) = (true, None);
+                Outcome::open(Status::Running)
+            }
+            Submission { note: Some(note), .. } if !has_begun || view.is_interrupted => Outcome::failed(note),
+            _ if !has_begun => Outcome::truncated(Reason::Cancelled, Value::Null),
+            _ => return Some(view),
+        };
+        let mut result = RunResult::new(submission.id, outcome);
+        (result.turns, result.usage, result.trace_id) =
+            (view.result.turns, view.result.usage, view.result.trace_id.take());
+        result.waiting = view.result.waiting.take();
+        Some(Self { result, is_interrupted: false, ..view })
+    }
+
+    fn promised(submission: &Submission) -> Self {
+        let (agent, intent, forked_from) = match Order::of(submission).map(|order| order.work) {
+            Ok(Work::Run(RunOrder { agent, intent, .. })) => (agent, Some(intent), None),
+            Ok(Work::Fork { from, turn, intent }) => (None, intent, Some((from, turn))),
+            _ => (None, None, None),
+        };
+        Self {
+            result: RunResult::new(submission.id.clone(), Outcome::open(Status::Running)),
+            agent: agent.unwrap_or_default(),
+            intent: intent.unwrap_or_default(),
+            started_at: None,
+            ended_at: None,
+            is_interrupted: false,
+            forked_from,
+            is_open: false,
+        }
+    }
+}
+
+impl From<RunSummary> for RunView {
+    fn from(run: RunSummary) -> Self {
+        let RunSummary { result, agent, intent, started_at, ended_at, is_interrupted, forked_from, .. } = run;
+        Self { result, agent, intent, started_at, ended_at, is_interrupted, forked_from, is_open: false }
+    }
+}
+
+impl From<BatchStanding> for BatchView {
+    fn from(BatchStanding { batch, waiting, submission }: BatchStanding) -> Self {
+        let (is_open, stopped) =
+            submission.map_or((false, None), |submission| (submission.is_open, submission.note));
+        let phase = match (is_open || batch.is_running, batch.tally.pending() > 0 || stopped.is_some()) {
+            (true, _) => BatchPhase::Running,
+            (_, true) => BatchPhase::Stopped,
+            _ => BatchPhase::Finished,
+        };
+        Self { summary: batch, phase, stopped, waiting }
+    }
+}

@@ -1,0 +1,144 @@
+//! The state that the runs and batches of one runtime share.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use convoke_actors::{Agent, Runtime};
+use convoke_domain::{Budget, Journal, RunId};
+use convoke_loom::Loom;
+use ractor::{Actor, ActorRef};
+use tokio::sync::Semaphore;
+
+use super::{
+    Canceller,
+    conversations::Conversations,
+    root::{self, Root},
+};
+use crate::{
+    Error,
+    agents::{AgentSelection, Catalog},
+    cluster::Cluster,
+};
+
+/// Runs that may be alive at once, not counting children and rows. More wait to be admitted, since
+/// an actor's mailbox has no bound of its own.
+const MAX_LIVE_RUNS: usize = 20_000;
+
+#[derive(Debug)]
+pub(crate) struct Core {
+    pub runtime: Arc<Runtime>,
+    pub catalog: Arc<Catalog>,
+    pub root: ActorRef<root::Message>,
+    pub admission: Arc<Semaphore>,
+    pub conversations: Conversations,
+    pub cluster: OnceLock<Arc<Cluster>>,
+    /// See [`Convoke::set_shutdown_grace`](crate::Convoke::set_shutdown_grace).
+    pub shutdown_grace: Arc<OnceLock<Duration>>,
+}
+
+impl Core {
+    /// Starts the root actor. The core shares its limit on live runs, and its shutdown, with `sibling`.
+    pub(crate) async fn start(
+        catalog: Arc<Catalog>,
+        runtime: Runtime,
+        sibling: Option<&Self>,
+    ) -> Result<Arc<Self>, Error> {
+        let (root, _) = Actor::spawn(None, Root, runtime.loom.clone()).await.map_err(|_| Error::ShutDown)?;
+        Ok(Arc::new(Self {
+            conversations: Conversations::new(catalog.capacity()),
+            runtime: Arc::new(runtime),
+            catalog,
+            root,
+            admission: sibling
+                .map_or_else(|| Arc::new(Semaphore::new(MAX_LIVE_RUNS)), |core| Arc::clone(&core.admission)),
+            cluster: OnceLock::new(),
+            shutdown_grace: sibling.map(|core| Arc::clone(&core.shutdown_grace)).unwrap_or_default(),
+        }))
+    }
+
+    /// The journal of `run`, if that has a turn `turn`.
+    pub(crate) async fn journal_with(&self, run: &RunId, turn: u32) -> Result<Journal, Error> {
+        let journal =
+            self.loom().journal(run.clone()).await?.ok_or_else(|| Error::UnknownRun(run.clone()))?;
+        match journal.turn_count() {
+            turns if (1..=turns).contains(&turn) => Ok(journal),
+            turns => Err(Error::UnknownTurn { run: run.clone(), turn, turns }),
+        }
+    }
+
+    /// Cancels a run whose client is waiting for it to stop: within `moment`, unless the process is shutting down.
+    pub(crate) fn cancel_for_client(&self, canceller: &Canceller, moment: Duration) {
+        match self.shutdown_grace.get().copied() {
+            Some(grace) => canceller.interrupt(grace),
+            None => canceller.cancel_within(moment),
+        }
+    }
+
+    pub(crate) fn loom(&self) -> &Loom {
+        &self.runtime.loom
+    }
+
+    /// Checks that every agent which `agent` can come to call can be prepared, can run its tools, and can keep
+    /// to its budgets and to `budget`. Casts and batches do this before they start. Returns those agents, `agent` first.
+    pub(crate) async fn check(&self, agent: &Agent, budget: Budget) -> Result<Vec<Agent>, Error> {
+        let runtime = &self.runtime;
+        let reachable = runtime.reachable(agent).await?;
+        for agent in &reachable {
+            for tool in agent.prepared_tools() {
+                tool.check().await.map_err(|why| Error::UnusableTool {
+                    agent: agent.id().to_owned(),
+                    name: tool.spec().name.clone(),
+                    why: why.to_string(),
+                })?;
+            }
+        }
+        for (place, capped) in reachable.iter().enumerate() {
+            if capped.wards().max_cost_usd.is_some() || (place == 0 && budget.max_cost_usd.is_some()) {
+                let below = runtime.reachable(capped).await?;
+                if let Some(unpriced) =
+                    below.iter().find(|agent| !agent.model().is_priced() || !agent.summariser().is_priced())
+                {
+                    let model = unpriced
+                        .model()
+                        .chain()
+                        .chain(unpriced.summariser().chain())
+                        .find(|model| !model.is_priced());
+                    let model = model.as_ref().unwrap_or(unpriced.model()).settings().name.clone();
+                    return Err(Error::Unpriced { agent: unpriced.id().to_owned(), model });
+                }
+            }
+        }
+        Ok(reachable)
+    }
+
+    /// Checks `agent`, and reads again the contexts of all that it can call. Returns those agents, `agent` first.
+    pub(crate) async fn prepare(&self, agent: &Agent, budget: Budget) -> Result<Vec<Agent>, Error> {
+        let mut reachable = self.check(agent, budget).await?;
+        for agent in &mut reachable {
+            *agent = self.catalog.refreshed(agent).await?;
+        }
+        Ok(reachable)
+    }
+
+    pub(crate) fn tell(&self, message: root::Message) -> Result<(), Error> {
+        self.root.cast(message).map_err(|_| Error::ShutDown)
+    }
+
+    /// The agent that `run` began with, as it is declared now.
+    pub(crate) async fn declared_agent(&self, run: &RunId) -> Result<Agent, Error> {
+        self.catalog.get_or_prepare(self.recipe(run).await?).await
+    }
+
+    pub(crate) async fn recipe(&self, run: &RunId) -> Result<AgentSelection, Error> {
+        let identity = self.loom().identity_of(run.clone()).await?;
+        identity.as_ref().and_then(AgentSelection::of).ok_or_else(|| Error::AgentNotDeclared(run.clone()))
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        let _ = self.root.cast(root::Message::Retire);
+    }
+}
