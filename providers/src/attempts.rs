@@ -3,7 +3,10 @@
 use async_trait::async_trait;
 use convoke_domain::{Spend, Usage};
 
-use crate::{Flow, ModelClient, ModelError, TextListener};
+use crate::{
+    Flow, ModelClient, ModelError, TextListener,
+    batch::{Deferred, Returned},
+};
 
 /// A hook's word that the call must go no further. No hook is called after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,8 +60,23 @@ pub trait Attempts: Send {
         Flow::default()
     }
 
+    /// Whether it can wait for a batch API. If not, a model in the batch tier is asked in the standard one.
+    fn can_defer(&self) -> bool {
+        false
+    }
+
+    /// The outcome of an attempt that this call deferred when it was last made, until that attempt has `failed`.
+    fn returned(&self) -> Option<&Returned> {
+        None
+    }
+
     /// The attempt will cost at most `bound`. Called only under a budget, before the limiter.
     async fn reserve(&mut self, bound: Spend) -> Result<(), Stopped>;
+
+    /// The attempt is to go in one of its provider's jobs. The call stops here, and is made again once it has returned.
+    async fn defer(&mut self, _: Deferred) -> Stopped {
+        Stopped
+    }
 
     /// The attempt has to wait, in line or for a backoff, until it departs or the call ends.
     fn held(&mut self, _: Holdup) {}

@@ -3,11 +3,13 @@
 use std::{fmt, time::Duration};
 
 use convoke_domain::Tier;
+use serde::{Deserialize, Serialize};
 
 use crate::{Billing, RateReport, http::Fault};
 
 /// The kind of a [`ModelError`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The key is missing, wrong, or not allowed to do this.
@@ -41,7 +43,8 @@ pub enum ErrorKind {
 }
 
 /// What an error's status and wording suggest, until other calls show better.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Guess {
     /// The server failed, which may pass.
     Fault,
@@ -182,6 +185,11 @@ impl ModelError {
         !matches!(self.0.blame, Blame::Request | Blame::Length)
     }
 
+    /// Whether the server or the connection failed, so that the same request may succeed later.
+    pub fn may_pass(&self) -> bool {
+        self.guess() == Guess::Fault
+    }
+
     #[doc(hidden)]
     pub fn blame(&self) -> Blame {
         self.0.blame
@@ -238,7 +246,8 @@ impl ModelError {
     }
 
     /// Marks an error in the settings, which every request would meet.
-    pub(crate) fn stopping_batch(self) -> Self {
+    #[must_use]
+    pub fn stopping_batch(self) -> Self {
         self.with_guess(Guess::Account).blaming(Blame::Provider)
     }
 

@@ -35,7 +35,10 @@ impl Fallbacks {
         let mut failure: Option<ModelError> = None;
         // The first model whose outage was left for the next, and has yet to be waited out.
         let mut in_outage = None;
-        for (place, model) in std::iter::once(first).chain(&self.spares).enumerate() {
+        let chain = || std::iter::once(first).chain(&self.spares);
+        // The models before one whose deferred attempt has returned have failed already.
+        let reached = attempts.returned().and_then(|returned| chain().position(|model| model.sent(returned)));
+        for (place, model) in chain().enumerate().skip(reached.unwrap_or(0)) {
             let may_leave = place < self.spares.len() || in_outage.is_some();
             let error = match self.try_one(place, model, prompt, attempts, may_leave).await {
                 Err(CallError::Model(error)) => error,
@@ -71,7 +74,9 @@ impl Fallbacks {
         may_leave: bool,
     ) -> Result<Answer, CallError> {
         let rest = self.resting.lock()[place].clone();
-        if let Some((why, _)) = rest.filter(|(_, until)| Instant::now() < *until) {
+        if let Some((why, _)) =
+            rest.filter(|(_, until)| Instant::now() < *until && attempts.returned().is_none())
+        {
             return Err(why.into());
         }
         let outcome = model.call_alone(prompt, attempts, may_leave).await;

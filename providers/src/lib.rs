@@ -5,6 +5,7 @@
 
 mod anthropic;
 mod attempts;
+pub mod batch;
 mod calls;
 mod chat;
 mod client;

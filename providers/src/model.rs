@@ -30,12 +30,21 @@ pub struct Request {
     pub listener: Option<TextListener>,
     /// Whether the adapter has native structured output, which its server is not known to refuse.
     pub(crate) native_output: bool,
+    /// How it will be carried.
+    pub(crate) tier: Tier,
 }
 
 impl Request {
     /// A request with the cap that `settings` gives.
     pub fn new(prompt: Prompt, settings: Arc<ModelSettings>) -> Self {
-        Self { prompt, max_tokens: settings.max_tokens, settings, listener: None, native_output: false }
+        Self {
+            prompt,
+            max_tokens: settings.max_tokens,
+            settings,
+            listener: None,
+            native_output: false,
+            tier: Tier::Standard,
+        }
     }
 
     /// The output schema, if the provider is to enforce it. If the provider refuses, the client asks again
@@ -50,6 +59,11 @@ impl Request {
                 && self.settings.tool_choice != Some(ToolChoice::Required)
                 && self.prompt.tools.iter().all(|tool| tool.name == controls::DONE)
         })
+    }
+
+    /// Whether its history is worth caching: another request is likely to follow it before a cache forgets.
+    pub(crate) fn caches_history(&self) -> bool {
+        self.tier != Tier::Batch && crate::size::is_conversation(&self.prompt)
     }
 
     /// The tools to send: none with native output, unless the history has calls, which need their tools.

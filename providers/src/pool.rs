@@ -74,7 +74,7 @@ impl Providers {
                 }
             }
             ProviderKind::Anthropic => |endpoint, provider, _| anthropic::adapter(endpoint, provider),
-            ProviderKind::Gemini => |endpoint, provider, _| gemini::adapter(endpoint, provider),
+            ProviderKind::Gemini => |endpoint, _, model| gemini::adapter(endpoint, model),
             _ => return Err(SetupError::Kind { provider: provider.id.clone() }),
         };
         let endpoint = Endpoint::new(provider, &self.0.servers)?;
@@ -88,7 +88,7 @@ impl Providers {
         });
         let adapter = adapt(endpoint, provider, model)?;
         Ok(ModelClient::assemble(
-            Adapter { model: Box::new(WithoutTags(adapter.model)), ..adapter },
+            Adapter { model: Arc::new(WithoutTags(adapter.model)), ..adapter },
             model.clone(),
             provider,
             lane,
@@ -156,7 +156,10 @@ fn require_tier(provider: &ProviderSettings, model: &ModelSettings) -> Result<()
     let exists = match model.tier {
         Tier::Standard => true,
         Tier::Flex => flex::field(provider.kind).is_some(),
-        _ => false,
+        _ => {
+            openai::has_batches(provider)
+                || matches!(provider.kind, ProviderKind::Anthropic | ProviderKind::Gemini)
+        }
     };
     exists.then_some(()).ok_or_else(|| SetupError::Tier {
         provider: provider.id.clone(),

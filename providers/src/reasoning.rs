@@ -22,7 +22,7 @@ const TAGS: [Tags; 7] = [
 ];
 
 /// A model whose tagged reasoning is moved out of its reply's text, and is not passed to a listener.
-pub(crate) struct WithoutTags(pub(crate) Box<dyn Model>);
+pub(crate) struct WithoutTags(pub(crate) Arc<dyn Model>);
 
 #[async_trait]
 impl Model for WithoutTags {

@@ -3,12 +3,14 @@
 // A fixture that can't be set up fails its test.
 #![allow(clippy::expect_used, clippy::panic)]
 
+mod batches;
 mod mock;
 mod project;
 mod rate_limit;
 mod request;
 mod response;
 
+pub use batches::{Account, Job, JobState, MockBatches};
 pub use mock::MockProvider;
 pub use project::{Project, agent, has_ended, until};
 pub use rate_limit::RateLimit;

@@ -27,6 +27,16 @@ impl Request {
         Self(Arc::new(Received { head, raw, at: Instant::now(), body: OnceLock::new() }))
     }
 
+    /// The same request with another body, as for one line of a job.
+    pub(crate) fn with_body(&self, raw: Bytes) -> Self {
+        Self::new(self.0.head.clone(), raw)
+    }
+
+    /// Its method.
+    pub fn method(&self) -> &str {
+        self.0.head.method.as_str()
+    }
+
     /// Its path, with its query if it has one.
     pub fn path(&self) -> &str {
         self.0.head.uri.path_and_query().map_or("/", |path| path.as_str())

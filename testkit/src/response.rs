@@ -162,6 +162,10 @@ impl Response {
         self
     }
 
+    pub(crate) fn into_json(mut self) -> (u16, Value) {
+        (self.status, self.fields().take())
+    }
+
     fn fields(&mut self) -> &mut Value {
         match &mut self.content {
             Content::Json(body) => body,

@@ -1,5 +1,6 @@
 //! Anthropic's Messages API.
 
+mod batch;
 mod cache;
 mod history;
 mod reply;
@@ -7,6 +8,8 @@ mod request;
 mod schema;
 mod stream;
 mod thinking;
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use convoke_domain::ProviderSettings;
@@ -29,8 +32,10 @@ struct AnthropicModel(Server);
 pub(crate) fn adapter(endpoint: Endpoint, _: &ProviderSettings) -> Result<Adapter, SetupError> {
     let mut server = Server::new(endpoint, "x-api-key")?;
     server.headers.insert("anthropic-version", HeaderValue::from_static(API_VERSION));
+    let model = Arc::new(AnthropicModel(server));
     Ok(Adapter {
-        model: Box::new(AnthropicModel(server)),
+        batch: Some(model.clone()),
+        model,
         provider_name: "anthropic".to_owned(),
         charging: Charging::UncachedInput,
         native_output: true,
@@ -41,7 +46,7 @@ pub(crate) fn adapter(endpoint: Endpoint, _: &ProviderSettings) -> Result<Adapte
 impl Model for AnthropicModel {
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
         let Self(server @ Server { endpoint, .. }) = self;
-        let origin = ["anthropic", endpoint.provider(), &request.settings.name].join("/");
+        let origin = self.origin(request);
         let (body, prefix) = request::body(request, &origin)?;
         let post = server.post(server.url(["messages"]), body, request)?;
         let mut events = endpoint.ask(post, request.listener.is_some()).await?;
@@ -56,6 +61,11 @@ impl Model for AnthropicModel {
 }
 
 impl AnthropicModel {
+    /// Of the opaque data that the model writes, and may be sent.
+    fn origin(&self, request: &Request) -> String {
+        ["anthropic", self.0.endpoint.provider(), &request.settings.name].join("/")
+    }
+
     async fn assemble(
         &self,
         events: &mut Events,
@@ -69,7 +79,7 @@ impl AnthropicModel {
             if !server.endpoint.is_content(&event)? {
                 continue;
             }
-            let mut data = server.parse(event.data.as_bytes())?;
+            let mut data = server.endpoint.parse(event.data.as_bytes())?;
             if event.is_whole() || data["type"] == "message" {
                 if let Some(content) = data.get_mut("content").filter(|content| content.is_string()) {
                     *content = json!([{ "type": "text", "text": content.take() }]);

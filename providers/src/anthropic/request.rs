@@ -22,7 +22,7 @@ pub(super) fn body(request: &Request, origin: &str) -> Result<(Value, String), M
     let mut system: Vec<_> = system.map(|text| json!({ "type": "text", "text": text })).into_iter().collect();
     let mut history = History::new([&tools, &system], &prompt.messages, origin);
     let prefix = history.prefix();
-    cache::mark(prompt, &mut tools, &mut system, &mut history.turns);
+    cache::mark(request, &mut tools, &mut system, &mut history.turns);
 
     let thinking = match Thinking::of(settings) {
         // With a budget, a run of tool calls must have begun with thinking.

@@ -28,12 +28,19 @@ impl ModelClient {
         attempts: &mut dyn Attempts,
         has_fallback: bool,
     ) -> Result<Answer, CallError> {
-        let Inner { adapter, settings, sent_settings, provider, lane, metrics, refuses_native_output } =
-            &*self.0;
+        let Inner {
+            adapter, settings, sent_settings, provider, lane, metrics, refuses_native_output, ..
+        } = &*self.0;
         let mut request = Request::new(prompt.clone(), Arc::clone(sent_settings));
         request.listener = attempts.listener().filter(|_| provider.stream);
         if attempts.is_budgeted() || self.needs_cap() {
             request.max_tokens = request.max_tokens.or_else(|| attempts.cap());
+        }
+        if let Some(queue) = self.batch_queue()
+            && (attempts.returned().is_some() || (settings.tier == Tier::Batch && attempts.can_defer()))
+            && let Some(answer) = Box::pin(self.call_deferred(queue, &request, attempts)).await?
+        {
+            return Ok(answer);
         }
         let bytes = size::of_prompt(prompt);
         // A flex call may be served, and billed, as a standard one.
@@ -137,8 +144,17 @@ impl ModelClient {
             );
             return Err(ModelError::new(ErrorKind::Timeout, message));
         };
-        let mut completion = outcome?;
-        leak::hide_key(&mut completion.reply, provider);
+        self.accept(outcome?, request, bytes)
+    }
+
+    /// Fills in the usage and the cost of a reply to a prompt of `bytes`, and checks that it can be used.
+    pub(super) fn accept(
+        &self,
+        mut completion: Completion,
+        request: &Request,
+        bytes: u64,
+    ) -> Result<Completion, ModelError> {
+        leak::hide_key(&mut completion.reply, &self.0.provider);
         estimate_missing_usage(&mut completion, bytes, request.max_tokens);
         completion.usage = self.priced(completion.usage, completion.tier);
         match completion.reply.validate() {
@@ -151,7 +167,7 @@ impl ModelClient {
 }
 
 /// Servers also refuse a native schema with a 5xx or a 404, which counts only if it says so.
-fn may_refuse_schema(error: &ModelError) -> bool {
+pub(super) fn may_refuse_schema(error: &ModelError) -> bool {
     match error.kind() {
         ErrorKind::InvalidRequest => true,
         ErrorKind::Server | ErrorKind::NotFound => {

@@ -1,6 +1,7 @@
 //! A model with its limiter, timeout and retries.
 
 mod call;
+mod deferred;
 mod pricing;
 mod probe;
 
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Attempts, Completion, ErrorKind, Model, ModelError, ScriptedModel, Stopped, Unobserved,
+    batch::{BatchApi, BatchQueue},
     fallback::Fallbacks,
     flex,
     limiter::{Charging, LaneHandle, LaneSettings, Limiter},
@@ -30,6 +32,7 @@ struct Inner {
     /// What requests carry: `settings`, and whatever asks for its tier.
     sent_settings: Arc<ModelSettings>,
     provider: ProviderSettings,
+    batch_queue: Option<BatchQueue>,
     lane: LaneHandle,
     metrics: ModelMetrics,
     refuses_native_output: AtomicBool,
@@ -37,7 +40,8 @@ struct Inner {
 
 /// A model, and what a client must know about its provider's ways.
 pub(crate) struct Adapter {
-    pub(crate) model: Box<dyn Model>,
+    pub(crate) model: Arc<dyn Model>,
+    pub(crate) batch: Option<Arc<dyn BatchApi>>,
     /// For `gen_ai.provider.name`.
     pub(crate) provider_name: String,
     pub(crate) charging: Charging,
@@ -48,7 +52,13 @@ pub(crate) struct Adapter {
 impl Adapter {
     pub(crate) fn in_process(model: impl Model, provider: &ProviderSettings) -> Self {
         let charging = if provider.fronts_openai { Charging::OnArrival } else { Charging::Usage };
-        Self { model: Box::new(model), provider_name: provider.id.clone(), charging, native_output: false }
+        Self {
+            model: Arc::new(model),
+            batch: None,
+            provider_name: provider.id.clone(),
+            charging,
+            native_output: false,
+        }
     }
 }
 
@@ -104,6 +114,7 @@ impl ModelClient {
     ) -> Self {
         Self(
             Arc::new(Inner {
+                batch_queue: adapter.batch.clone().map(|api| BatchQueue::new(api, provider, &settings.name)),
                 adapter,
                 metrics: metrics.of(&provider.id, &settings.name),
                 sent_settings: Arc::new(flex::as_sent(&settings, provider.kind)),
@@ -189,6 +200,7 @@ impl ModelClient {
     }
 
     /// Asks one question, with no system message or tools. Limits, retries and fallbacks apply; nothing is recorded.
+    /// So it can't wait for a batch API, and a model in the batch tier is asked in the standard one.
     pub async fn ask(&self, question: impl Into<String>) -> Result<Completion, ModelError> {
         let prompt = Prompt::new(RunId::generate(), vec![Message::User(question.into().into())]);
         match self.call(&prompt, &mut Unobserved).await {

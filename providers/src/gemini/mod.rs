@@ -1,11 +1,14 @@
 //! Google's Gemini API.
 
+mod batch;
 mod history;
 mod reply;
 mod request;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use convoke_domain::ProviderSettings;
+use convoke_domain::ModelSettings;
 use reqwest::Url;
 
 use self::reply::Reader;
@@ -17,11 +20,19 @@ use crate::{
     turns::Server,
 };
 
-struct GeminiModel(Server);
+struct GeminiModel {
+    server: Server,
+    name: String,
+    /// Of the opaque data that this model writes, and may be sent.
+    origin: String,
+}
 
-pub(crate) fn adapter(endpoint: Endpoint, _: &ProviderSettings) -> Result<Adapter, SetupError> {
+pub(crate) fn adapter(endpoint: Endpoint, model: &ModelSettings) -> Result<Adapter, SetupError> {
+    let (name, origin) = (model.name.clone(), ["gemini", endpoint.provider(), &model.name].join("/"));
+    let model = Arc::new(GeminiModel { server: Server::new(endpoint, "x-goog-api-key")?, name, origin });
     Ok(Adapter {
-        model: Box::new(GeminiModel(Server::new(endpoint, "x-goog-api-key")?)),
+        batch: Some(model.clone()),
+        model,
         provider_name: "gcp.gemini".to_owned(),
         charging: Charging::Input,
         native_output: true,
@@ -31,11 +42,15 @@ pub(crate) fn adapter(endpoint: Endpoint, _: &ProviderSettings) -> Result<Adapte
 #[async_trait]
 impl Model for GeminiModel {
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
-        let Self(server @ Server { endpoint, .. }) = self;
-        let origin = ["gemini", endpoint.provider(), &request.settings.name].join("/");
-        let post = server.post(self.url(request), request::body(request, &origin), request)?;
+        let Self { server: server @ Server { endpoint, .. }, origin, .. } = self;
+        let mut url =
+            self.url(if request.listener.is_some() { "streamGenerateContent" } else { "generateContent" });
+        if request.listener.is_some() {
+            url.query_pairs_mut().append_pair("alt", "sse");
+        }
+        let post = server.post(url, request::body(request, origin), request)?;
         let mut events = endpoint.ask(post, request.listener.is_some()).await?;
-        match self.read(&mut events, Reader::new(endpoint, request), &origin).await {
+        match self.read(&mut events, Reader::new(endpoint, request)).await {
             Ok(completion) => Ok(completion.with_rates(events.rates())),
             Err(error) => Err(error.with_rates(events.rates())),
         }
@@ -43,16 +58,11 @@ impl Model for GeminiModel {
 }
 
 impl GeminiModel {
-    async fn read(
-        &self,
-        events: &mut Events,
-        mut reader: Reader<'_>,
-        origin: &str,
-    ) -> Result<Completion, ModelError> {
-        let Self(server @ Server { endpoint, .. }) = self;
+    async fn read(&self, events: &mut Events, mut reader: Reader<'_>) -> Result<Completion, ModelError> {
+        let Self { server: Server { endpoint, .. }, origin, .. } = self;
         while let Some(event) = events.next().await? {
             if endpoint.is_content(&event)? {
-                let data = server.parse(event.data.as_bytes())?;
+                let data = endpoint.parse(event.data.as_bytes())?;
                 let chunks = data.as_array().map_or(std::slice::from_ref(&data), Vec::as_slice);
                 chunks.iter().try_for_each(|chunk| reader.take(chunk))?;
             }
@@ -63,17 +73,12 @@ impl GeminiModel {
         if reader.has_ended() { reader.finish(origin) } else { Err(endpoint.stopped_short()) }
     }
 
-    fn url(&self, request: &Request) -> Url {
-        let name = request.settings.name.as_str();
-        let (collection, name) = match name.split_once('/') {
+    /// The URL of one of the model's methods.
+    fn url(&self, method: &str) -> Url {
+        let (collection, name) = match self.name.split_once('/') {
             Some(listed @ ("models" | "tunedModels", _)) => listed,
-            _ => ("models", name),
+            _ => ("models", self.name.as_str()),
         };
-        if request.listener.is_none() {
-            return self.0.url([collection, &format!("{name}:generateContent")]);
-        }
-        let mut url = self.0.url([collection, &format!("{name}:streamGenerateContent")]);
-        url.query_pairs_mut().append_pair("alt", "sse");
-        url
+        self.server.url([collection, &format!("{name}:{method}")])
     }
 }

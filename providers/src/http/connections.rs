@@ -120,13 +120,14 @@ impl Connections {
         Ok(Self { tls, is_loopback, first, is_http1: AtomicBool::new(url.scheme() == "http"), state })
     }
 
-    /// A client to build requests with.
+    /// A client to build requests with, and to send those that ask no model.
     pub(super) fn client(&self) -> &Client {
         &self.first
     }
 
     /// Sends `request` with `body`, and again if the server is known to have done nothing with it.
-    pub(super) async fn send(&self, request: &Request, body: &Bytes) -> reqwest::Result<Response> {
+    pub(super) async fn send(&self, request: &Request, body: Option<&Bytes>) -> reqwest::Result<Response> {
+        let Some(body) = body else { return self.first.execute(head_of(request)).await };
         let response = match self.is_http1.load(SeqCst) {
             true => self.first.execute(with_body(request, body.clone().into())).await?,
             // Boxed, so that a call over HTTP/1.1 does not carry its state.
@@ -258,9 +259,14 @@ impl Drop for Call {
     }
 }
 
-fn with_body(head: &Request, body: Body) -> Request {
-    let mut request = Request::new(head.method().clone(), head.url().clone());
-    request.headers_mut().clone_from(head.headers());
+fn head_of(request: &Request) -> Request {
+    let mut head = Request::new(request.method().clone(), request.url().clone());
+    head.headers_mut().clone_from(request.headers());
+    head
+}
+
+fn with_body(request: &Request, body: Body) -> Request {
+    let mut request = head_of(request);
     *request.body_mut() = Some(body);
     request
 }

@@ -2,14 +2,16 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use convoke_domain::{ProviderSettings, REDACTED, text};
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use reqwest::{Response, Url};
+use reqwest::{RequestBuilder, Response, Url};
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::value::RawValue;
+use serde::Serialize;
+use serde_json::{Value, value::RawValue};
 
-use super::{Connections, Fault, Servers, headers, redirects, root_cause};
-use crate::{ErrorKind, ModelError, SetupError};
+use super::{Connections, Fault, Servers, headers, redirects, root_cause, with_extra_body};
+use crate::{ErrorKind, ModelError, Request, SetupError};
 
 pub(super) const LARGEST_REPLY_MIB: usize = 16;
 const LONGEST_MESSAGE: usize = 600;
@@ -76,6 +78,49 @@ impl Endpoint {
         let mut value = value.ok_or_else(|| SetupError::ApiKey { provider: self.provider.clone() })?;
         value.set_sensitive(true);
         Ok(Some(value))
+    }
+
+    pub(crate) fn build(&self, request: RequestBuilder) -> Result<reqwest::Request, ModelError> {
+        request.build().map_err(|error| self.not_asked(error.without_url()))
+    }
+
+    /// `body` as text, with the `extra_body` of the model that `request` asks.
+    pub(crate) fn encode(
+        &self,
+        body: &(impl Serialize + Sync),
+        request: &Request,
+    ) -> Result<String, ModelError> {
+        serde_json::to_string(&with_extra_body(body, &request.settings.extra_body))
+            .map_err(|error| self.not_asked(error))
+    }
+
+    pub(crate) fn not_asked(&self, cause: impl fmt::Display) -> ModelError {
+        self.error(ErrorKind::Other, format_args!("could not be asked: {cause}"))
+    }
+
+    pub(crate) fn parse(&self, json: &[u8]) -> Result<Value, ModelError> {
+        serde_json::from_slice(json).map_err(|error| {
+            self.error(ErrorKind::Interrupted, format_args!("sent JSON that can't be read: {error}"))
+        })
+    }
+
+    /// The id that a reply must have in `field`.
+    pub(crate) fn id_in(&self, field: &Value) -> Result<String, ModelError> {
+        let id = field.as_str().filter(|id| !id.is_empty() && !id.contains(char::is_control));
+        id.map(str::to_owned).ok_or_else(|| self.error(ErrorKind::Server, "sent a reply with no id"))
+    }
+
+    /// The list that a reply must have in `field`.
+    pub(crate) fn list_in<'a>(&self, field: &'a Value) -> Result<&'a [Value], ModelError> {
+        field
+            .as_array()
+            .map(Vec::as_slice)
+            .ok_or_else(|| self.error(ErrorKind::Server, "sent a reply with no list"))
+    }
+
+    /// The next part of a download, unless the server falls silent.
+    pub(crate) async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>, ModelError> {
+        self.unless_stalled(true, async { response.chunk().await.map_err(|error| self.broken(error)) }).await
     }
 
     /// Sends `request`, with the extra headers over its own. Any status but a success is an error.
@@ -154,7 +199,7 @@ impl Endpoint {
         ModelError::new(kind, format!("provider `{}` {did}", self.provider))
     }
 
-    async fn body(&self, response: &mut Response) -> Result<Vec<u8>, ModelError> {
+    pub(crate) async fn body(&self, response: &mut Response) -> Result<Vec<u8>, ModelError> {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
             if body.len() + chunk.len() > LARGEST_REPLY_MIB << 20 {

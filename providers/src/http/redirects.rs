@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, StatusCode, header};
-use reqwest::{Request, Response, Url};
+use reqwest::{Body, Request, Response, Url};
 
 use super::Connections;
 
@@ -12,21 +12,23 @@ const MOST_REDIRECTS: usize = 3;
 
 /// Sends `request`. A redirect that is not followed is returned as the response.
 pub(super) async fn send(connections: &Connections, mut request: Request) -> reqwest::Result<Response> {
-    let mut body = match request.body_mut().take() {
-        Some(body) => Bytes::copy_from_slice(body.as_bytes().unwrap_or_default()),
-        None => Bytes::new(),
+    let mut body = match request.body().map(Body::as_bytes) {
+        // A file can be sent only once.
+        Some(None) => return connections.client().execute(request).await,
+        bytes => bytes.flatten().map(Bytes::copy_from_slice),
     };
+    *request.body_mut() = None;
     // Gateways hold a stream back in order to compress it. A reply that is compressed anyway is still read.
     request.headers_mut().entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
     let mut followed = 0;
     loop {
-        let response = connections.send(&request, &body).await?;
+        let response = connections.send(&request, body.as_ref()).await?;
         let Some(target) = target(&response, request.url()).filter(|_| followed < MOST_REDIRECTS) else {
             return Ok(response);
         };
         // The request was taken, and its result is at the other URL.
         if response.status() == StatusCode::SEE_OTHER {
-            (*request.method_mut(), body) = (Method::GET, Bytes::new());
+            (*request.method_mut(), body) = (Method::GET, None);
         }
         *request.url_mut() = target;
         followed += 1;

@@ -5,11 +5,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use convoke_domain::Prompt;
 use serde::Serialize;
 
 use super::is_gpt_5_6_or_later;
-use crate::{Completion, ErrorKind, ModelError, size};
+use crate::{Completion, ErrorKind, ModelError, Request};
 
 /// The value of `prompt_cache_breakpoint`, and of `prompt_cache_options`.
 #[derive(Clone, Copy, Serialize)]
@@ -41,22 +40,17 @@ impl Cache {
         }
     }
 
-    /// Makes `attempt` with the markers for `prompt`, and again without if the server refuses them.
+    /// Makes `attempt` with the markers for `request`, and again without if the server refuses them.
     pub(crate) async fn with_markers<Attempt: Future<Output = Result<Completion, ModelError>>>(
         &self,
-        prompt: &Prompt,
+        request: &Request,
         attempt: impl Fn(Markers) -> Attempt,
     ) -> Result<Completion, ModelError> {
         loop {
-            let breakpoint =
-                (self.is_wanted.load(Relaxed) && !self.is_refused.load(Relaxed)).then_some(Explicit {});
-            let options = breakpoint.filter(|_| !size::is_conversation(prompt));
-            let outcome = attempt(Markers { breakpoint, options }).await;
+            let markers = self.markers(request);
+            let outcome = attempt(markers).await;
             match &outcome {
-                Err(error) if breakpoint.is_some() && refuses_markers(error) => {
-                    self.is_refused.store(true, Relaxed);
-                    continue;
-                }
+                Err(error) if markers.breakpoint.is_some() && self.gives_up_markers(error) => continue,
                 // The name of a deployment need not show its model, but only these models report writes.
                 Ok(completion) if self.is_openai && completion.usage.cache_write_tokens > 0 => {
                     self.is_wanted.store(true, Relaxed);
@@ -66,8 +60,17 @@ impl Cache {
             return outcome;
         }
     }
-}
 
-fn refuses_markers(error: &ModelError) -> bool {
-    error.kind() == ErrorKind::InvalidRequest && error.to_string().contains("prompt_cache")
+    pub(crate) fn markers(&self, request: &Request) -> Markers {
+        let breakpoint =
+            (self.is_wanted.load(Relaxed) && !self.is_refused.load(Relaxed)).then_some(Explicit {});
+        Markers { breakpoint, options: breakpoint.filter(|_| !request.caches_history()) }
+    }
+
+    /// Whether `error` refuses markers. If so, no more are sent.
+    pub(crate) fn gives_up_markers(&self, error: &ModelError) -> bool {
+        let refuses = error.kind() == ErrorKind::InvalidRequest && error.to_string().contains("prompt_cache");
+        self.is_refused.fetch_or(refuses, Relaxed);
+        refuses
+    }
 }

@@ -2,6 +2,7 @@
 
 mod account;
 mod azure;
+mod batch;
 mod cache;
 mod content;
 mod output;
@@ -13,6 +14,7 @@ use convoke_domain::{ModelSettings, ProviderKind, ProviderSettings};
 
 pub(crate) use self::{
     account::Account,
+    batch::{Batches, WireFormat},
     cache::{Cache, Explicit, Markers},
     content::{Content, add_text},
     output::{Format, Output},
@@ -46,6 +48,11 @@ pub(crate) fn speaks_responses(
                 && effort(model) != Some("none")
         }
     }
+}
+
+/// Whether it may have OpenAI's batch API. OpenRouter has none, and Azure's needs a deployment of its own kind.
+pub(crate) fn has_batches(provider: &ProviderSettings) -> bool {
+    matches!(provider.kind, ProviderKind::OpenAi | ProviderKind::OpenAiResponses)
 }
 
 /// Where requests for `model` go, and with what key.

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use async_openai::{Client, config::Config, error::OpenAIError, types::stream::StreamResponse};
 use futures::{StreamExt, stream};
+use reqwest::Response;
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::{Account, transport::Transport};
 use crate::{
-    ErrorKind, ModelError, RateReport,
+    ModelError, RateReport,
     http::{Endpoint, SseEvent},
 };
 
 type Library = Client<Arc<dyn Config>>;
 
-#[derive(Clone)]
 pub(crate) struct OpenAi {
     /// Never called as it is: each call gives a clone its own [`Transport`].
     client: Library,
@@ -62,6 +62,24 @@ impl OpenAi {
         Ok(Replies { events: events.map_err(|error| model_error(&self.endpoint, error))?, transport })
     }
 
+    /// Makes one call of the library's, and returns the JSON that came back.
+    pub(super) async fn call<Call: Future<Output = Result<Box<RawValue>, OpenAIError>>>(
+        &self,
+        call: impl FnOnce(Library) -> Call,
+    ) -> Result<Value, ModelError> {
+        let (client, transport) = self.for_one_call(false);
+        let body = call(client).await.map_err(|error| model_error(&self.endpoint, error))?;
+        transport.take_failure().map_or_else(|| self.endpoint.parse(body.get().as_bytes()), Err)
+    }
+
+    /// Begins to download `path`. The library would hold the whole file in memory.
+    pub(super) async fn download(&self, path: &str) -> Result<Response, ModelError> {
+        let account = self.client.config();
+        let get =
+            self.endpoint.http().get(account.url(path)).query(&account.query()).headers(account.headers());
+        self.endpoint.send(self.endpoint.build(get)?).await
+    }
+
     fn for_one_call(&self, is_streamed: bool) -> (Library, Transport) {
         let transport = Transport::new(&self.endpoint, is_streamed);
         (self.client.clone().with_http_service(transport.clone()), transport)
@@ -100,5 +118,5 @@ fn model_error(endpoint: &Endpoint, error: OpenAIError) -> ModelError {
         OpenAIError::Reqwest(error) => error.without_url().to_string(),
         other => other.to_string(),
     };
-    endpoint.error(ErrorKind::Other, format_args!("could not be asked: {cause}"))
+    endpoint.not_asked(cause)
 }

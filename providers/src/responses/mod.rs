@@ -4,6 +4,8 @@ mod reply;
 mod request;
 mod stream;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use convoke_domain::{ModelSettings, ProviderKind, ProviderSettings};
 
@@ -13,7 +15,7 @@ use crate::{
     client::Adapter,
     http::{Endpoint, with_extra_body},
     limiter::Charging,
-    openai::{self, Api, Cache, Markers, OpenAi, Output},
+    openai::{self, Api, Batches, Cache, Markers, OpenAi, Output, WireFormat},
 };
 
 struct ResponsesModel {
@@ -33,8 +35,10 @@ pub(crate) fn adapter(
     let origin = ["responses", endpoint.provider(), &model.name].join("/");
     let account = openai::account(&endpoint, provider, &model.name)?;
     let cache = Cache::new(is_openai, &model.name);
+    let model = Arc::new(ResponsesModel { server: OpenAi::new(endpoint, account), is_openai, cache, origin });
     Ok(Adapter {
-        model: Box::new(ResponsesModel { server: OpenAi::new(endpoint, account), is_openai, cache, origin }),
+        batch: openai::has_batches(provider).then(|| Arc::new(Batches(Arc::clone(&model))) as _),
+        model,
         provider_name: if provider.kind == ProviderKind::Azure { "azure.ai.openai" } else { "openai" }
             .to_owned(),
         charging: if is_openai { Charging::OnArrival } else { Charging::Usage },
@@ -45,7 +49,7 @@ pub(crate) fn adapter(
 #[async_trait]
 impl Model for ResponsesModel {
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
-        self.cache.with_markers(&request.prompt, |markers| self.attempt(request, markers)).await
+        self.cache.with_markers(request, |markers| self.attempt(request, markers)).await
     }
 }
 
@@ -55,16 +59,45 @@ impl ResponsesModel {
         let output = Output::of(request);
         let body = Body::new(request, &output, *is_openai, origin, markers);
         let body = with_extra_body(&body, &request.settings.extra_body);
-        let reader = Reader {
-            endpoint: server.endpoint(),
-            origin,
-            position: request.prompt.messages.len(),
-            silent_cap: request.max_tokens.filter(|_| !is_openai),
-        };
+        let reader = self.reader(request);
         let mut events = server.ask(Api::Responses, body, request.listener.is_some()).await?;
         let (read, rates) = (stream::read(&reader, &mut events, output.listener()).await, events.rates());
         let mut completion = read.map_err(|error| error.with_rates(rates))?;
         output.take_answer(&mut completion.reply);
         Ok(completion.with_rates(rates))
+    }
+
+    fn reader(&self, request: &Request) -> Reader<'_> {
+        Reader {
+            endpoint: self.server.endpoint(),
+            origin: &self.origin,
+            position: request.prompt.messages.len(),
+            silent_cap: request.max_tokens.filter(|_| !self.is_openai),
+        }
+    }
+}
+
+impl WireFormat for ResponsesModel {
+    const API: Api = Api::Responses;
+
+    fn server(&self) -> &OpenAi {
+        &self.server
+    }
+
+    fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    fn encode(&self, request: &Request, markers: Markers) -> Result<String, ModelError> {
+        let output = Output::of(request);
+        self.server
+            .endpoint()
+            .encode(&Body::new(request, &output, self.is_openai, &self.origin, markers), request)
+    }
+
+    fn decode(&self, request: &Request, reply: &str) -> Result<Completion, ModelError> {
+        let mut completion = self.reader(request).read(reply)?;
+        Output::of(request).take_answer(&mut completion.reply);
+        Ok(completion)
     }
 }

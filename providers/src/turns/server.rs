@@ -1,17 +1,16 @@
-//! A server that takes JSON by POST, with its key in a header.
+//! A server that takes JSON, with its key in a header.
 
 use std::sync::Arc;
 
-use http::HeaderMap;
-use reqwest::Url;
+use http::{HeaderMap, Method};
+use reqwest::{RequestBuilder, Response, Url};
 use serde_json::Value;
 
 use crate::{
-    ErrorKind, ModelError, Request, SetupError,
+    ModelError, Request, SetupError,
     http::{Endpoint, with_extra_body},
 };
 
-#[derive(Clone)]
 pub(crate) struct Server {
     pub(crate) endpoint: Arc<Endpoint>,
     pub(crate) headers: HeaderMap,
@@ -43,14 +42,19 @@ impl Server {
         request: &Request,
     ) -> Result<reqwest::Request, ModelError> {
         let body = with_extra_body(&body, &request.settings.extra_body);
-        self.endpoint.http().post(url).headers(self.headers.clone()).json(&body).build().map_err(|error| {
-            self.endpoint.error(ErrorKind::Other, format_args!("could not be asked: {}", error.without_url()))
-        })
+        self.endpoint.build(self.request(Method::POST, url).json(&body))
     }
 
-    pub(crate) fn parse(&self, json: &[u8]) -> Result<Value, ModelError> {
-        serde_json::from_slice(json).map_err(|error| {
-            self.endpoint.error(ErrorKind::Interrupted, format_args!("sent JSON that can't be read: {error}"))
-        })
+    pub(crate) fn request(&self, method: Method, url: Url) -> RequestBuilder {
+        self.endpoint.http().request(method, url).headers(self.headers.clone())
+    }
+
+    pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response, ModelError> {
+        self.endpoint.send(self.endpoint.build(request)?).await
+    }
+
+    /// Sends `request`, and returns the JSON that comes back.
+    pub(crate) async fn call(&self, request: RequestBuilder) -> Result<Value, ModelError> {
+        self.endpoint.parse(&self.endpoint.body(&mut self.send(request).await?).await?)
     }
 }
