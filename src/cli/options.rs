@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use convoke::{Agent, AgentChoice, BatchId, BatchSummary, Budget, Convoke, Cost, Price, RunId};
+use convoke::{Agent, AgentChoice, BatchId, BatchSummary, Budget, Convoke, Cost, Price, RunId, Tier};
 use convoke_config::read_schema;
 
 use super::Failure;
@@ -28,6 +28,9 @@ pub struct AgentOptions {
     /// The cap on each reply, in place of the models' own
     #[arg(long, value_name = "N", value_parser = max_tokens)]
     pub max_tokens: Option<u32>,
+    /// How model calls are bought: flex and batch are slower, at about half the price [default: each model's own]
+    #[arg(long, value_name = "standard|flex|batch")]
+    pub tier: Option<Tier>,
     /// A JSON Schema that every answer must match, in place of the agent's
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
@@ -46,6 +49,7 @@ impl AgentOptions {
             system: choice.system_message,
             price: choice.price,
             max_tokens: choice.max_tokens,
+            tier: choice.tier,
             schema: _,
         } = self.clone();
         choice.output_schema =

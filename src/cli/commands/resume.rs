@@ -1,6 +1,6 @@
 //! `convoke resume`.
 
-use convoke::{Entry, RunId};
+use convoke::{Entry, RunId, Tier};
 
 use super::{batch, run};
 use crate::cli::{
@@ -33,6 +33,9 @@ pub struct Args {
     /// The cap on each reply, in place of the one that it had
     #[arg(long, value_name = "N", value_parser = max_tokens)]
     pub max_tokens: Option<u32>,
+    /// How model calls are bought from here on
+    #[arg(long, value_name = "standard|flex|batch")]
+    pub tier: Option<Tier>,
     #[command(flatten)]
     pub budget: BudgetOptions,
     // Only a batch is handed to workers.
@@ -56,7 +59,8 @@ impl Args {
                 let id = &stopped.result.run_id;
                 screen::note(format!("Resuming {id}: {}", text::line(&stopped.intent, 60)));
                 let convoke = context.open().await?;
-                let cast = convoke.resume(id).accept_changes(self.yes).max_tokens(self.max_tokens);
+                let cast =
+                    convoke.resume(id).accept_changes(self.yes).max_tokens(self.max_tokens).tier(self.tier);
                 run::answer(context, &convoke, cast.budget(self.budget.budget()), self.json).await
             }
             _ => {

@@ -8,7 +8,7 @@ use std::{
 use async_trait::async_trait;
 use convoke_actors::{Agent, AgentResolver, ResolveError};
 use convoke_config::{AgentConfig, Config, ContextSource};
-use convoke_domain::{Identity, Price, Task, Wards, controls, mcp};
+use convoke_domain::{Identity, Price, Task, Tier, Wards, controls, mcp};
 use convoke_providers::{ModelClient, Providers};
 use convoke_tools::{Briefing, PreparedTool, Registry, Sources};
 use moka::{future::Cache, policy::EvictionPolicy};
@@ -38,6 +38,9 @@ pub struct AgentChoice {
     /// The cap on each reply, its delegates' too, in place of any in the config.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<u32>,
+    /// How its calls are bought, its delegates' too, in place of any tier in the config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tier: Option<Tier>,
     /// A JSON Schema for its answers, in place of any in the config.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
@@ -69,6 +72,8 @@ pub(crate) struct AgentSelection {
     /// For its model, and for each of its delegates'.
     #[serde(skip_serializing_if = "Option::is_none")]
     max_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tier: Option<Tier>,
     /// What a client's task narrowed it to.
     #[serde(skip_serializing_if = "Option::is_none")]
     wards: Option<Wards>,
@@ -85,6 +90,11 @@ impl AgentSelection {
     /// As if `model` had been chosen with the agent.
     pub(crate) fn with_model(self, model: String) -> Self {
         Self { default_model: Some(model.clone()), model: Some(model), ..self }
+    }
+
+    /// With `tier` as its tier, if that is set.
+    pub(crate) fn with_tier(self, tier: Option<Tier>) -> Self {
+        Self { tier: tier.or(self.tier), ..self }
     }
 
     /// With `max_tokens` as its cap, if that is set.
@@ -162,7 +172,7 @@ impl Catalog {
     }
 
     pub(crate) async fn choose(&self, choice: AgentChoice) -> Result<Agent, Error> {
-        let AgentChoice { id, model, system_message, price, max_tokens, output_schema } = choice;
+        let AgentChoice { id, model, system_message, price, max_tokens, tier, output_schema } = choice;
         let declared = self.config.choose_agent(id.as_deref())?;
         let price = match price {
             Some(price) => Some((
@@ -179,6 +189,7 @@ impl Catalog {
             output_schema,
             price,
             max_tokens,
+            tier,
             ..AgentSelection::default()
         })
         .await
@@ -245,6 +256,7 @@ impl Catalog {
             model.settings.price = Some(*price);
         }
         model.settings.max_tokens = recipe.max_tokens.or(model.settings.max_tokens);
+        model.settings.tier = recipe.tier.unwrap_or(model.settings.tier);
         Ok((self.providers.client(&model.provider, &model.settings)?, model.fallback))
     }
 
@@ -324,13 +336,14 @@ impl AgentResolver for Catalog {
             true => callers.model_of(self.config.agent(&callers.id).map_err(Error::from)?).map(str::to_owned),
             false => callers.default_model,
         };
-        let AgentSelection { price, max_tokens, .. } = callers;
+        let AgentSelection { price, max_tokens, tier, .. } = callers;
         Ok(self
             .get_or_prepare(AgentSelection {
                 id: id.to_owned(),
                 default_model,
                 price,
                 max_tokens,
+                tier,
                 ..AgentSelection::default()
             })
             .await?)

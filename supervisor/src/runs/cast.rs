@@ -104,6 +104,12 @@ impl Cast {
         self
     }
 
+    /// Has a declared agent's resumed run go on in this tier. A call that is in a provider's job is still waited for.
+    pub fn tier(mut self, tier: impl Into<Option<convoke_domain::Tier>>) -> Self {
+        self.resumption.tier = tier.into();
+        self
+    }
+
     /// Gives a declared agent's resumed run this cap on a reply, in place of the one that it had.
     pub fn max_tokens(mut self, cap: impl Into<Option<u32>>) -> Self {
         self.resumption.max_tokens = cap.into();

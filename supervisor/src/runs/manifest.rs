@@ -73,6 +73,10 @@ fn definition(core: &Core, agents: &[Agent]) -> BTreeMap<String, [u8; 16]> {
             ("system message", Fingerprint::of(&identity.system_message)),
             ("context", Fingerprint::of(&identity.context)),
             ("model", Fingerprint::of(&Vec::from_iter(models))),
+            (
+                "tier",
+                Fingerprint::of(&Vec::from_iter(agent.model().chain().map(|model| model.settings().tier))),
+            ),
             ("tools", Fingerprint::of(&(&identity.tools, &identity.commands))),
             ("delegates", Fingerprint::of(&identity.delegates)),
             ("wards", Fingerprint::of(&agent.wards())),

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use convoke_actors::{Account, Agent, Launch, Past, Scope};
-use convoke_domain::{Budget, Fingerprint, History, Identity, Record, RunId, Status};
+use convoke_domain::{Budget, Fingerprint, History, Identity, Record, RunId, Status, Tier};
 use convoke_loom::{DueRow, RunStart};
 use tokio::time::Instant;
 use tracing::Span;
@@ -28,6 +28,7 @@ pub(crate) struct Starter {
 pub(crate) struct Resumption {
     pub accepts_changes: bool,
     pub max_tokens: Option<u32>,
+    pub tier: Option<Tier>,
 }
 
 impl Starter {
@@ -117,7 +118,12 @@ impl Starter {
         let agent = match agent {
             Some(agent) => agent,
             None => {
-                let recipe = self.core.recipe(&run).await?.with_max_tokens(resumption.max_tokens);
+                let recipe = self
+                    .core
+                    .recipe(&run)
+                    .await?
+                    .with_max_tokens(resumption.max_tokens)
+                    .with_tier(resumption.tier);
                 self.core.catalog.get_or_prepare(recipe).await?
             }
         };

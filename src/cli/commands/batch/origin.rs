@@ -59,7 +59,7 @@ pub async fn resume(
     context: &Context<'_>,
     found_in: Convoke,
     batch: BatchSummary,
-    resume::Args { yes, json, max_tokens, budget, cluster, .. }: resume::Args,
+    resume::Args { yes, json, max_tokens, tier, budget, cluster, .. }: resume::Args,
 ) -> Outcome {
     let origin = batch.origin.and_then(|origin| Origin::deserialize(origin).ok());
     let Some((args, origin)) = origin.and_then(|origin| Some((origin.args()?, origin))) else {
@@ -86,6 +86,7 @@ pub async fn resume(
     // An earlier --yes was about an earlier change.
     let mut args = Args { fresh: false, yes, budget, cluster, ..args };
     args.agent.max_tokens = max_tokens.or(args.agent.max_tokens);
+    args.agent.tier = tier.or(args.agent.tier);
     let prints_summary = json && args.output_file().is_some();
     let exit = args.carry_out(&context, Some((&batch.id, origin))).await?;
     if prints_summary && let Some(batch) = found_in.batch_summary(&batch.id).await? {
