@@ -8,6 +8,7 @@ use crate::{
     intent::Intents,
     row::Row,
     spool::{Spool, SpoolWriter},
+    typed::NATIVES_MARK,
 };
 
 pub(crate) struct Collector<'a> {
@@ -38,7 +39,7 @@ impl Guess {
 
 #[derive(Debug)]
 pub(crate) struct Collected {
-    /// Each row's line, if it has one, and then its JSON.
+    /// Each row's line, if it has one, then its JSON, and then that of its natives, if it has any.
     pub(crate) inputs: Spool,
     /// Empty for a row with nothing to ask.
     pub(crate) intents: Spool,
@@ -97,6 +98,11 @@ impl<'a> Collector<'a> {
             self.json.extend(number.to_string().bytes());
         }
         serde_json::to_writer(&mut self.json, &row).map_err(|error| Problem::Spool(error.into()))?;
+        if !row.natives.is_empty() {
+            self.json.push(NATIVES_MARK as u8);
+            serde_json::to_writer(&mut self.json, &row.natives)
+                .map_err(|error| Problem::Spool(error.into()))?;
+        }
         let intent = self.maker.make(place, row)?.unwrap_or_default();
         self.skipped += usize::from(intent.is_empty());
         self.inputs

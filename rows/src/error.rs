@@ -30,8 +30,10 @@ impl fmt::Display for Place {
 #[derive(Debug)]
 pub struct InputError {
     origin: Option<String>,
-    sheet: Option<String>,
+    sheet: Option<Box<str>>,
     line: Option<u64>,
+    /// Whether the file has rows and no lines.
+    counts_rows: bool,
     problem: Problem,
 }
 
@@ -51,7 +53,11 @@ impl InputError {
     }
 
     pub(crate) fn on_sheet(self, name: &str) -> Self {
-        Self { sheet: Some(shown(name)), ..self }
+        Self { sheet: Some(shown(name).into()), ..self.in_rows() }
+    }
+
+    pub(crate) fn in_rows(self) -> Self {
+        Self { counts_rows: true, ..self }
     }
 }
 
@@ -63,7 +69,7 @@ impl fmt::Display for InputError {
             write!(f, ", sheet `{sheet}`")?;
         }
         if let Some(number) = self.line {
-            write!(f, ", {}", if self.sheet.is_some() { Place::Row(number) } else { Place::Line(number) })?;
+            write!(f, ", {}", if self.counts_rows { Place::Row(number) } else { Place::Line(number) })?;
         }
         write!(f, ": {}", self.problem)
     }
@@ -73,7 +79,7 @@ impl std::error::Error for InputError {}
 
 impl From<Problem> for InputError {
     fn from(problem: Problem) -> Self {
-        Self { origin: None, sheet: None, line: None, problem }
+        Self { origin: None, sheet: None, line: None, counts_rows: false, problem }
     }
 }
 
@@ -83,14 +89,24 @@ pub(crate) enum Problem {
     Unreadable(io::Error),
     #[error("can't keep the rows in a temporary file: {0}; set TMPDIR to a folder with room")]
     Spool(io::Error),
-    #[error("this is {0}; give an xlsx workbook, or a CSV, TSV, JSON or text file, best saved as UTF-8")]
+    #[error(
+        "this is {0}; give an xlsx workbook, Parquet, or a CSV, TSV, JSON or text file, best saved as UTF-8"
+    )]
     NotText(&'static str),
     #[error("this is {0}; save it as .xlsx or .csv")]
     OtherSpreadsheet(&'static str),
     #[error("the workbook is damaged ({0}); open it in a spreadsheet and save it again")]
     Damaged(String),
+    #[error("this is not a whole, readable Parquet file ({0}); copy or write it again")]
+    DamagedParquet(String),
+    #[error(
+        "the column `{0}` has Parquet's INTERVAL type, which convoke can't read; write it as text or a number"
+    )]
+    Interval(String),
     #[error("the workbook unpacks to more than the limit of {} MiB; save the sheet as CSV", .0 >> 20)]
     WorkbookTooLarge(u64),
+    #[error("from a pipe or gzip, a workbook or a Parquet file has a limit of {} MiB; give the file itself", .0 >> 20)]
+    PipeTooLarge(u64),
     #[error("there is no sheet `{}`; --sheet takes the name or the number of {sheets}", shown(.name))]
     UnknownSheet { name: String, sheets: String },
     #[error(
@@ -237,13 +253,27 @@ pub enum OutputError {
     AmongInputs(String),
     /// The name promises a format that convoke does not write, so nothing would then open it.
     #[error(
-        "convoke can't write a .{extension} file such as {target}; end the name in .csv, .tsv, .json or .jsonl, with .gz to compress it"
+        "convoke can't write a .{extension} file such as {target}; end the name in .csv, .tsv, .xlsx, .parquet, .json or .jsonl, with .gz to compress it"
     )]
     OtherFormat {
         /// The path as it was given.
         target: String,
         /// Its ending.
         extension: String,
+    },
+    /// No program would open it.
+    #[error("{0} would not be what its name says; give it the ending of its format, such as .csv or .xlsx")]
+    WrongName(String),
+    /// Only a program can read the format.
+    #[error("a workbook or a Parquet file can't be shown on a terminal; write it to a file")]
+    NotForTerminal,
+    /// The rows don't fit a sheet.
+    #[error("a sheet holds {most} rows, and the input has {rows}; write Parquet or CSV")]
+    TooManyRows {
+        /// How many there are.
+        rows: usize,
+        /// How many fit.
+        most: usize,
     },
     /// `--columns` names one that the results can't have.
     #[error("--columns names `{name}`, which is no column of the input or the results; {advice}")]
@@ -254,7 +284,7 @@ pub enum OutputError {
         advice: String,
     },
     /// The rows have too many different fields to make a table.
-    #[error("the input has more than {MAX_COLUMNS} different columns; write JSON Lines instead of CSV")]
+    #[error("the input has more than {MAX_COLUMNS} different columns; write JSON Lines instead of a table")]
     TooManyColumns,
     /// The system refused.
     #[error("can't write {target}: {error}")]

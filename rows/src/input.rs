@@ -14,6 +14,7 @@ use crate::{
     collect::{Collected, Collector},
     error::Problem,
     read::{self, Selection},
+    typed::NATIVES_MARK,
     write::are_results,
 };
 
@@ -38,6 +39,8 @@ struct Origin {
 pub struct RowInput {
     line: Option<u64>,
     json: String,
+    /// The JSON of its [`Natives`](crate::typed::Natives), after their mark; or empty.
+    natives: String,
 }
 
 impl RowInput {
@@ -53,12 +56,21 @@ impl RowInput {
 
     /// The same row, with the cells of `row`.
     pub(crate) fn with_cells(&self, row: &crate::row::Row) -> serde_json::Result<Self> {
-        Ok(Self { line: self.line, json: serde_json::to_string(row)? })
+        let natives = match row.natives.is_empty() {
+            true => String::new(),
+            false => format!("{NATIVES_MARK}{}", serde_json::to_string(&row.natives)?),
+        };
+        Ok(Self { line: self.line, json: serde_json::to_string(row)?, natives })
+    }
+
+    pub(crate) fn natives(&self) -> &str {
+        &self.natives
     }
 
     pub(crate) fn from_spool(mut kept: String) -> Self {
+        let natives = kept.split_off(kept.find(NATIVES_MARK).unwrap_or(kept.len()));
         let json = kept.split_off(kept.find('{').unwrap_or(0));
-        Self { line: kept.parse().ok(), json }
+        Self { line: kept.parse().ok(), json, natives }
     }
 }
 

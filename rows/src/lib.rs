@@ -19,6 +19,7 @@ mod row;
 mod shape;
 mod spool;
 mod totals;
+mod typed;
 mod write;
 
 pub use error::{InputError, InvalidOption, OutputError};

@@ -83,6 +83,8 @@ pub enum Format {
     Text,
     /// An Excel workbook.
     Xlsx,
+    /// Apache Parquet.
+    Parquet,
 }
 
 impl FromStr for Format {
@@ -95,10 +97,8 @@ impl FromStr for Format {
             "json" | "jsonl" | "ndjson" => Ok(Self::Json),
             "text" => Ok(Self::Text),
             "xlsx" => Ok(Self::Xlsx),
-            "parquet" => {
-                Err(InvalidOption("csv, tsv, json, jsonl, xlsx or text; convoke can't read Parquet yet"))
-            }
-            _ => Err(InvalidOption("csv, tsv, json, jsonl, xlsx or text")),
+            "parquet" | "pq" => Ok(Self::Parquet),
+            _ => Err(InvalidOption("csv, tsv, json, jsonl, xlsx, parquet or text")),
         }
     }
 }

@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use crate::{
     JinjaError, RowInput,
     row::{Cell, Row},
+    typed::{Native, Typed, natives_of},
 };
 
 impl RowInput {
@@ -23,6 +24,7 @@ impl RowInput {
         let mut row = self.to_row()?;
         for (name, value) in columns {
             let cell = Cell::from_json(value).map_err(unusable)?;
+            row.natives.remove(name);
             match row.cells.iter_mut().find(|(known, _)| **known == *name) {
                 Some((_, old)) => *old = cell,
                 None => row.cells.push((name.into(), cell)),
@@ -41,7 +43,17 @@ impl RowInput {
     }
 
     pub(crate) fn to_row(&self) -> Result<Row, JinjaError> {
-        serde_json::from_str(self.as_json()).map_err(unusable)
+        let mut row: Row = serde_json::from_str(self.as_json()).map_err(unusable)?;
+        row.natives = natives_of(self.natives());
+        // So that a workbook's cell computes as its value, as it did when it was read.
+        for (name, cell) in &mut row.cells {
+            if let Some(Native { value, formatted: Some(_) }) = row.natives.get(name)
+                && let Typed::Number(stored) | Typed::Date(stored) | Typed::DateTime(stored) = value
+            {
+                *cell = Cell::Formatted { shown: cell.text().into(), stored: stored.replace('T', " ") };
+            }
+        }
+        Ok(row)
     }
 }
 

@@ -6,6 +6,8 @@ use convoke_domain::text::of_value;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, value::RawValue};
 
+use crate::typed::Natives;
+
 /// The column that is a row's intent when there is no template.
 pub(crate) const INTENT: &str = "intent";
 /// What a template may call the value of a row that has no column names.
@@ -75,6 +77,7 @@ pub(crate) struct Row {
     pub(crate) cells: Vec<(Arc<str>, Cell)>,
     pub(crate) kind: Kind,
     pub(crate) notation: Notation,
+    pub(crate) natives: Natives,
 }
 
 /// What marks the fraction in a file's numbers.
@@ -105,7 +108,7 @@ impl Row {
     }
 
     pub(crate) fn of_table(cells: Vec<(Arc<str>, Cell)>, notation: Notation) -> Self {
-        Self { cells, kind: Kind::Table, notation }
+        Self { cells, kind: Kind::Table, notation, ..Self::default() }
     }
 
     pub(crate) fn bare(text: String) -> Self {

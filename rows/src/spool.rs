@@ -49,6 +49,11 @@ impl Spool {
         self.len
     }
 
+    /// The size of its file.
+    pub(crate) fn bytes(&self) -> io::Result<u64> {
+        Ok(self.file.lock().unwrap_or_else(PoisonError::into_inner).metadata()?.len())
+    }
+
     /// Every string from the start, whatever other iterators are doing.
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = io::Result<String>> + Send + Sync + use<> {
         let cursor = Cursor { file: Arc::clone(&self.file), offset: 0 };

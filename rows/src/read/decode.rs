@@ -15,7 +15,7 @@ const SIGNATURES: [(&[u8], &str); 9] = [
     (b"\x89PNG", "a picture"),
     (b"\xff\xd8\xff", "a picture"),
     (b"\x1f\x8b", "a gzip archive"),
-    (b"PAR1\x15", "a Parquet file, which convoke can't read yet"),
+    (b"PAR1\x15", "a Parquet file"),
     (b"%PDF-", "a PDF"),
     (b"{\\rtf", "rich text"),
     (b"\xff\xfe\0\0", "UTF-32"),

@@ -7,10 +7,18 @@ use crate::{
     InputError,
     error::Problem,
     row::{Cell, Notation, Row, alike, is_blank, is_padding, repeated},
+    typed::{Native, Natives},
 };
 
-/// By column, the values of a sheet's cells that are shown in another way.
-pub(super) type Stored = BTreeMap<usize, String>;
+/// By column, the values of a sheet's cells that are not text.
+pub(super) type Stored = BTreeMap<usize, StoredValue>;
+
+#[derive(Clone)]
+pub(super) struct StoredValue {
+    /// What a template computes with, where the cell is shown in another way.
+    pub(super) plain: Option<String>,
+    pub(super) native: Native,
+}
 
 pub(super) struct Header {
     record: Record,
@@ -69,16 +77,20 @@ impl Header {
         let padded = record.cells.into_iter().chain(std::iter::repeat(String::new()));
         // A column with no name is often mere margin, so rows have it only where it holds something.
         let is_named = |column| self.record.cells.get(column).is_some_and(|name: &String| !is_blank(name));
+        let mut natives = Natives::new();
         let cells = (padded.take(width.max(self.len())).enumerate())
             .filter(|(column, cell)| is_named(*column) || !is_blank(cell))
             .map(|(column, cell)| {
-                let cell = match stored.remove(&column) {
-                    Some(stored) => Cell::Formatted { shown: cell.into(), stored },
-                    None => Cell::Text(cell),
-                };
-                (self.names.get(column).cloned().unwrap_or_else(|| stand_in(column)), cell)
+                let name = self.names.get(column).cloned().unwrap_or_else(|| stand_in(column));
+                let (plain, native) = stored.remove(&column).map(|value| (value.plain, value.native)).unzip();
+                natives.extend(native.map(|native| (Arc::clone(&name), native)));
+                match plain.flatten().filter(|plain| *plain != cell) {
+                    Some(stored) => (name, Cell::Formatted { shown: cell.into(), stored }),
+                    None => (name, Cell::Text(cell)),
+                }
             });
-        let row = Row::of_table(cells.collect(), self.notation);
+        let cells = cells.collect();
+        let row = Row { natives, ..Row::of_table(cells, self.notation) };
         match (width > self.len()).then(|| repeated(row.names())).flatten() {
             Some(name) => Err(Problem::RepeatedColumn(name.to_owned()).at(line)),
             None => Ok(row),

@@ -6,6 +6,7 @@ mod files;
 mod header;
 mod json;
 mod layout;
+mod parquet;
 mod quotes;
 mod record;
 mod sample;
@@ -31,7 +32,9 @@ use crate::{
     write::TABLE_OPENING,
 };
 
-const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
+pub(crate) const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
+/// Text may begin with the letters, but the byte after them begins a page or the footer.
+pub(crate) const PARQUET_SIGNATURE: &[u8] = b"PAR1\x15";
 const GZIP_SIGNATURE: &[u8] = b"\x1f\x8b";
 
 /// Reads a file or a pipe. `seekable` is the same bytes as a regular file, when they are one.
@@ -44,18 +47,24 @@ pub(crate) fn stream(
 ) -> Result<(), InputError> {
     let (bytes, is_compressed) = uncompressed(bytes)?;
     let (start, mut bytes) = peek(bytes)?;
-    if start.starts_with(ZIP_SIGNATURE) || options.format == Some(Format::Xlsx) {
-        let file = match seekable.filter(|_| !is_compressed) {
-            Some(file) => file.try_clone().map_err(Problem::Unreadable)?,
-            None => saved(bytes)?,
-        };
-        return workbook::read(file, options, rows);
-    }
-    let text = &mut Text::decoding(&mut bytes, options.encoding)?;
     let extension = match source {
         Source::Path(path) => FileName::of(path).extension,
         Source::Stdin | Source::Bytes(_) => String::new(),
     };
+    let is_parquet = start.starts_with(PARQUET_SIGNATURE)
+        || options.format.or(extension.parse().ok()) == Some(Format::Parquet);
+    if is_parquet || start.starts_with(ZIP_SIGNATURE) || options.format == Some(Format::Xlsx) {
+        let file = match seekable.filter(|_| !is_compressed) {
+            Some(file) => file.try_clone().map_err(Problem::Unreadable)?,
+            None => saved(bytes)?,
+        };
+        return if is_parquet {
+            parquet::read(file, options, rows)
+        } else {
+            workbook::read(file, options, rows)
+        };
+    }
+    let text = &mut Text::decoding(&mut bytes, options.encoding)?;
     match choose(text, &extension, options, rows)? {
         Shape::Table(layout) => {
             let opens_as_own = start.starts_with(TABLE_OPENING.as_bytes());
@@ -75,11 +84,11 @@ pub(crate) fn uncompressed<'a>(bytes: impl Read + 'a) -> Result<(Box<dyn Read + 
     Ok((if is_compressed { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) }, is_compressed))
 }
 
-/// An archive is read from its end, which a pipe does not allow.
+/// A workbook or a Parquet file is read from its end, which a pipe does not allow.
 fn saved(bytes: impl Read) -> Result<File, Problem> {
     let mut file = tempfile::tempfile().map_err(Problem::Spool)?;
     match io::copy(&mut bytes.take(MAX_WORKBOOK_BYTES + 1), &mut file).map_err(Problem::Spool)? {
-        size if size > MAX_WORKBOOK_BYTES => Err(Problem::WorkbookTooLarge(MAX_WORKBOOK_BYTES)),
+        size if size > MAX_WORKBOOK_BYTES => Err(Problem::PipeTooLarge(MAX_WORKBOOK_BYTES)),
         _ => Ok(file),
     }
 }

@@ -109,6 +109,11 @@ impl Columns {
         self.0.iter().map(|column| &*column.name)
     }
 
+    /// For each column that is one of the input's, its name there.
+    pub(super) fn input_keys(&self) -> impl Iterator<Item = Option<&str>> {
+        self.0.iter().map(|column| (column.part == Part::Input).then_some(&*column.key))
+    }
+
     /// A cell for each column, from a row's JSON.
     pub(super) fn of(&self, json: &str) -> serde_json::Result<Row> {
         let mut cells = HashMap::new();

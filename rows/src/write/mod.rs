@@ -3,8 +3,11 @@
 mod columns;
 mod line;
 mod options;
+mod parquet;
 mod table;
 mod target;
+mod typed_rows;
+mod xlsx;
 
 use std::{
     fs::File,
@@ -20,9 +23,14 @@ pub use self::options::{OutputFormat, OutputOptions};
 use self::{
     columns::Columns,
     target::{Stream, Target},
+    typed_rows::TypedRows,
 };
-pub(crate) use self::{columns::is_own_header, table::TABLE_OPENING};
-use crate::{Input, OutputError, RowInput, read::uncompressed, spool::SpoolWriter};
+pub(crate) use self::{columns::is_own_header, table::TABLE_OPENING, xlsx::CONTINUED};
+use crate::{
+    Input, OutputError, RowInput,
+    read::{PARQUET_SIGNATURE, ZIP_SIGNATURE, uncompressed},
+    spool::{Spool, SpoolWriter},
+};
 
 /// Where a batch's results go. Dropped before [`finish`](Self::finish), it leaves a file as it was.
 #[derive(Debug)]
@@ -96,6 +104,9 @@ impl Output {
                 stream.write_all(text::inert_json(&line).as_bytes())?;
                 stream.flush()
             }
+            Sink::Held(spool, _) if self.layout.format.is_typed() => {
+                spool.push((json + input.natives()).as_bytes())
+            }
             Sink::Held(spool, _) => spool.push(json.as_bytes()),
         })
         .map_err(|error| OutputError::writing(&self.name, error))
@@ -119,7 +130,11 @@ impl Output {
 impl Layout {
     fn new(path: Option<&Path>, input: &Input, options: &OutputOptions) -> Result<Self, OutputError> {
         let (format, is_compressed) = options.format_of(path)?;
-        let is_flat = matches!(format, OutputFormat::Csv | OutputFormat::Tsv) || options.columns.is_some();
+        if format == OutputFormat::Xlsx && input.len() > xlsx::MAX_ROWS {
+            return Err(OutputError::TooManyRows { rows: input.len(), most: xlsx::MAX_ROWS });
+        }
+        let is_flat =
+            !matches!(format, OutputFormat::JsonLines | OutputFormat::Json) || options.columns.is_some();
         let inputs = if is_flat { input.columns().ok_or(OutputError::TooManyColumns)? } else { &[] };
         let chosen = options
             .columns
@@ -142,41 +157,47 @@ impl Layout {
         }
     }
 
-    fn write(&self, out: &mut dyn Write, rows: SpoolWriter, may_be_terminal: bool) -> io::Result<()> {
-        let (mut out, rows) = (BufWriter::new(out), rows.finish()?.iter());
+    fn write(
+        &self,
+        out: &mut (dyn Write + Send),
+        rows: SpoolWriter,
+        may_be_terminal: bool,
+    ) -> io::Result<()> {
+        let (mut out, rows) = (BufWriter::new(out), rows.finish()?);
         if self.is_compressed {
             let mut compressed = GzEncoder::new(&mut out, Compression::default());
-            self.write_plain(&mut compressed, rows)?;
+            self.write_plain(&mut compressed, &rows, false)?;
             compressed.finish()?;
-        } else if may_be_terminal {
-            self.write_plain(&mut out, rows.map(|json| Ok(text::inert_json(&json?).into_owned())))?;
         } else {
-            self.write_plain(&mut out, rows)?;
+            self.write_plain(&mut out, &rows, may_be_terminal)?;
         }
         out.flush()
     }
 
     fn write_plain(
         &self,
-        out: &mut dyn Write,
-        mut rows: impl Iterator<Item = io::Result<String>>,
+        out: &mut (dyn Write + Send),
+        rows: &Spool,
+        may_be_terminal: bool,
     ) -> io::Result<()> {
-        let delimiter = match self.format {
-            OutputFormat::JsonLines => {
-                return rows.try_for_each(|json| writeln!(out, "{}", self.object(json?)?));
-            }
+        let all = Columns::all(&self.input_columns, &self.answer_fields);
+        let columns = self.chosen.as_ref().unwrap_or(&all);
+        let inert = |json: String| if may_be_terminal { text::inert_json(&json).into_owned() } else { json };
+        let mut lines = rows.iter().map(|json| json.map(inert));
+        match self.format {
+            OutputFormat::JsonLines => lines.try_for_each(|json| writeln!(out, "{}", self.object(json?)?)),
             OutputFormat::Json => {
                 out.write_all(b"[")?;
-                for (index, json) in rows.enumerate() {
+                for (index, json) in lines.enumerate() {
                     write!(out, "{}\n{}", if index > 0 { "," } else { "" }, self.object(json?)?)?;
                 }
-                return out.write_all(b"\n]\n");
+                out.write_all(b"\n]\n")
             }
-            OutputFormat::Csv => b',',
-            OutputFormat::Tsv => b'\t',
-        };
-        let all = Columns::all(&self.input_columns, &self.answer_fields);
-        table::write(out, delimiter, self.chosen.as_ref().unwrap_or(&all), rows)
+            OutputFormat::Csv => table::write(out, b',', columns, lines),
+            OutputFormat::Tsv => table::write(out, b'\t', columns, lines),
+            OutputFormat::Xlsx => xlsx::write(out, &TypedRows { columns, rows }),
+            OutputFormat::Parquet => parquet::write(out, &TypedRows { columns, rows }),
+        }
     }
 }
 
@@ -187,6 +208,9 @@ pub fn are_results(path: &Path) -> bool {
         return false;
     };
     let is_read = saved::reader(bytes, None).take(64 << 10).read_to_end(&mut start).is_ok();
+    if start.starts_with(ZIP_SIGNATURE) || start.starts_with(PARQUET_SIGNATURE) {
+        return File::open(path).is_ok_and(|file| xlsx::is_own(&file) || parquet::is_own(&file));
+    }
     let start = String::from_utf8_lossy(&start);
     let header = start.split(['\r', '\n']).next().unwrap_or_default();
     let names: Vec<String> = header.split([',', ';', '\t']).map(|name| name.replace('"', "")).collect();

@@ -1,13 +1,17 @@
 //! What the results are written as.
 
-use std::{path::Path, str::FromStr};
+use std::{
+    io::{self, IsTerminal},
+    path::Path,
+    str::FromStr,
+};
 
 use crate::{FileName, InvalidOption, OutputError};
 
 /// Endings that promise a format which convoke does not write.
-const OTHER_FORMATS: [&str; 21] = [
-    "xlsx", "xlsm", "xlsb", "xls", "ods", "numbers", "parquet", "pq", "arrow", "feather", "avro", "orc",
-    "pkl", "db", "sqlite", "docx", "pdf", "zip", "zst", "bz2", "xz",
+const OTHER_FORMATS: [&str; 18] = [
+    "xlsm", "xlsb", "xls", "ods", "numbers", "arrow", "feather", "avro", "orc", "pkl", "db", "sqlite",
+    "docx", "pdf", "zip", "zst", "bz2", "xz",
 ];
 
 /// How to write results. Start from the default, which goes by the file's name and writes every column.
@@ -34,6 +38,17 @@ pub enum OutputFormat {
     Csv,
     /// A table with tabs.
     Tsv,
+    /// An Excel workbook.
+    Xlsx,
+    /// Apache Parquet.
+    Parquet,
+}
+
+impl OutputFormat {
+    /// Whether its cells have types, and it is not text.
+    pub(super) fn is_typed(self) -> bool {
+        matches!(self, Self::Xlsx | Self::Parquet)
+    }
 }
 
 impl FromStr for OutputFormat {
@@ -45,10 +60,9 @@ impl FromStr for OutputFormat {
             "json" => Ok(Self::Json),
             "csv" => Ok(Self::Csv),
             "tsv" => Ok(Self::Tsv),
-            "xlsx" | "parquet" => {
-                Err(InvalidOption("jsonl, json, csv or tsv; convoke can't write xlsx or Parquet yet"))
-            }
-            _ => Err(InvalidOption("jsonl, json, csv or tsv")),
+            "xlsx" => Ok(Self::Xlsx),
+            "parquet" | "pq" => Ok(Self::Parquet),
+            _ => Err(InvalidOption("jsonl, json, csv, tsv, xlsx or parquet")),
         }
     }
 }
@@ -60,6 +74,16 @@ impl OutputOptions {
         if let Some(path) = path.filter(|_| OTHER_FORMATS.contains(&&*extension)) {
             return Err(OutputError::OtherFormat { target: path.display().to_string(), extension });
         }
-        Ok((self.format.or(extension.parse().ok()).unwrap_or(OutputFormat::JsonLines), is_compressed))
+        let named = extension.parse::<OutputFormat>().ok();
+        let format = self.format.or(named).unwrap_or(OutputFormat::JsonLines);
+        match path.zip(named) {
+            Some((path, named)) if named != format && (named.is_typed() || format.is_typed()) => {
+                Err(OutputError::WrongName(path.display().to_string()))
+            }
+            None if path.is_none() && format.is_typed() && io::stdout().is_terminal() => {
+                Err(OutputError::NotForTerminal)
+            }
+            _ => Ok((format, is_compressed)),
+        }
     }
 }

@@ -16,6 +16,7 @@ mod reading;
 #[cfg(unix)]
 mod targets;
 mod templates;
+mod typed;
 mod workbooks;
 mod xlsx;
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{intents, read, run_id, write_all};
 
-fn written_with(name: &str, input: &Input, options: &OutputOptions, outcomes: Vec<Outcome>) -> Vec<u8> {
+pub fn written_with(name: &str, input: &Input, options: &OutputOptions, outcomes: Vec<Outcome>) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     let mut output = Output::create(Some(&path), input, options).unwrap();
@@ -21,7 +21,7 @@ fn written(name: &str, input: &Input, outcomes: Vec<Outcome>) -> String {
     String::from_utf8(written_with(name, input, &OutputOptions::default(), outcomes)).unwrap()
 }
 
-fn only(columns: &str) -> OutputOptions {
+pub fn only(columns: &str) -> OutputOptions {
     let mut options = OutputOptions::default();
     options.columns = Some(columns.split(',').map(str::to_owned).collect());
     options

@@ -11,7 +11,11 @@ use super::{
 use crate::{
     InputError, MAX_COLUMNS, MAX_ROW_BYTES, MAX_WORKBOOK_BYTES,
     error::Problem,
-    read::{header::Stored, record::Record},
+    read::{
+        header::{Stored, StoredValue},
+        record::Record,
+    },
+    typed::Typed,
 };
 
 /// What the cells of every sheet refer to.
@@ -56,7 +60,7 @@ pub(super) struct SheetRow {
 #[derive(Default)]
 struct SheetCell {
     text: String,
-    stored: Option<String>,
+    stored: Option<StoredValue>,
     doubt: Option<Doubt>,
 }
 
@@ -117,7 +121,7 @@ impl<'a> Cells<'a> {
                 return Err(Problem::WorkbookTooLarge(MAX_WORKBOOK_BYTES));
             }
             cells.resize(cells.len().max(next), String::new());
-            values.extend(stored.filter(|stored| *stored != text).map(|stored| (column, stored)));
+            values.extend(stored.map(|stored| (column, stored)));
             cells[column] = text;
             doubts.extend(doubt.map(|doubt| (column, doubt)));
         }
@@ -148,10 +152,14 @@ impl<'a> Cells<'a> {
             (Some("s"), _) => format.text(strings.get(&value)?),
             (Some("str" | "inlineStr"), _) => format.text(unescaped(value)),
             (Some("e"), _) => return Ok(SheetCell { text: value, stored, doubt: Some(Doubt::Error) }),
-            (Some("b"), _) => if matches!(value.trim(), "0" | "false") { "FALSE" } else { "TRUE" }.to_owned(),
+            (Some("b"), _) => {
+                let is_true = !matches!(value.trim(), "0" | "false");
+                stored = Some(StoredValue { plain: None, native: Typed::Bool(is_true).into() });
+                if is_true { "TRUE" } else { "FALSE" }.to_owned()
+            }
             (Some("d"), _) => match epoch.days(&value).filter(|_| !format.is_general()) {
                 Some(days) => {
-                    stored = format.stored(days, *epoch);
+                    stored = Some(format.stored(days, *epoch));
                     format.number(days, *epoch)
                 }
                 None => value,
@@ -167,7 +175,7 @@ impl<'a> Cells<'a> {
 }
 
 /// A number as it is shown, and as it is stored.
-fn number(written: String, format: &NumberFormat, epoch: Epoch) -> (String, Option<String>) {
+fn number(written: String, format: &NumberFormat, epoch: Epoch) -> (String, Option<StoredValue>) {
     // A program may write an id with more digits than a spreadsheet would keep.
     let is_long_id =
         written.len() > 15 && written.trim_start_matches('-').bytes().all(|c| c.is_ascii_digit());
@@ -178,7 +186,7 @@ fn number(written: String, format: &NumberFormat, epoch: Epoch) -> (String, Opti
             if is_long_id && (format.is_general() || is_bare) {
                 (written, None)
             } else {
-                (shown, format.stored(value, epoch))
+                (shown, Some(format.stored(value, epoch)))
             }
         }
         _ => (written, None),

@@ -10,7 +10,10 @@ use super::{
 use crate::{
     MAX_COLUMNS, MAX_ROW_BYTES, MAX_WORKBOOK_BYTES,
     error::Problem,
-    read::{header::Stored, record::Record},
+    read::{
+        header::{Stored, StoredValue},
+        record::Record,
+    },
 };
 
 const MAX_MERGES: usize = 4_000_000;
@@ -19,7 +22,7 @@ pub(super) struct Merges {
     /// Those not yet reached, as their first row, column and last row; the next one is last.
     ahead: Vec<(u32, u32, u32)>,
     /// By column, the last row, the text and the stored value of those that have been reached.
-    open: BTreeMap<usize, (u64, String, Option<String>)>,
+    open: BTreeMap<usize, (u64, String, Option<StoredValue>)>,
     filled_bytes: u64,
 }
 

@@ -30,7 +30,8 @@ use crate::{
     Format, InputError, ReadOptions,
     collect::{Collector, Guess},
     error::{Place, Problem, listed, shown},
-    row::{Notation, Row, alike},
+    row::{Cell, Notation, Row, alike},
+    write::CONTINUED,
 };
 
 /// How many sheets are looked into when none is named.
@@ -160,7 +161,7 @@ impl Workbook<'_> {
             merges.fill(&mut record, &mut stored).map_err(|problem| problem.at(line))?;
             match &header {
                 _ if record.width() == 0 => {}
-                Some(header) => rows.add(Place::Row(line), header.row(record, stored)?)?,
+                Some(header) => rows.add(Place::Row(line), rejoined(header.row(record, stored)?))?,
                 None => rows.add(Place::Row(line), Row::bare(record.cells.join("\t").trim().to_owned()))?,
             }
         }
@@ -169,6 +170,18 @@ impl Workbook<'_> {
             header.map_or(Problem::NoRows.into(), |header| Problem::OnlyHeader.at(header.line()))
         })
     }
+}
+
+/// Makes one cell again of text that convoke spread over several, because it was too long for one.
+fn rejoined(mut row: Row) -> Row {
+    row.cells.dedup_by(|(name, part), (first, whole)| {
+        let continues = name.ends_with(CONTINUED) && name.starts_with(&**first);
+        if let (true, Cell::Text(whole)) = (continues, whole) {
+            whole.push_str(part.text());
+        }
+        continues
+    });
+    row
 }
 
 fn doubt_note(doubt: Doubt, (column, line, count): (usize, u64, usize)) -> String {

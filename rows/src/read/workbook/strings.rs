@@ -61,18 +61,26 @@ impl SharedStrings {
 /// The text of `item`, whole or in runs with fonts of their own, and without its phonetic guides.
 pub(super) fn rich_text(xml: &mut Xml<'_>, item: &Element) -> Result<String, Problem> {
     let mut text = String::new();
+    // An escape does not reach from one run into the next.
+    let mut add = |xml: &mut Xml<'_>, run: &Element| {
+        let start = text.len();
+        xml.text(run, &mut text).map(|()| {
+            let run = unescaped(text.split_off(start));
+            text.push_str(&run);
+        })
+    };
     while let Some(child) = xml.child(item)? {
         match child.name() {
-            "t" => xml.text(&child, &mut text)?,
+            "t" => add(xml, &child)?,
             "r" => {
                 while let Some(run) = xml.child_named(&child, "t")? {
-                    xml.text(&run, &mut text)?;
+                    add(xml, &run)?;
                 }
             }
             _ => {}
         }
     }
-    Ok(unescaped(text))
+    Ok(text)
 }
 
 /// A character that XML can't hold is written as `_x000D_`, in UTF-16.

@@ -9,7 +9,7 @@ use super::positive;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Reading the input")]
 pub struct Reading {
-    /// csv, tsv, json, jsonl, xlsx or text [default: by the name and the content]
+    /// csv, tsv, json, jsonl, xlsx, parquet or text [default: by the name and the content]
     #[arg(long)]
     format: Option<Format>,
     /// What separates a table's cells: one character, or `tab` [default: what fits]
@@ -38,7 +38,7 @@ pub struct Reading {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Writing the results")]
 pub struct Writing {
-    /// jsonl, json, csv or tsv [default: by the output's name, or else jsonl]
+    /// jsonl, json, csv, tsv, xlsx or parquet [default: by the output's name, or else jsonl]
     #[arg(long, value_name = "FORMAT")]
     output_format: Option<OutputFormat>,
     /// Only these columns, such as id,status,result

@@ -39,7 +39,7 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// CSV, TSV, xlsx, JSON Lines, JSON, or text with one intent a line, also as .gz; `-` is stdin. A folder or a
+    /// CSV, TSV, xlsx, Parquet, JSON Lines, JSON, or text with one intent a line, also as .gz; `-` is stdin. A folder or a
     /// quoted glob gives a row for each file, with `path` and `content`
     input: PathBuf,
     /// What a shell makes of a glob or a template that has no quotes.
@@ -51,7 +51,7 @@ pub struct Args {
     /// A file that holds the template
     #[arg(long, value_name = "FILE", conflicts_with = "template")]
     template_file: Option<PathBuf>,
-    /// Where the results go: a .jsonl, .json, .csv or .tsv file, with .gz to compress it [default: stdout]
+    /// Where the results go: a .jsonl, .json, .csv, .tsv, .xlsx or .parquet file, with .gz to compress it [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Rows at work at once [default: 64, and more while the provider has room; with --nats, all that the workers can take]

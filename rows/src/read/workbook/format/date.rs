@@ -33,6 +33,11 @@ impl Epoch {
         self.day_zero().checked_add(SignedDuration::from_hours(24 * days)).ok()
     }
 
+    /// The same date as a workbook that counts from 1900 has it.
+    pub(super) fn since_1900(self, days: f64) -> f64 {
+        days + (self.day_zero().duration_since(Self::Of1900.day_zero()).as_secs() / DAY_SECONDS) as f64
+    }
+
     /// The number that stands for a date, a time or a duration in ISO 8601.
     pub(crate) fn days(self, iso: &str) -> Option<f64> {
         let iso = iso.trim_end_matches('Z');

@@ -1,20 +1,26 @@
 //! Shows a number as its cell's format code says (ECMA-376 part 1, 18.8.31).
 //!
-//! Written here because `ssfmt` 0.1 rounds in binary where a spreadsheet rounds in decimal, so that 14.5%
-//! would become 14% and not 15%. What only aligns a cell is left out, and names and separators are English.
+//! Written here because `ssfmt` 0.1.2 gets 9 of the 31 spelled-out codes in tests/rows/number_formats.rs wrong:
+//! it shows 14.5% as 14%, drops the minus of -2.5 under `0.00;[Red]0.00`, and can lose a day at midnight.
+//!
+//! What only aligns a cell is left out, and names and separators are English.
 
 mod code;
 mod date;
 mod decimal;
 mod number;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 pub(super) use date::Epoch;
 
 use self::{
     code::{Condition, Section, Token},
     decimal::Decimal,
+};
+use crate::{
+    read::header::StoredValue,
+    typed::{Native, Typed},
 };
 
 /// Excel allows 255 characters.
@@ -26,6 +32,7 @@ pub(super) struct NumberFormat {
     /// For positive numbers, negative ones and zero, unless they have conditions.
     numbers: Vec<Section>,
     text: Option<Section>,
+    code: Arc<str>,
 }
 
 impl NumberFormat {
@@ -47,7 +54,7 @@ impl NumberFormat {
             }
             _ => {}
         }
-        Self { numbers, text }
+        Self { numbers, text, code: code.into() }
     }
 
     /// A format that a workbook may use without spelling it out. Dates that each computer shows in its
@@ -103,8 +110,26 @@ impl NumberFormat {
         }
     }
 
+    /// What a cell with this format and `value` holds.
+    pub(super) fn stored(&self, value: f64, epoch: Epoch) -> StoredValue {
+        let plain = self.plain(value, epoch);
+        let is_date = self.section(value).is_some_and(Section::is_date);
+        let (typed, number) = match &plain {
+            Some(iso) if is_date && iso.len() > 10 => {
+                (Typed::DateTime(iso.replace(' ', "T")), epoch.since_1900(value))
+            }
+            Some(iso) if is_date => (Typed::Date(iso.clone()), epoch.since_1900(value)),
+            None if is_date => (Typed::Text(self.number(value, epoch)), value),
+            _ => (Typed::Number(format!("{value:?}").trim_end_matches(".0").to_owned()), value),
+        };
+        StoredValue {
+            plain,
+            native: Native { value: typed, formatted: Some((number, Arc::clone(&self.code))) },
+        }
+    }
+
     /// `value` with nothing rounded away: a plain number, or a date in ISO 8601. A time of day has neither form.
-    pub(super) fn stored(&self, value: f64, epoch: Epoch) -> Option<String> {
+    fn plain(&self, value: f64, epoch: Epoch) -> Option<String> {
         static ISO: LazyLock<NumberFormat> = LazyLock::new(|| NumberFormat::parse("yyyy-mm-dd hh:mm:ss"));
         let section = self.section(value)?;
         if !section.is_date() {
