@@ -32,8 +32,8 @@
 pub use convoke_actors::{Agent, AgentBuilder, ApprovalRequest, Approver, BuildError};
 pub use convoke_config::ConfigError;
 pub use convoke_domain::{
-    Backends, BatchId, Budget, Cost, Descendants, Event, EventKind, History, Identity, InvalidRunId,
-    MemorySize, Observation, Price, Reason, Redactor, Remark, Reply, RunId, RunResult, Status,
+    Attachment, Backends, BatchId, Budget, Content, Cost, Descendants, Event, EventKind, History, Identity,
+    InvalidRunId, MemorySize, Observation, Price, Reason, Redactor, Remark, Reply, RunId, RunResult, Status,
     StreamRedactor, Summary, Thread, Turn, Unfinished, Usage, Waiting, WaitingOn, Wards,
 };
 pub use convoke_domain::{InvalidTier, Tier};
@@ -86,7 +86,7 @@ pub mod pipeline {
 /// Models: the scripted one, and what it takes to write your own.
 pub mod model {
     pub use convoke_domain::{
-        Finish, Message, ModelSettings, Opaque, Prompt, ProviderKind, ProviderSettings, RateLimits,
+        Finish, Media, Message, ModelSettings, Opaque, Prompt, ProviderKind, ProviderSettings, RateLimits,
         Reasoning, ToolCall, ToolChoice, ToolResult,
     };
     pub use convoke_providers::{

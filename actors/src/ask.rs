@@ -177,8 +177,8 @@ async fn call(
 /// Notes the intent of `prompt` if it is long, and returns the one that was noted before it.
 fn swap_long_intent(launch: &Launch, prompt: &Prompt) -> Option<Arc<str>> {
     match prompt.messages.last()? {
-        Message::User(intent) if prompt_cut::is_long(intent) => {
-            launch.scope.long_intent.lock().replace(Arc::clone(intent))
+        Message::User(intent) if prompt_cut::is_long(&intent.text) => {
+            launch.scope.long_intent.lock().replace(Arc::clone(&intent.text))
         }
         _ => None,
     }

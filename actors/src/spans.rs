@@ -220,7 +220,6 @@ fn finish_reason(reply: &convoke_domain::Reply) -> &'static str {
 fn message(message: &Message) -> Value {
     let text = |content: &str| json!({ "type": "text", "content": content });
     match message {
-        Message::User(said) => json!({ "role": "user", "parts": [text(said)] }),
         Message::Assistant(reply) => {
             let calls = (reply.calls.iter())
                 .map(|call| json!({ "type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments }));
@@ -230,6 +229,11 @@ fn message(message: &Message) -> Value {
         }
         Message::Tool(result) => {
             json!({ "role": "tool", "parts": [{ "type": "tool_call_response", "id": result.call_id, "response": result.text }] })
+        }
+        said => {
+            let files = (said.attachments().iter())
+                .map(|file| json!({ "type": "file", "modality": if file.pages > 0 { "document" } else { "image" }, "mime_type": file.media_type, "file_id": file.id }));
+            json!({ "role": "user", "parts": Value::from_iter(files.chain([text(said.text())])) })
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Message, Reply};
+use crate::{Content, Message, Reply};
 
 /// What a client that keeps its own conversation sent along with an intent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ impl Remark {
 
     pub(crate) fn message(&self) -> Message {
         match self {
-            Self::User(text) => Message::User(Arc::clone(text)),
+            Self::User(text) => Message::User(Content::parse(Arc::clone(text))),
             Self::Assistant(text) => Message::Assistant(Arc::new(Reply::say(&**text))),
         }
     }

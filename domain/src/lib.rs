@@ -1,8 +1,10 @@
 //! Values and the turn state machine of convoke. Nothing here does I/O.
 
+mod attachment;
 mod changes;
 pub mod chat;
 mod command;
+mod content;
 pub mod controls;
 mod database_url;
 mod event;
@@ -42,8 +44,10 @@ mod turn;
 mod usage;
 mod wards;
 
+pub use attachment::{Attachment, Media};
 pub use changes::{Changes, FileChange};
 pub use command::{CommandArgument, CommandSettings};
+pub use content::Content;
 pub use database_url::DatabaseUrl;
 pub use event::{Event, EventKind};
 pub use fingerprint::Fingerprint;

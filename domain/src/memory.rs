@@ -122,7 +122,12 @@ impl Memory {
                     shown.name,
                     shown.text.len()
                 );
-                let reference = ToolResult { text, is_ephemeral: false, ..ToolResult::clone(shown) };
+                let reference = ToolResult {
+                    text,
+                    attachments: Vec::new(),
+                    is_ephemeral: false,
+                    ..ToolResult::clone(shown)
+                };
                 Arc::make_mut(&mut self.messages)[at] = Message::Tool(Arc::new(reference));
                 self.counted_tokens = None;
             }

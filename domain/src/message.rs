@@ -5,13 +5,14 @@ use std::{collections::HashSet, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Memory, RunId, Schema, ToolSpecs};
+use crate::{Attachment, Content, Memory, RunId, Schema, ToolSpecs};
 
 /// One entry of an entity's history.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Message {
     /// An intent, or a word from the runtime.
-    User(Arc<str>),
+    User(Content),
     /// What the model said.
     Assistant(Arc<Reply>),
     /// The result of one call. A reply's results follow it directly, in the order of its calls.
@@ -22,18 +23,50 @@ impl Message {
     /// The message's text, without any tool calls.
     pub fn text(&self) -> &str {
         match self {
-            Self::User(text) => text,
+            Self::User(content) => &content.text,
             Self::Assistant(reply) => &reply.text,
             Self::Tool(result) => &result.text,
         }
     }
 
-    /// How many bytes of text the message holds, tool calls included.
+    /// The files that go with it.
+    pub fn attachments(&self) -> &[Attachment] {
+        match self {
+            Self::User(content) => &content.attachments,
+            Self::Assistant(_) => &[],
+            Self::Tool(result) => &result.attachments,
+        }
+    }
+
+    /// The same, to change. A reply can have none.
+    pub fn attachments_mut(&mut self) -> Option<&mut Vec<Attachment>> {
+        match self {
+            Self::User(content) => Some(&mut content.attachments),
+            Self::Assistant(_) => None,
+            Self::Tool(result) => Some(&mut Arc::make_mut(result).attachments),
+        }
+    }
+
+    /// Replaces its text.
+    pub fn set_text(&mut self, text: String) {
+        match self {
+            Self::User(content) => content.text = text.into(),
+            Self::Assistant(reply) => Arc::make_mut(reply).text = text,
+            Self::Tool(result) => Arc::make_mut(result).text = text,
+        }
+    }
+
+    /// How many bytes of text the message holds, with tool calls, and each attachment as
+    /// [so much text](Attachment::size).
     pub fn size(&self) -> usize {
         match self {
-            Self::User(text) => text.len(),
+            Self::User(content) => content.size(),
             Self::Assistant(reply) => reply.size(),
-            Self::Tool(result) => result.call_id.len() + result.text.len(),
+            Self::Tool(result) => {
+                result.call_id.len()
+                    + result.text.len()
+                    + result.attachments.iter().map(Attachment::size).sum::<usize>()
+            }
         }
     }
 }
@@ -183,6 +216,8 @@ pub struct ToolResult {
     pub name: String,
     /// The output, or what went wrong.
     pub text: String,
+    /// The files that the tool shows the model.
+    pub attachments: Vec<Attachment>,
     /// Whether the call failed.
     pub is_error: bool,
     /// Whether it gives way to a short reference once the model has replied to it.
@@ -196,6 +231,7 @@ impl ToolResult {
             call_id: call.id.clone(),
             name: call.name.clone(),
             text: text.into(),
+            attachments: Vec::new(),
             is_error,
             is_ephemeral: false,
         }
@@ -265,6 +301,11 @@ impl Prompt {
             Message::Tool(result) => Some(&**result),
             Message::User(_) | Message::Assistant(_) => None,
         })
+    }
+
+    /// The files of every message, oldest first.
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        self.messages.iter().flat_map(Message::attachments)
     }
 
     /// Whether the tool `name` is on offer.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{FileChange, History, Moment, Reply, RunId, Spend, ToolCall, Usage, usage::is_default};
+use crate::{
+    Attachment, FileChange, History, Moment, Reply, RunId, Spend, ToolCall, Usage, usage::is_default,
+};
 
 /// One fact about a run, written before anything is done about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +37,8 @@ pub enum Record {
     Observed {
         call: usize,
         text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
         #[serde(default, skip_serializing_if = "is_default")]
         is_error: bool,
         /// Whether the model is shown it only once.

@@ -116,11 +116,7 @@ impl Redactor {
                 message => self.for_model(message.text()),
             };
             let Cow::Owned(redacted) = redacted else { continue };
-            match &mut Arc::make_mut(&mut prompt.messages)[place] {
-                Message::User(text) => *text = redacted.into(),
-                Message::Tool(result) => Arc::make_mut(result).text = redacted,
-                Message::Assistant(_) => {}
-            }
+            Arc::make_mut(&mut prompt.messages)[place].set_text(redacted);
         }
     }
 

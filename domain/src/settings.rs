@@ -6,7 +6,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Price, Tier};
+use crate::{Media, Price, Tier};
 
 /// The wire format that a provider speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -150,6 +150,9 @@ pub struct ModelSettings {
     pub reasoning: Option<Reasoning>,
     /// Whether an output schema is handed to the provider to enforce. When unset, it is wherever that works.
     pub structured_output: Option<bool>,
+    /// The kinds of file that it takes as they are. When unset: what its wire format carries, and none for a
+    /// model of your own.
+    pub accepts: Option<Vec<Media>>,
     /// Merged into the body of every request, over what convoke put there.
     pub extra_body: Map<String, Value>,
 }
@@ -170,6 +173,7 @@ impl ModelSettings {
             tool_choice: None,
             reasoning: None,
             structured_output: None,
+            accepts: None,
             extra_body: Map::new(),
             limits: RateLimits::default(),
         }

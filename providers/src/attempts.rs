@@ -70,6 +70,16 @@ pub trait Attempts: Send {
         None
     }
 
+    /// The text of the attachment with this id. `None` if the caller does not have it.
+    async fn file_text(&mut self, _id: &str) -> Result<Option<String>, Stopped> {
+        Ok(None)
+    }
+
+    /// The bytes of the attachment with this id, asked for once the limiter has admitted an attempt.
+    async fn file(&mut self, _id: &str) -> Result<Option<Vec<u8>>, Stopped> {
+        Ok(None)
+    }
+
     /// The attempt will cost at most `bound`. Called only under a budget, before the limiter.
     async fn reserve(&mut self, bound: Spend) -> Result<(), Stopped>;
 

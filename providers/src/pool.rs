@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use convoke_domain::{ModelSettings, ProviderKind, ProviderSettings, RateLimits, Tier};
+use convoke_domain::{Media, ModelSettings, ProviderKind, ProviderSettings, RateLimits, Tier};
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use tokio::time::Instant;
@@ -63,7 +63,9 @@ impl Providers {
         let provider = patient.as_ref().unwrap_or(provider);
         require_tier(provider, model)?;
         let adapt: Adapt = match provider.kind {
-            ProviderKind::Scripted => return Ok(self.custom(ScriptedModel::built_in(), provider, model)),
+            ProviderKind::Scripted => {
+                return Ok(self.custom(ScriptedModel::built_in(), provider, &accepting(model, true)));
+            }
             ProviderKind::OpenAi
             | ProviderKind::OpenAiResponses
             | ProviderKind::Azure
@@ -86,10 +88,13 @@ impl Providers {
             memo: self.0.memory.clone().map(|memory| Memo { memory, key }),
             ..LaneSettings::in_process(model)
         });
+        // Few servers that copy Chat Completions take its files.
+        let takes_pdfs = !matches!(provider.kind, ProviderKind::OpenAi | ProviderKind::OpenRouter)
+            || openai::is_openai(&endpoint, provider);
         let adapter = adapt(endpoint, provider, model)?;
         Ok(ModelClient::assemble(
             Adapter { model: Arc::new(WithoutTags(adapter.model)), ..adapter },
-            model.clone(),
+            accepting(model, takes_pdfs),
             provider,
             lane,
             &self.0.metrics,
@@ -166,6 +171,15 @@ fn require_tier(provider: &ProviderSettings, model: &ModelSettings) -> Result<()
         model: model.name.clone(),
         tier: model.tier,
     })
+}
+
+/// `model`, which takes images, and perhaps PDFs, unless it says otherwise.
+fn accepting(model: &ModelSettings, takes_pdfs: bool) -> ModelSettings {
+    let mut model = model.clone();
+    model
+        .accepts
+        .get_or_insert_with(|| [Media::Image].into_iter().chain(takes_pdfs.then_some(Media::Pdf)).collect());
+    model
 }
 
 impl fmt::Debug for Providers {

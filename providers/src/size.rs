@@ -10,8 +10,10 @@ const BYTES_PER_TOKEN: u64 = 4;
 const MESSAGE_FRAME: usize = 32;
 /// Likewise around a tool, a tool call, and the request as a whole.
 const FRAME: usize = 64;
+/// The picture of a PDF's page makes about 1,500 tokens, on top of its text.
+const PAGE_PICTURE: usize = 1_500 * BYTES_PER_TOKEN as usize;
 
-/// The bytes that a model is sent. No tokenizer makes more than one token of a byte.
+/// The bytes that a model is sent, with a file as so much text. No tokenizer makes more than one token of a byte.
 pub(crate) fn of_prompt(prompt: &Prompt) -> u64 {
     let system = prompt.system.as_ref().map_or(0, |system| MESSAGE_FRAME + system.len());
     let messages = prompt.messages.iter().map(of_message);
@@ -34,7 +36,10 @@ pub(crate) fn since_last_request(prompt: &Prompt) -> Option<u64> {
 fn of_message(message: &Message) -> usize {
     match message {
         Message::Assistant(reply) => MESSAGE_FRAME + as_sent_back(reply) + FRAME * reply.calls.len(),
-        other => MESSAGE_FRAME + other.size(),
+        other => {
+            let files = other.attachments().iter().map(|file| FRAME + PAGE_PICTURE * file.pages as usize);
+            MESSAGE_FRAME + other.size() + files.sum::<usize>()
+        }
     }
 }
 

@@ -145,9 +145,9 @@ fn as_chat(request: &Request) -> Value {
     let prompt = &request.prompt;
     let system = prompt.system.iter().map(|text| json!({ "role": "system", "content": text }));
     let history = prompt.messages.iter().map(|message| match message {
-        Message::User(text) => json!({ "role": "user", "content": text }),
         Message::Assistant(reply) => assistant(reply),
         Message::Tool(result) => json!({ "role": "tool", "content": result.text }),
+        said => json!({ "role": "user", "content": said.text() }),
     });
     json!({
         "messages": Value::from_iter(system.chain(history)),

@@ -144,7 +144,10 @@ fn plan(rules: &Rules, progress: &Progress, cut: usize) -> Option<Fold> {
 
 fn describe(message: &Message) -> String {
     match message {
-        Message::User(text) => format!("Told: {text}"),
+        Message::User(said) => {
+            let files = said.attachments.iter().map(|file| format!("\nGiven the file {}", file.caption()));
+            format!("Told: {}{}", said.text, files.collect::<String>())
+        }
         Message::Assistant(reply) => {
             let calls =
                 reply.calls.iter().map(|call| format!("\nCalled {} with {}", call.name, call.arguments));

@@ -70,7 +70,7 @@ pub(super) fn answers(tool: &str, outcomes: &[(RunId, Outcome)]) -> Result<Value
 
 fn thread(memory: &Memory) -> Value {
     let entry = |message: &Message| match message {
-        Message::User(text) => json!({ "role": "user", "text": text }),
+        Message::User(said) => json!({ "role": "user", "text": said.text }),
         Message::Assistant(reply) => json!({ "role": "assistant", "text": reply.text, "calls": reply.calls }),
         Message::Tool(result) => json!({ "role": "tool", "text": result.text, "is_error": result.is_error }),
     };

@@ -22,7 +22,7 @@ pub use self::{
     progress::Progress,
     protocol::{Act, Delegation, Effect, Input, Rules, ToolRule, Transition},
 };
-use crate::{Finish, Outcome, Reason, Record, RunId, Schema, controls, fan_in};
+use crate::{Attachment, Finish, Outcome, Reason, Record, RunId, Schema, controls, fan_in};
 
 const INTERRUPTED: &str = "This call was interrupted, and its outcome is unknown: it may or may not have had its \
                            effect. Check before you repeat it.";
@@ -96,6 +96,10 @@ impl Machine {
             }
             Input::Returned(result) => {
                 self.observe(result);
+                self.advance()
+            }
+            Input::Showed(output, files) => {
+                self.observe_with(Ok(output), files);
                 self.advance()
             }
             Input::Stepped(moment, step) => {
@@ -224,6 +228,10 @@ impl Machine {
 
     /// Gives the current call its result: to the medium that made it, or else to the model.
     fn observe(&mut self, result: Result<Value, String>) {
+        self.observe_with(result, Vec::new());
+    }
+
+    fn observe_with(&mut self, result: Result<Value, String>, attachments: Vec<Attachment>) {
         let Some(turn) = self.progress.open_turn() else { return };
         if turn.has_inner_call() {
             return self.answer_medium(result, 0);
@@ -235,7 +243,7 @@ impl Machine {
             Ok(Value::String(text)) | Err(text) => text,
             Ok(other) => other.to_string(),
         };
-        self.record(Record::Observed { call: turn.observed, text, is_error, is_ephemeral });
+        self.record(Record::Observed { call: turn.observed, text, attachments, is_error, is_ephemeral });
     }
 
     fn observe_children(&mut self, outcomes: &[(RunId, Outcome)]) {
@@ -257,6 +265,7 @@ impl Machine {
             self.record(Record::Observed {
                 call,
                 text: value.to_string(),
+                attachments: Vec::new(),
                 is_error: false,
                 is_ephemeral: false,
             });

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{INTERRUPTED, calls};
 use crate::{
-    Finish, Memory, Message, ModelSettings, Moment, Move, Record, Reply, ToolCall, ToolResult, ToolUse,
-    Usage, Utterance, controls, text,
+    Attachment, Content, Finish, Memory, Message, ModelSettings, Moment, Move, Record, Reply, ToolCall,
+    ToolResult, ToolUse, Usage, Utterance, controls, text,
 };
 
 pub(crate) const DELIVERED: &str = "Your answer was delivered.";
@@ -93,7 +93,7 @@ impl Progress {
     /// The start of a run on `intent`, by an entity that remembers `memory`.
     pub fn begin(mut memory: Memory, intent: Arc<str>) -> Self {
         let intent_at = memory.messages().len();
-        memory.push(Message::User(intent));
+        memory.push(Message::User(Content::parse(intent)));
         Self {
             memory,
             intent_at,
@@ -174,9 +174,9 @@ impl Progress {
                     turn.call_began = true;
                 }
             }
-            Record::Observed { call, text, is_error, is_ephemeral } => {
+            Record::Observed { call, text, attachments, is_error, is_ephemeral } => {
                 self.count_call(*call, is_error.then_some(text));
-                self.give_result(*call, text, *is_error, *is_ephemeral)
+                self.give_result(*call, text, attachments, *is_error, *is_ephemeral)
             }
             Record::Stepped { moment, call, cut_at } => self.step_medium(*moment, call.as_ref(), *cut_at),
             Record::Answered { result, children } => {
@@ -200,14 +200,14 @@ impl Progress {
                     self.close();
                     (self.intent_at, self.inherited_turns, self.answer) =
                         (self.memory.messages().len(), self.turns, None);
-                    self.memory.push(Message::User(Arc::clone(intent)));
+                    self.memory.push(Message::User(Content::parse(Arc::clone(intent))));
                 }
             }
             Record::Done { call, read_as } => {
                 let done = self.open_turn.as_ref().and_then(|turn| turn.reply.calls.get(*call));
                 self.answer = read_as.clone().or_else(|| calls::answer(done?).ok());
                 self.count_call(*call, None);
-                self.give_result(*call, DELIVERED, false, false);
+                self.give_result(*call, DELIVERED, &[], false, false);
             }
             Record::Reminded { text, is_refusal } => {
                 self.refusals += u32::from(*is_refusal);
@@ -388,10 +388,22 @@ impl Progress {
         }
     }
 
-    fn give_result(&mut self, position: usize, text: &str, is_error: bool, is_ephemeral: bool) {
+    fn give_result(
+        &mut self,
+        position: usize,
+        text: &str,
+        files: &[Attachment],
+        is_error: bool,
+        is_ephemeral: bool,
+    ) {
         let Some(turn) = self.open_turn.as_mut().filter(|turn| turn.observed == position) else { return };
         let Some(call) = turn.reply.calls.get(position) else { return };
-        self.memory.push_result(ToolResult { is_ephemeral, ..ToolResult::new(call, text, is_error) });
+        let attachments = files.to_vec();
+        self.memory.push_result(ToolResult {
+            attachments,
+            is_ephemeral,
+            ..ToolResult::new(call, text, is_error)
+        });
         turn.observed += 1;
         turn.move_on(Inner::None);
         if turn.observed == turn.reply.calls.len() {

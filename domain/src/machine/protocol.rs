@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Fold;
-use crate::{Moment, Outcome, Reason, Record, RunId, Schema, Step, Task, ToolCall, Utterance, Wards};
+use crate::{
+    Attachment, Moment, Outcome, Reason, Record, RunId, Schema, Step, Task, ToolCall, Utterance, Wards,
+};
 
 /// All that the loop needs to know about an agent.
 #[derive(Clone, Debug, Default)]
@@ -62,6 +64,8 @@ pub enum Input {
     Replied(Utterance),
     /// [`Effect::Call`] brought this output, or this error.
     Returned(Result<Value, String>),
+    /// [`Effect::Call`] brought this output, and these files for the model to see.
+    Showed(Value, Vec<Attachment>),
     /// [`Effect::Act`], at this moment, brought this.
     Stepped(Moment, Step),
     /// [`Effect::Summarise`] brought this, or no summary at all.

@@ -21,7 +21,7 @@ fn is_paired(messages: &[Message]) -> bool {
             waiting.extend(reply.calls.iter().map(|call| &call.id));
             reply.validate().is_ok() && reply.finish.is_complete()
         }
-        Message::User(_) => true,
+        _ => true,
     });
     in_order && waiting.is_empty()
 }

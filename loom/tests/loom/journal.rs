@@ -9,7 +9,13 @@ async fn what_was_queued_is_there_after_reopening() {
     let records = vec![
         reply("nul \0, quote ' and 🧵", 0),
         Record::CallBegan { call: 0 },
-        Record::Observed { call: 0, text: "no".into(), is_error: true, is_ephemeral: false },
+        Record::Observed {
+            call: 0,
+            text: "no".into(),
+            attachments: Vec::new(),
+            is_error: true,
+            is_ephemeral: false,
+        },
     ];
     let loom = store.open();
     drop(loom.claim_run(start(&run), budget));

@@ -5,11 +5,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use convoke_domain::{Message, Reply, ToolResult};
+use convoke_domain::{Attachment, Message, Reply, ToolResult};
 use serde_json::{Value, json};
 
 use crate::{
     calls,
+    pieces::{self, Piece},
     turns::{self, Layout, Part, Turn},
 };
 
@@ -39,12 +40,14 @@ impl<'a> History<'a> {
         opening.into_iter().flatten().for_each(|block| history.absorb("", block));
         for message in messages {
             match message {
-                Message::User(text) => {
-                    history.began_unthinking = None;
-                    history.push(USER, json!({ "type": "text", "text": turns::never_blank(text) }));
-                }
                 Message::Assistant(reply) => history.reply(reply, origin),
                 Message::Tool(result) => history.result(result),
+                said => {
+                    history.began_unthinking = None;
+                    let (text, files) = (said.text(), said.attachments());
+                    blocks(text, files, file_id).for_each(|block| history.absorb(USER, &block));
+                    blocks(text, files, data).for_each(|block| turns::push(&mut history.turns, USER, block));
+                }
             }
         }
         history
@@ -86,7 +89,12 @@ impl<'a> History<'a> {
         if result.is_error {
             block["is_error"] = true.into();
         }
-        self.push(USER, block);
+        self.absorb(USER, &block);
+        if !result.attachments.is_empty() {
+            blocks("", &result.attachments, file_id).for_each(|block| self.absorb(USER, &block));
+            block["content"] = blocks(&result.text, &result.attachments, data).collect();
+        }
+        turns::push(&mut self.turns, USER, block);
     }
 
     /// Depends only on what came before, so a history that grows keeps its ids.
@@ -113,4 +121,32 @@ impl<'a> History<'a> {
         // Neither a `Value` nor the hasher can fail.
         let _ = serde_json::to_writer(self.hash.update(role.as_bytes()), block);
     }
+}
+
+/// Stands for a file in the hash, which must come out the same while the file is not loaded.
+fn file_id(file: &Attachment) -> String {
+    file.id.clone()
+}
+
+fn data(file: &Attachment) -> String {
+    pieces::base64(file).to_string()
+}
+
+fn blocks<'a>(
+    text: &'a str,
+    attachments: &'a [Attachment],
+    data: fn(&Attachment) -> String,
+) -> impl Iterator<Item = Value> {
+    let file = move |kind, file: &Attachment| {
+        let mut block =
+            json!({ "type": kind, "source": { "type": "base64", "media_type": file.media_type } });
+        block["source"]["data"] = data(file).into();
+        block
+    };
+    let text = if attachments.is_empty() { turns::never_blank(text) } else { text };
+    pieces::of(text, attachments).map(move |piece| match piece {
+        Piece::Text(text) => json!({ "type": "text", "text": text }),
+        Piece::Image(image) => file("image", image),
+        Piece::Pdf(pdf) => file("document", pdf),
+    })
 }

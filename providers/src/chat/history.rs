@@ -10,7 +10,11 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::dialect::Dialect;
-use crate::{Request, calls, openai::Explicit};
+use crate::{
+    Request, calls,
+    openai::Explicit,
+    pieces::{self, DataUrl, Piece},
+};
 
 /// Said for the model where a server wants it to speak between a tool and the user.
 const BRIDGE: &str = "Noted.";
@@ -19,10 +23,21 @@ static NO_REASONING: Value = Value::String(String::new());
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "lowercase")]
 pub(super) enum Entry<'a> {
-    System { content: Content<'a> },
-    User { content: Content<'a> },
+    System {
+        content: Content<'a>,
+    },
+    User {
+        content: Content<'a>,
+    },
+    #[serde(rename = "user")]
+    UserWithFiles {
+        content: Vec<Part<'a>>,
+    },
     Assistant(Said<'a>),
-    Tool { tool_call_id: Cow<'a, str>, content: Content<'a> },
+    Tool {
+        tool_call_id: Cow<'a, str>,
+        content: Content<'a>,
+    },
 }
 
 pub(super) struct Content<'a> {
@@ -30,6 +45,27 @@ pub(super) struct Content<'a> {
     /// Where a cached prefix ends, in Anthropic's way and in OpenAI's.
     ends_cached_prefix: bool,
     breakpoint: Option<Explicit>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Part<'a> {
+    Text { text: &'a str },
+    ImageUrl { image_url: Image<'a> },
+    File { file: File<'a> },
+}
+
+#[derive(Serialize)]
+pub(super) struct Image<'a> {
+    url: DataUrl<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+pub(super) struct File<'a> {
+    filename: String,
+    file_data: DataUrl<'a>,
 }
 
 #[derive(Default, Serialize)]
@@ -80,18 +116,37 @@ pub(super) fn entries<'a>(
         let ends_cached_prefix = marks_cache && index > 0 && index + 1 == messages.len();
         let content = Content { text: message.text().into(), ends_cached_prefix, breakpoint: None };
         let entry = match message {
-            Message::User(_) => {
-                if is_mistral && matches!(entries.last(), Some(Entry::Tool { .. })) {
-                    entries.push(Entry::Assistant(Said { content: Some(BRIDGE), ..Said::default() }));
-                }
-                Entry::User { content }
-            }
             Message::Assistant(reply) => Entry::Assistant(Said::new(reply, dialect, origin, is_mistral)),
             Message::Tool(result) => Entry::Tool { tool_call_id: id(&result.call_id, is_mistral), content },
+            said if said.attachments().is_empty() => Entry::User { content },
+            said => {
+                Entry::UserWithFiles { content: parts(pieces::of(said.text(), said.attachments()), dialect) }
+            }
         };
-        entries.push(entry);
+        let shown = parts(pieces::shown_by_tools(messages, index), dialect);
+        for entry in
+            [entry].into_iter().chain((!shown.is_empty()).then_some(Entry::UserWithFiles { content: shown }))
+        {
+            let is_user = matches!(entry, Entry::User { .. } | Entry::UserWithFiles { .. });
+            if is_mistral && is_user && matches!(entries.last(), Some(Entry::Tool { .. })) {
+                entries.push(Entry::Assistant(Said { content: Some(BRIDGE), ..Said::default() }));
+            }
+            entries.push(entry);
+        }
     }
     entries
+}
+
+fn parts<'a>(pieces: impl Iterator<Item = Piece<'a>>, dialect: Dialect) -> Vec<Part<'a>> {
+    let detail = dialect.is_openai().then_some(pieces::DETAIL);
+    let part = |piece| match piece {
+        Piece::Text(text) => Part::Text { text },
+        Piece::Image(image) => Part::ImageUrl { image_url: Image { url: DataUrl(image), detail } },
+        Piece::Pdf(pdf) => {
+            Part::File { file: File { filename: pieces::pdf_name(pdf), file_data: DataUrl(pdf) } }
+        }
+    };
+    pieces.map(part).collect()
 }
 
 impl<'a> Said<'a> {

@@ -9,7 +9,7 @@ use convoke_domain::{ModelSettings, Prompt, Tier};
 
 use super::{Answer, CallError, Inner, ModelClient, pricing::estimate_missing_usage};
 use crate::{
-    Attempts, Billing, Completion, ErrorKind, Holdup, ModelError, Request,
+    Attempts, Billing, Completion, ErrorKind, Holdup, ModelError, Request, files,
     judge::{Call, Next, Verdict},
     leak,
     limiter::{Charging, Demand, Permit},
@@ -31,6 +31,7 @@ impl ModelClient {
         let Inner {
             adapter, settings, sent_settings, provider, lane, metrics, refuses_native_output, ..
         } = &*self.0;
+        let prompt = &self.intake().fit(prompt, attempts).await?;
         let mut request = Request::new(prompt.clone(), Arc::clone(sent_settings));
         request.listener = attempts.listener().filter(|_| provider.stream);
         if attempts.is_budgeted() || self.needs_cap() {
@@ -64,15 +65,19 @@ impl ModelClient {
                 attempts.reserve(bound).await?;
             }
             let (queued, flow) = (metrics.queued(), attempts.flow());
+            let file_room = lane.file_room().take(prompt).await;
             let held = || attempts.held(Holdup { model: self.clone(), error: None });
             let mut permit = Permit::wait(lane, (demand, flow), &mut call, held).await;
             queued.admitted();
-            attempts.depart().await?;
-            permit.mark_sent();
             request.native_output =
                 adapter.native_output && !native_was_refused && !refuses_native_output.load(Relaxed);
+            let loaded = files::load(&request, attempts).await?;
+            attempts.depart().await?;
+            permit.mark_sent();
             let flight = metrics.sent();
-            let error = match self.attempt(&request, bytes).await {
+            let outcome = self.attempt(loaded.as_ref().unwrap_or(&request), bytes).await;
+            drop((loaded, file_room));
+            let error = match outcome {
                 Ok(completion) => {
                     flight.answered(&completion);
                     permit.answered(&completion.usage, &completion.rates);
@@ -85,6 +90,7 @@ impl ModelClient {
                         completion,
                         model: self.clone(),
                         max_tokens: request.max_tokens,
+                        prompt: request.prompt,
                     });
                 }
                 Err(error) => error,

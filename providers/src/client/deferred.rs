@@ -8,7 +8,7 @@ use super::{Answer, CallError, Inner, ModelClient, call::may_refuse_schema};
 use crate::{
     Attempts, Completion, ErrorKind, ModelError, Request,
     batch::{BatchQueue, Deferred, Returned, Terms},
-    flex, reasoning, size,
+    files, flex, reasoning, size,
 };
 
 impl ModelClient {
@@ -55,6 +55,7 @@ impl ModelClient {
                         completion,
                         model: self.clone(),
                         max_tokens,
+                        prompt: request.prompt,
                     }));
                 }
                 Err(error) => error,
@@ -85,7 +86,8 @@ impl ModelClient {
             attempts.reserve(self.bound(bytes, cap, Tier::Batch)).await?;
         }
         (terms.max_tokens, terms.native_output) = (request.max_tokens, request.native_output);
-        let body = queue.api.encode(&request)?;
+        let _file_room = self.0.lane.file_room().take(&request.prompt).await;
+        let body = queue.api.encode(files::load(&request, attempts).await?.as_ref().unwrap_or(&request))?;
         Err(attempts.defer(Deferred { queue: queue.name().to_owned(), body, terms }).await.into())
     }
 

@@ -10,13 +10,16 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
 };
 
-use convoke_domain::{Fingerprint, Message, ModelSettings, Prompt, ProviderKind, ProviderSettings, RunId};
+use convoke_domain::{
+    Attachment, Fingerprint, Media, Message, ModelSettings, Prompt, ProviderKind, ProviderSettings, RunId,
+};
 use serde_json::{Value, json};
 
 use crate::{
     Attempts, Completion, ErrorKind, Model, ModelError, ScriptedModel, Stopped, Unobserved,
     batch::{BatchApi, BatchQueue},
     fallback::Fallbacks,
+    files::Intake,
     flex,
     limiter::{Charging, LaneHandle, LaneSettings, Limiter},
     metrics::{Metrics, ModelMetrics},
@@ -74,6 +77,8 @@ pub struct Answer {
     pub model: ModelClient,
     /// The cap that was sent.
     pub max_tokens: Option<u32>,
+    /// The prompt that was sent, with the text of the files that the model does not take as they are.
+    pub prompt: Prompt,
 }
 
 /// The outcome of a call that did not succeed.
@@ -170,6 +175,16 @@ impl ModelClient {
         self.chain().all(|client| client.0.settings.price.is_some())
     }
 
+    /// Fails if this model can take `file` neither as it is nor as text, and nor can any of its fallbacks.
+    pub fn check_attachment(&self, file: &Attachment) -> Result<(), ModelError> {
+        let own = self.intake().takes_whole(file).map(drop);
+        if self.chain().any(|client| client.intake().takes_whole(file).is_ok()) { Ok(()) } else { own }
+    }
+
+    fn intake(&self) -> Intake<'_> {
+        Intake { settings: &self.0.settings, kind: self.0.provider.kind }
+    }
+
     /// Whether its provider demands a cap on every reply.
     #[doc(hidden)]
     pub fn needs_cap(&self) -> bool {
@@ -222,7 +237,9 @@ impl ModelClient {
 impl From<ScriptedModel> for ModelClient {
     fn from(model: ScriptedModel) -> Self {
         let provider = ProviderSettings::new("scripted", ProviderKind::Scripted, "");
-        Self::with_provider(model, ModelSettings::new("scripted"), &provider)
+        let mut settings = ModelSettings::new("scripted");
+        settings.accepts = Some(vec![Media::Image, Media::Pdf]);
+        Self::with_provider(model, settings, &provider)
     }
 }
 

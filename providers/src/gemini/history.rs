@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     calls,
+    pieces::{self, Piece},
     turns::{self, Layout, Part, Turn},
 };
 
@@ -20,11 +21,8 @@ pub(super) fn contents(messages: &[Message], origin: &str) -> Value {
     let mut contents = Vec::new();
     // Only ids that Gemini gave are sent back. Other results are matched by their order.
     let mut given_ids = HashMap::new();
-    for message in messages {
+    for (place, message) in messages.iter().enumerate() {
         match message {
-            Message::User(text) => {
-                turns::push(&mut contents, USER, json!({ "text": turns::never_blank(text) }))
-            }
             Message::Assistant(reply) => given_ids = push_reply(&mut contents, reply, origin),
             Message::Tool(result) => {
                 let outcome = if result.is_error { "error" } else { "output" };
@@ -34,10 +32,30 @@ pub(super) fn contents(messages: &[Message], origin: &str) -> Value {
                     response["id"] = id;
                 }
                 turns::push(&mut contents, USER, json!({ "functionResponse": response }));
+                // Only from Gemini 3 on can a result hold files itself.
+                pieces::shown_by_tools(messages, place)
+                    .for_each(|piece| turns::push(&mut contents, USER, part(piece)));
+            }
+            said => {
+                let text =
+                    if said.attachments().is_empty() { turns::never_blank(said.text()) } else { said.text() };
+                pieces::of(text, said.attachments())
+                    .for_each(|piece| turns::push(&mut contents, USER, part(piece)));
             }
         }
     }
     turns::to_json(contents, "parts")
+}
+
+fn part(piece: Piece<'_>) -> Value {
+    match piece {
+        Piece::Text(text) => json!({ "text": text }),
+        Piece::Image(file) | Piece::Pdf(file) => {
+            let mut part = json!({ "inlineData": { "mimeType": file.media_type } });
+            part["inlineData"]["data"] = pieces::base64(file).to_string().into();
+            part
+        }
+    }
 }
 
 /// Returns the ids that Gemini gave to the reply's calls, by ours.

@@ -38,17 +38,23 @@ pub use self::{
 use self::{queue::Queue, share::Share};
 use crate::{
     ErrorKind, ModelError,
+    files::FileRoom,
     judge::{Call, Verdict},
 };
 
 pub(crate) struct Limiter {
     provider: String,
     queue: Mutex<Queue>,
+    file_room: FileRoom,
 }
 
 impl Limiter {
     pub(crate) fn new(provider: &ProviderSettings) -> Arc<Self> {
-        Arc::new(Self { provider: provider.id.clone(), queue: Mutex::new(Queue::new(provider)) })
+        Arc::new(Self {
+            provider: provider.id.clone(),
+            queue: Mutex::new(Queue::new(provider)),
+            file_room: FileRoom::new(),
+        })
     }
 
     /// The lane of a model, which is opened on first use.
@@ -87,6 +93,10 @@ impl LaneHandle {
         let lane = queue.lane(self.index);
         let reason = lane.pause(Instant::now())?.reason;
         Some(format!("`{}` is {reason}: {}", lane.model, lane.latest_error.as_ref()?))
+    }
+
+    pub(crate) fn file_room(&self) -> &FileRoom {
+        &self.limiter.file_room
     }
 
     pub(crate) fn room(&self) -> Option<u32> {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::{
     Request, calls,
     openai::{self, Explicit, Format, Markers, Output},
+    pieces::{self, DataUrl, Piece},
 };
 
 /// Models that don't reason, and may refuse to be asked for their reasoning.
@@ -51,7 +52,7 @@ enum Item<'a> {
     #[serde(rename = "message")]
     User {
         role: &'static str,
-        content: &'a str,
+        content: Given<'a>,
     },
     #[serde(rename = "message")]
     Assistant {
@@ -67,10 +68,43 @@ enum Item<'a> {
     },
     FunctionCallOutput {
         call_id: &'a str,
-        output: &'a str,
+        output: Given<'a>,
     },
     #[serde(untagged)]
     Kept(&'a Value),
+}
+
+/// What a person or a tool gives the model.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Given<'a> {
+    Text(&'a str),
+    Parts(Vec<Part<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type")]
+enum Part<'a> {
+    #[serde(rename = "input_text")]
+    Text { text: &'a str },
+    #[serde(rename = "input_image")]
+    Image { image_url: DataUrl<'a>, detail: &'static str },
+    #[serde(rename = "input_file")]
+    File { filename: String, file_data: DataUrl<'a> },
+}
+
+impl<'a> Given<'a> {
+    fn of(message: &'a Message) -> Self {
+        let part = |piece| match piece {
+            Piece::Text(text) => Part::Text { text },
+            Piece::Image(image) => Part::Image { image_url: DataUrl(image), detail: pieces::DETAIL },
+            Piece::Pdf(pdf) => Part::File { filename: pieces::pdf_name(pdf), file_data: DataUrl(pdf) },
+        };
+        match message.attachments() {
+            [] => Self::Text(message.text()),
+            attachments => Self::Parts(pieces::of(message.text(), attachments).map(part).collect()),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -135,11 +169,14 @@ impl<'a> Body<'a> {
         }
         for message in prompt.messages.iter() {
             match message {
-                Message::User(content) => input.push(Item::User { role: "user", content }),
                 Message::Assistant(reply) => replay(reply, origin, &mut input),
                 Message::Tool(result) => {
-                    input.push(Item::FunctionCallOutput { call_id: &result.call_id, output: &result.text });
+                    input.push(Item::FunctionCallOutput {
+                        call_id: &result.call_id,
+                        output: Given::of(message),
+                    });
                 }
+                said => input.push(Item::User { role: "user", content: Given::of(said) }),
             }
         }
         let tools = request.tools();

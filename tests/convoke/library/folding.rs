@@ -19,7 +19,7 @@ fn is_paired(prompt: &Prompt) -> bool {
             std::mem::replace(&mut waiting, reply.calls.iter().rev().map(|call| call.id.clone()).collect())
                 .is_empty()
         }
-        Message::User(_) => waiting.is_empty(),
+        _ => waiting.is_empty(),
     }) && waiting.is_empty()
 }
 

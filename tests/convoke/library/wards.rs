@@ -29,7 +29,7 @@ async fn require_done_tool_goes_on_after_plain_text() {
     let run = cast(agent("a", &model).require_done_tool(), "Go.").await;
     assert_eq!((&*run.text(), run.turns), ("ok", 2));
     assert!(
-        matches!(model.prompts()[1].messages.last(), Some(Message::User(text)) if text.contains("`done`"))
+        matches!(model.prompts()[1].messages.last(), Some(Message::User(said)) if said.text.contains("`done`"))
     );
 }
 
