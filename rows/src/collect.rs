@@ -4,6 +4,7 @@ use std::{collections::HashSet, env, sync::Arc};
 
 use crate::{
     InputError, MAX_COLUMNS, ReadOptions,
+    choice::Choice,
     error::{Place, Problem, listed},
     intent::Intents,
     row::Row,
@@ -13,6 +14,7 @@ use crate::{
 
 pub(crate) struct Collector<'a> {
     maker: Intents<'a>,
+    choice: Choice<'a>,
     limit: Option<usize>,
     inputs: SpoolWriter,
     intents: SpoolWriter,
@@ -54,6 +56,7 @@ impl<'a> Collector<'a> {
         let spool = || SpoolWriter::new_in(&env::temp_dir()).map_err(Problem::Spool);
         Ok(Self {
             maker: Intents::new(options.template.as_deref())?,
+            choice: Choice::new(options)?,
             limit: options.limit,
             inputs: spool()?,
             intents: spool()?,
@@ -92,19 +95,27 @@ impl<'a> Collector<'a> {
     }
 
     fn keep(&mut self, place: Place, row: Row) -> Result<(), Problem> {
+        let row = Arc::new(row);
         self.columns.add(&row);
+        if !self.choice.admits(&row)? {
+            self.maker.pass(&row);
+            return Ok(());
+        }
         self.json.clear();
         if let Place::Line(number) | Place::Row(number) = place {
             self.json.extend(number.to_string().bytes());
         }
-        serde_json::to_writer(&mut self.json, &row).map_err(|error| Problem::Spool(error.into()))?;
+        serde_json::to_writer(&mut self.json, &*row).map_err(|error| Problem::Spool(error.into()))?;
         if !row.natives.is_empty() {
             self.json.push(NATIVES_MARK as u8);
             serde_json::to_writer(&mut self.json, &row.natives)
                 .map_err(|error| Problem::Spool(error.into()))?;
         }
-        let intent = self.maker.make(place, row)?.unwrap_or_default();
-        self.skipped += usize::from(intent.is_empty());
+        let intent = self.maker.make(place, &row)?.unwrap_or_default();
+        match intent.is_empty() {
+            true => self.skipped += 1,
+            false => self.choice.enter(self.inputs.len()),
+        }
         self.inputs
             .push(&self.json)
             .and_then(|()| self.intents.push(intent.as_bytes()))
@@ -121,7 +132,11 @@ impl<'a> Collector<'a> {
 
     /// For a reader that has come to its end: fails if it gave no row.
     pub(crate) fn expect_rows(&self, why: impl FnOnce() -> InputError) -> Result<(), InputError> {
-        if self.inputs.len() == 0 && self.wants_more() { Err(why()) } else { Ok(()) }
+        match self.choice.seen() {
+            _ if self.inputs.len() > 0 || !self.wants_more() => Ok(()),
+            0 => Err(why()),
+            seen => Err(Problem::NoneChosen(seen).into()),
+        }
     }
 
     pub(crate) fn finish(self) -> Result<Collected, Problem> {
@@ -137,10 +152,11 @@ impl<'a> Collector<'a> {
         let guesses: Vec<String> =
             self.guesses.iter().map(|Guess { how, flag }| format!("{how} ({flag} overrides)")).collect();
         let guesses = (!guesses.is_empty()).then(|| format!("read {}", guesses.join(", ")));
+        let chosen = |rows: SpoolWriter| self.choice.drawn_from(rows.finish()?);
         Ok(Collected {
-            inputs: self.inputs.finish().map_err(Problem::Spool)?,
-            intents: self.intents.finish().map_err(Problem::Spool)?,
-            skipped: self.skipped,
+            inputs: chosen(self.inputs).map_err(Problem::Spool)?,
+            intents: chosen(self.intents).map_err(Problem::Spool)?,
+            skipped: if self.choice.is_sample() { 0 } else { self.skipped },
             columns: self.columns.order,
             notes: guesses.into_iter().chain(self.notes).chain(self.maker.note()).collect(),
         })

@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use convoke_domain::text::one_line;
 
-use crate::{MAX_COLUMNS, MAX_DEPTH, MAX_ROW_BYTES};
+use crate::{JinjaError, MAX_COLUMNS, MAX_DEPTH, MAX_ROW_BYTES};
 
 /// Where in an input a row is.
 #[derive(Clone, Copy, Debug)]
@@ -202,6 +202,12 @@ pub(crate) enum Problem {
         shown(.0)
     )]
     NestedIntent(String),
+    #[error("{0}")]
+    Condition(JinjaError),
+    #[error("the condition is true of none of its {0} rows")]
+    NoneChosen(u64),
+    #[error("it has no `result` column, so it is not a batch's output, or was written without that column")]
+    NotResults,
     #[error("no row has anything to ask: in each, {0} is empty")]
     AllSkipped(String),
 }

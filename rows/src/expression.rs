@@ -46,7 +46,7 @@ impl<'s> Template<'s> {
 
     /// The row's intent, or `None` if it has nothing to ask.
     pub fn render(&mut self, row: &RowInput) -> Result<Option<String>, JinjaError> {
-        Ok(self.0.make(row.line().map_or(Place::File, Place::Line), row.to_row()?)?)
+        Ok(self.0.make(row.line().map_or(Place::File, Place::Line), &Arc::new(row.to_row()?))?)
     }
 }
 

@@ -122,7 +122,7 @@ impl Input {
     }
 
     /// Every column of any row, unless there are too many for a table.
-    pub(crate) fn columns(&self) -> Option<&[Arc<str>]> {
+    pub fn columns(&self) -> Option<&[Arc<str>]> {
         (self.rows.columns.len() <= MAX_COLUMNS).then_some(&self.rows.columns)
     }
 

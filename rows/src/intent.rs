@@ -68,17 +68,24 @@ impl<'s> Intents<'s> {
     }
 
     /// `None` for a row with nothing to ask.
-    pub(crate) fn make(&mut self, place: Place, row: Row) -> Result<Option<String>, Problem> {
+    pub(crate) fn make(&mut self, place: Place, row: &Arc<Row>) -> Result<Option<String>, Problem> {
         let kind = row.kind;
         let intent = match &mut self.template {
-            Some(template) => template.render(place, &Arc::new(row))?,
-            None => from_column(&row)?,
+            Some(template) => template.render(place, row)?,
+            None => from_column(row)?,
         };
         // So a table that is saved again on another system is not paid for again.
         let plain = |intent: String| {
             if kind == Kind::Table && intent.contains('\r') { plain_line_ends(&intent) } else { intent }
         };
         Ok(intent.filter(|intent| !is_blank(intent)).map(plain))
+    }
+
+    /// For a row that is left out. A later line of totals still includes it.
+    pub(crate) fn pass(&mut self, row: &Row) {
+        if let Some(template) = &mut self.template {
+            template.totals.is_total(row);
+        }
     }
 
     /// What is allowed but may be a waste of money.

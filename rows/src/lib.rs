@@ -5,6 +5,7 @@
 //! with the input. [`Output`] then writes each row beside its result. Everything here blocks.
 
 mod answers;
+mod choice;
 mod collect;
 mod error;
 mod expression;
@@ -15,6 +16,7 @@ mod jinja;
 mod options;
 mod read;
 mod record;
+mod results;
 mod row;
 mod shape;
 mod spool;
@@ -22,10 +24,12 @@ mod totals;
 mod typed;
 mod write;
 
+pub use choice::lot;
 pub use error::{InputError, InvalidOption, OutputError};
 pub use expression::{Expression, JinjaError, Template};
 pub use input::{Input, RowInput};
 pub use options::{Delimiter, Encoding, Format, Quote, ReadOptions, Source};
+pub use results::{Recorded, Results};
 pub use shape::Shape;
 pub use write::{Output, OutputFormat, OutputOptions, Written, are_results};
 

@@ -47,8 +47,14 @@ pub struct ReadOptions {
     pub template: Option<String>,
     /// The file that the template came from, which is no row of a folder that holds it.
     pub template_file: Option<PathBuf>,
-    /// Stops after this many rows.
+    /// Leaves out the rows of which this Jinja expression is not true.
+    pub condition: Option<String>,
+    /// Stops after this many rows, not counting those that `condition` leaves out.
     pub limit: Option<usize>,
+    /// Takes only this many of those rows, at random, from the ones that have something to ask. They keep their order.
+    pub sample: Option<usize>,
+    /// Decides which rows the sample has.
+    pub seed: u64,
     /// `--format`.
     pub format: Option<Format>,
     /// `--delimiter`.

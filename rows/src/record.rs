@@ -33,6 +33,11 @@ impl RowInput {
         self.with_cells(&row).map_err(unusable)
     }
 
+    /// The text of the column that a template finds under `name`.
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.to_row().ok()?.get(name).map(|cell| cell.text().to_owned())
+    }
+
     /// The text of the column that a template finds under `name`, and the row without that column.
     pub fn take(&self, name: &str) -> Result<(String, Self), JinjaError> {
         let mut row = self.to_row()?;

@@ -30,6 +30,8 @@ const AFTER_ANSWER: [&str; 12] = [
     "warning",
     "waiting",
 ];
+/// Follows `result` where rows are scored.
+pub(super) const CORRECT: &str = "correct";
 /// Those that it has only if they are chosen.
 const OPTIONAL: [&str; 8] =
     ["index", "input", "detail", "turns", "usage", "cached_tokens", "trace_id", "diff"];
@@ -57,19 +59,19 @@ pub(super) struct Columns(Vec<Column>);
 
 impl Columns {
     /// convoke's own columns keep their names, so that scripts can rely on them; others give way.
-    pub(super) fn all(inputs: &[Arc<str>], answer_fields: &[Arc<str>]) -> Self {
-        let mut taken: HashSet<String> =
-            BEFORE_ANSWER.into_iter().chain(AFTER_ANSWER).map(String::from).collect();
+    pub(super) fn all(inputs: &[Arc<str>], answer_fields: &[Arc<str>], is_scored: bool) -> Self {
+        let before = BEFORE_ANSWER.into_iter().chain(is_scored.then_some(CORRECT));
+        let mut taken: HashSet<String> = before.clone().chain(AFTER_ANSWER).map(String::from).collect();
         let inputs = claim(inputs, Part::Input, "input_", &mut taken);
         let fields = claim(answer_fields, Part::Answer, "result_", &mut taken);
-        Self(
-            inputs
-                .into_iter()
-                .chain(BEFORE_ANSWER.map(own))
-                .chain(fields)
-                .chain(AFTER_ANSWER.map(own))
-                .collect(),
-        )
+        Self(inputs.into_iter().chain(before.map(own)).chain(fields).chain(AFTER_ANSWER.map(own)).collect())
+    }
+
+    /// The input's columns, and then these `fields` of a row's JSON.
+    pub(super) fn beside(inputs: &[Arc<str>], fields: &[&str]) -> Self {
+        let inputs =
+            claim(inputs, Part::Input, "input_", &mut fields.iter().map(ToString::to_string).collect());
+        Self(inputs.into_iter().chain(fields.iter().copied().map(own)).collect())
     }
 
     /// Unless the `answer_fields` are known, any other name is taken to be one.
@@ -77,10 +79,12 @@ impl Columns {
         names: &[String],
         inputs: &[Arc<str>],
         answer_fields: Option<&[String]>,
+        is_scored: bool,
     ) -> Result<Self, OutputError> {
         let fields: Vec<Arc<str>> =
             answer_fields.unwrap_or(names).iter().map(|name| name.trim().into()).collect();
-        let Self(mut known) = Self::all(inputs, if answer_fields.is_some() { &fields } else { &[] });
+        let Self(mut known) =
+            Self::all(inputs, if answer_fields.is_some() { &fields } else { &[] }, is_scored);
         known.extend(OPTIONAL.map(own));
         let find = |name: &String| {
             let name = name.trim();
@@ -148,6 +152,17 @@ pub(super) fn add_fields(fields: &mut Vec<Arc<str>>, answer: &Value) {
 /// Whether a header was written here, even if a spreadsheet has saved it again since.
 pub(crate) fn is_own_header(names: &[String]) -> bool {
     ["status", "result", "output_tokens", "run_id"].iter().all(|own| names.iter().any(|name| name == own))
+}
+
+pub(crate) fn is_own_column(name: &str) -> bool {
+    name == CORRECT
+        || [&BEFORE_ANSWER[..], &AFTER_ANSWER, &OPTIONAL].iter().any(|names| names.contains(&name))
+}
+
+/// What the input called a table's `column`, which may have given way to one of convoke's own.
+pub(crate) fn input_name(column: &str) -> &str {
+    let name = column.strip_prefix("input_");
+    name.filter(|name| is_own_column(name.trim_start_matches("input_"))).unwrap_or(column)
 }
 
 fn own(name: &str) -> Column {

@@ -1,6 +1,7 @@
 //! Writes each row beside its result.
 
 mod columns;
+mod fields;
 mod line;
 mod options;
 mod parquet;
@@ -25,7 +26,11 @@ use self::{
     target::{Stream, Target},
     typed_rows::TypedRows,
 };
-pub(crate) use self::{columns::is_own_header, table::TABLE_OPENING, xlsx::CONTINUED};
+pub(crate) use self::{
+    columns::{input_name, is_own_column, is_own_header},
+    table::TABLE_OPENING,
+    xlsx::CONTINUED,
+};
 use crate::{
     Input, OutputError, RowInput,
     read::{PARQUET_SIGNATURE, ZIP_SIGNATURE, uncompressed},
@@ -64,8 +69,11 @@ struct Layout {
     format: OutputFormat,
     is_compressed: bool,
     chosen: Option<Columns>,
+    /// A table's columns, unless they are those of a batch's results.
+    table: Option<Columns>,
     input_columns: Vec<Arc<str>>,
     answer_fields: Vec<Arc<str>>,
+    is_scored: bool,
 }
 
 impl Output {
@@ -73,15 +81,20 @@ impl Output {
     /// for its reader.
     pub fn create(path: Option<&Path>, input: &Input, options: &OutputOptions) -> Result<Self, OutputError> {
         let path = path.filter(|&path| path != Path::new("-"));
+        Self::open(path, &[input], Layout::new(path, input, options)?)
+    }
+
+    fn open(path: Option<&Path>, inputs: &[&Input], layout: Layout) -> Result<Self, OutputError> {
         let name = path.map_or_else(|| "stdout".to_owned(), |path| path.display().to_string());
         let failed = |error| OutputError::writing(&name, error);
-        let layout = Layout::new(path, input, options)?;
         let (target, existing) = Target::open(path).map_err(failed)?;
-        if existing.is_some_and(|file| input.includes(&file, path)) {
+        if existing.is_some_and(|file| inputs.iter().any(|input| input.includes(&file, path))) {
             return Err(OutputError::IsInput(name));
         }
         // With only some columns, the next run could not tell it from the folder's other files.
-        if layout.chosen.is_some() && path.is_some_and(|path| input.would_include(path)) {
+        if layout.chosen.is_some()
+            && path.is_some_and(|path| inputs.iter().any(|input| input.would_include(path)))
+        {
             return Err(OutputError::AmongInputs(name));
         }
         let sink = match target {
@@ -95,9 +108,25 @@ impl Output {
 
     /// Writes the row at `index`, counted from 0. Call it for each row, in order.
     pub fn write(&mut self, index: usize, input: &RowInput, result: &RunResult) -> Result<(), OutputError> {
+        self.write_scored(index, input, result, None)
+    }
+
+    /// The same where rows are scored. `correct` is `None` for a row that can't be.
+    pub fn write_scored(
+        &mut self,
+        index: usize,
+        input: &RowInput,
+        result: &RunResult,
+        correct: Option<bool>,
+    ) -> Result<(), OutputError> {
         self.has_answer |= result.is_terminated();
         columns::add_fields(&mut self.layout.answer_fields, &result.result);
         let json = line::json(index, input, result).map_err(io::Error::from);
+        let json = json.map(|json| self.layout.scored(json, correct));
+        self.put(input, json)
+    }
+
+    fn put(&mut self, input: &RowInput, json: io::Result<String>) -> Result<(), OutputError> {
         json.and_then(|json| match &mut self.sink {
             Sink::Live(stream) => {
                 let line = self.layout.object(json)? + "\n";
@@ -139,14 +168,27 @@ impl Layout {
         let chosen = options
             .columns
             .as_ref()
-            .map(|names| Columns::chosen(names, inputs, options.answer_fields.as_deref()));
+            .map(|names| Columns::chosen(names, inputs, options.answer_fields.as_deref(), options.is_scored));
         Ok(Self {
             format,
             is_compressed,
             chosen: chosen.transpose()?,
+            table: None,
             input_columns: inputs.to_vec(),
             answer_fields: Vec::new(),
+            is_scored: options.is_scored,
         })
+    }
+
+    /// A row's JSON, with `correct` at its end where rows are scored.
+    fn scored(&self, mut json: String, correct: Option<bool>) -> String {
+        if self.is_scored {
+            json.insert_str(
+                json.len() - 1,
+                &format!(r#","{}":{}"#, columns::CORRECT, serde_json::json!(correct)),
+            );
+        }
+        json
     }
 
     /// A row's JSON, cut down to the chosen columns if there are any.
@@ -180,8 +222,8 @@ impl Layout {
         rows: &Spool,
         may_be_terminal: bool,
     ) -> io::Result<()> {
-        let all = Columns::all(&self.input_columns, &self.answer_fields);
-        let columns = self.chosen.as_ref().unwrap_or(&all);
+        let all = Columns::all(&self.input_columns, &self.answer_fields, self.is_scored);
+        let columns = self.chosen.as_ref().or(self.table.as_ref()).unwrap_or(&all);
         let inert = |json: String| if may_be_terminal { text::inert_json(&json).into_owned() } else { json };
         let mut lines = rows.iter().map(|json| json.map(inert));
         match self.format {

@@ -24,6 +24,8 @@ pub struct OutputOptions {
     pub columns: Option<Vec<String>>,
     /// The fields that an answer can have, if they are known. A mistyped column is then refused at once.
     pub answer_fields: Option<Vec<String>>,
+    /// Whether each row has `correct`.
+    pub is_scored: bool,
 }
 
 /// The shape of an output.

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod cells;
+mod choosing;
 mod doubts;
 mod expressions;
 mod folders;

@@ -1,0 +1,86 @@
+//! Reads a batch's output back, in any of its formats.
+
+use std::{io, path::Path};
+
+use serde_json::{Map, Value};
+
+use crate::{
+    Input, InputError, ReadOptions, RowInput, Source,
+    error::Problem,
+    row::{Cell, Row},
+    write::{input_name, is_own_column},
+};
+
+/// A file that a batch wrote.
+#[derive(Debug)]
+pub struct Results(Input);
+
+/// One row of [`Results`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Recorded {
+    /// Its input's columns.
+    pub input: RowInput,
+    /// `None` if the file has no such column.
+    pub status: Option<String>,
+    /// Text, if it came from a format that has nothing else. `None` if the row has no answer.
+    pub answer: Option<Value>,
+    /// Whether that was the expected one, if the batch was scored.
+    pub correct: Option<bool>,
+    /// In dollars.
+    pub cost: Option<f64>,
+}
+
+impl Results {
+    /// Reads and checks the whole file, in bounded memory.
+    pub fn read(path: &Path) -> Result<Self, InputError> {
+        // No intent is wanted, and a constant one fits every row.
+        let options = ReadOptions { template: Some("-".to_owned()), ..ReadOptions::default() };
+        let rows = Input::read(Source::from_argument(path), &options)?;
+        match rows.columns().is_some_and(|columns| columns.iter().any(|column| &**column == "result")) {
+            true => Ok(Self(rows)),
+            false => Err(InputError::from(Problem::NotResults).within(path.display().to_string())),
+        }
+    }
+
+    /// Every call starts again from the first.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = io::Result<Recorded>> + use<> {
+        self.0.inputs().map(|row| recorded(&row?))
+    }
+
+    pub(crate) fn as_input(&self) -> &Input {
+        &self.0
+    }
+}
+
+fn recorded(line: &RowInput) -> io::Result<Recorded> {
+    let mut row = line.to_row().map_err(io::Error::other)?;
+    let fields: Map<String, Value> = serde_json::from_str(line.as_json())?;
+    let text = |name: &str| row.cells.iter().find(|(key, _)| &**key == name).map(|(_, cell)| cell.text());
+    let status = text("status").map(str::to_owned);
+    let is_answered = status.as_ref().map_or(text("result") != Some(""), |status| status == "terminated");
+    let answer = fields.get("result").filter(|_| is_answered).cloned();
+    let correct = text("correct").and_then(|correct| correct.to_lowercase().parse().ok());
+    let cost = text("cost_usd").and_then(|cost| cost.parse().ok());
+    let cost = cost.or_else(|| fields.get("usage")?["cost_usd"].as_f64());
+
+    let is_nested = fields.contains_key("usage") && !fields.contains_key("input_tokens");
+    match row.cells.iter().find(|(name, cell)| is_nested && &**name == "input" && cell.is_nested()) {
+        Some((_, input)) => row = serde_json::from_str(input.text())?,
+        None => keep_inputs(&mut row, fields.contains_key("waiting")),
+    }
+    Ok(Recorded { input: line.with_cells(&row)?, status, answer, correct, cost })
+}
+
+/// Leaves a table's row with only its input's cells, under the names that those had.
+fn keep_inputs(row: &mut Row, has_every_column: bool) {
+    let answer = row.get("result").and_then(|result| serde_json::from_str::<Map<_, _>>(result.text()).ok());
+    let is_field = |name: &str| {
+        answer.as_ref().is_some_and(|fields| fields.contains_key(name.trim_start_matches("result_")))
+    };
+    match row.cells.iter().position(|(name, _)| &**name == "status").filter(|_| has_every_column) {
+        Some(first_own) => row.cells.truncate(first_own),
+        None => row.cells.retain(|(name, _): &(_, Cell)| !is_own_column(name) && !is_field(name)),
+    }
+    row.cells.iter_mut().for_each(|(name, _)| *name = input_name(name).into());
+}
