@@ -19,19 +19,27 @@ pub struct Task {
     /// Can only tighten.
     pub wards: Option<WardRequest>,
     /// Can only narrow.
-    #[serde(alias = "gates")]
     pub tools: Option<Vec<String>>,
 }
 
 impl Task {
-    /// Reads a task as a model wrote it. A bare string is an intent.
-    pub fn parse(mut written: Value) -> Result<Self, String> {
-        // A list of wards is one set of them.
+    /// Reads a task as a model's code wrote it, where `tools` may be called `gates` and `wards` may be a list.
+    pub(crate) fn parse_from_code(mut written: Value) -> Result<Self, String> {
+        if let Some(task) = written.as_object_mut().filter(|task| !task.contains_key("tools"))
+            && let Some(gates) = task.remove("gates")
+        {
+            task.insert("tools".to_owned(), gates);
+        }
         if let Some(wards) = written.get_mut("wards")
             && let Some(list) = wards.as_array()
         {
             *wards = tightest(list).into();
         }
+        Self::parse(written)
+    }
+
+    /// Reads a task as a model wrote it. A bare string is an intent.
+    pub fn parse(written: Value) -> Result<Self, String> {
         let mut task = match written {
             Value::String(intent) => Self { intent, ..Self::default() },
             Value::Object(_) => {
@@ -83,4 +91,23 @@ fn tightest(wards: &[Value]) -> Map<String, Value> {
         }
     }
     merged
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_code_may_say_gates_or_list_its_wards() {
+        let plain = Task::parse(json!({ "intent": "go", "tools": ["ls"], "wards": { "max_turns": 2 } }));
+        let (gates, wards) = (json!(["ls"]), json!([{ "max_turns": 5 }, { "max_turns": 2 }]));
+        assert_eq!(
+            Task::parse_from_code(json!({ "intent": "go", "gates": gates, "wards": wards })),
+            Ok(plain.unwrap())
+        );
+        assert!(Task::parse(json!({ "intent": "go", "gates": gates })).unwrap_err().contains("`gates`"));
+        assert!(Task::parse(json!({ "intent": "go", "wards": wards })).is_err());
+    }
 }

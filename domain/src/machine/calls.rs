@@ -123,7 +123,7 @@ impl Tally {
             self.neighbours = 0;
         }
         let tool = controls::spawning(&call.name)?;
-        let delegation = tasks(call).and_then(|tasks| {
+        let delegation = tasks(rules, call).and_then(|tasks| {
             let wards = &rules.wards;
             let together = self.neighbours + tasks.len();
             if together > wards.max_batch_size as usize {
@@ -141,7 +141,7 @@ impl Tally {
     }
 }
 
-fn tasks(call: &ToolCall) -> Result<Vec<Result<Task, String>>, String> {
+fn tasks(rules: &Rules, call: &ToolCall) -> Result<Vec<Result<Task, String>>, String> {
     let mut arguments = arguments(call)?;
     if controls::SPECIALISTS.contains(&call.name.as_str()) {
         let prompt =
@@ -149,8 +149,9 @@ fn tasks(call: &ToolCall) -> Result<Vec<Result<Task, String>>, String> {
         let intent = prompt.ok_or("missing required argument `prompt`, the task as text")?.to_owned();
         return Ok(vec![Ok(Task { intent, agent: Some(call.name.clone()), ..Task::default() })]);
     }
+    let parse = if rules.medium.is_some() { Task::parse_from_code } else { Task::parse };
     if call.name != CALL_AGENT_BATCH {
-        return Ok(vec![Ok(Task::parse(arguments.into())?)]);
+        return Ok(vec![Ok(parse(arguments.into())?)]);
     }
     let tasks = match arguments.remove("tasks") {
         // Some models write a nested list as a string of JSON.
@@ -158,7 +159,7 @@ fn tasks(call: &ToolCall) -> Result<Vec<Result<Task, String>>, String> {
         other => other,
     };
     match tasks {
-        Some(Value::Array(tasks)) => Ok(tasks.into_iter().map(Task::parse).collect()),
+        Some(Value::Array(tasks)) => Ok(tasks.into_iter().map(parse).collect()),
         _ => {
             Err("missing required argument `tasks`, a list of objects that each have an `intent`".to_owned())
         }
