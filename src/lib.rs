@@ -36,7 +36,7 @@ pub use convoke_domain::{
     InvalidRunId, MemorySize, Observation, Price, Reason, Redactor, Remark, Reply, RunId, RunResult, Status,
     StreamRedactor, Summary, Thread, Turn, Unfinished, Usage, Waiting, WaitingOn, Wards,
 };
-pub use convoke_domain::{InvalidTier, Tier};
+pub use convoke_domain::{InvalidTier, Listing, Pricing, Saving, Savings, Spend, Tier};
 pub use convoke_loom::{BatchSummary, Entry, LoomError, Pruned, RunSummary, Tally};
 pub use convoke_supervisor::{
     AgentChoice, Batch, BatchBuilder, BatchPlan, BatchProgress, BatchReport, BatchStop, Canceller, Cast,

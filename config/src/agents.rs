@@ -270,7 +270,7 @@ impl Scope<'_> {
                 .filter_map(|spare| self.models.find(Some(spare), self.env).ok())
                 .collect();
             if let Some(model) =
-                [first].into_iter().chain(spares).find(|model| model.settings.price.is_none())
+                [first].into_iter().chain(spares).find(|model| model.settings.pricing().is_none())
             {
                 return Err(self.source.error(
                     ward.clone(),

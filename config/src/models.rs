@@ -85,6 +85,14 @@ impl Models {
 
     /// The model that `reference` names, or else the default one.
     pub fn find(&self, reference: Option<&str>, env: &Environment) -> Result<Model<'_>> {
+        let mut model = self.choose(reference, env)?;
+        if let Some(provider) = model.provider.prices {
+            model.settings = model.settings.with_catalogue(provider);
+        }
+        Ok(model)
+    }
+
+    fn choose(&self, reference: Option<&str>, env: &Environment) -> Result<Model<'_>> {
         let default = env.get(OVERRIDE).map(|setting| setting.bare()).or(self.default.as_deref());
         match (reference.or(default), self.tables.as_slice(), env.get("OPENAI_MODEL")) {
             (Some(reference), ..) => self.named(reference),

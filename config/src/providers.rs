@@ -19,6 +19,8 @@ struct BuiltIn {
     base_url_env: Option<&'static str>,
     api_key_env: Option<&'static str>,
     max_concurrency: Option<u32>,
+    /// Its id in the price catalogue.
+    prices: Option<&'static str>,
 }
 
 const BUILT_IN: &[BuiltIn] = &[
@@ -29,6 +31,7 @@ const BUILT_IN: &[BuiltIn] = &[
         base_url_env: Some("OPENAI_BASE_URL"),
         api_key_env: Some("OPENAI_API_KEY"),
         max_concurrency: None,
+        prices: Some("openai"),
     },
     BuiltIn {
         id: "anthropic",
@@ -37,6 +40,7 @@ const BUILT_IN: &[BuiltIn] = &[
         base_url_env: None,
         api_key_env: Some("ANTHROPIC_API_KEY"),
         max_concurrency: None,
+        prices: Some("anthropic"),
     },
     BuiltIn {
         id: "gemini",
@@ -45,6 +49,7 @@ const BUILT_IN: &[BuiltIn] = &[
         base_url_env: None,
         api_key_env: Some("GEMINI_API_KEY"),
         max_concurrency: None,
+        prices: Some("google"),
     },
     BuiltIn {
         id: "openrouter",
@@ -53,6 +58,7 @@ const BUILT_IN: &[BuiltIn] = &[
         base_url_env: None,
         api_key_env: Some("OPENROUTER_API_KEY"),
         max_concurrency: None,
+        prices: Some("openrouter"),
     },
     BuiltIn {
         id: "ollama",
@@ -61,6 +67,7 @@ const BUILT_IN: &[BuiltIn] = &[
         base_url_env: None,
         api_key_env: None,
         max_concurrency: Some(4),
+        prices: None,
     },
 ];
 
@@ -77,6 +84,8 @@ pub(crate) struct Provider {
     extra_headers_env: Vec<(String, Text)>,
     /// Whether its wire format is left to depend on its URL.
     follows_url: bool,
+    /// The provider in the price catalogue whose prices its models have.
+    pub prices: Option<&'static str>,
 }
 
 /// Every provider that a model may name.
@@ -127,6 +136,7 @@ impl Provider {
             api_key_env: None,
             extra_headers_env: Vec::new(),
             follows_url: built_in.id == "openai",
+            prices: built_in.prices,
         }
     }
 
@@ -171,6 +181,7 @@ impl Provider {
             api_key_env: None,
             extra_headers_env: Vec::new(),
             follows_url: false,
+            prices: home.filter(|_| table.base_url.is_none()).and_then(|home| home.prices),
         };
         let mut provider = built_in.map_or_else(blank, Self::built_in);
         let settings = &mut provider.settings;
@@ -193,6 +204,7 @@ impl Provider {
         }
         provider.api_key_env = table.api_key_env;
         provider.extra_headers_env = table.extra_headers_env;
+        provider.prices = table.prices.unwrap_or(provider.prices);
         provider.follows_url &= table.kind.is_none();
         Ok(provider)
     }

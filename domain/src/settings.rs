@@ -6,7 +6,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Media, Price, Tier};
+use crate::{Listing, Media, Price, Pricing, Tier};
 
 /// The wire format that a provider speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,8 +138,10 @@ pub struct ModelSettings {
     pub max_tokens: Option<u32>,
     /// How many tokens a request and its reply may hold together.
     pub context_window: Option<u32>,
-    /// Without one, costs are unknown.
+    /// Its own price, which wins over the catalogue's. With neither, costs are unknown.
     pub price: Option<Price>,
+    /// Its entry in the price catalogue.
+    pub listing: Option<Listing>,
     /// How its calls are bought.
     pub tier: Tier,
     /// Its own limits, on top of its provider's.
@@ -169,6 +171,7 @@ impl ModelSettings {
             max_tokens: None,
             context_window: None,
             price: None,
+            listing: None,
             tier: Tier::Standard,
             tool_choice: None,
             reasoning: None,
@@ -177,6 +180,20 @@ impl ModelSettings {
             extra_body: Map::new(),
             limits: RateLimits::default(),
         }
+    }
+
+    /// Takes its price and window, where they are unset, from the catalogue of `provider`, such as `openai`.
+    /// A model that the catalogue lacks is left as it is.
+    #[must_use]
+    pub fn with_catalogue(self, provider: &str) -> Self {
+        let listing = Listing::find(provider, &self.name);
+        let context_window = self.context_window.or(listing.as_ref().and_then(Listing::context_window));
+        Self { listing, context_window, ..self }
+    }
+
+    /// Where its costs come from, if they are known.
+    pub fn pricing(&self) -> Option<Pricing<'_>> {
+        self.price.map(Pricing::Own).or(self.listing.as_ref().map(Pricing::Listed))
     }
 }
 

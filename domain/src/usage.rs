@@ -92,6 +92,12 @@ pub struct Usage {
     /// Whether any of it is an estimate, because a provider reported nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub estimated: bool,
+    /// Attempts that may have been billed and reported no usage, such as those that timed out. They are in no other figure.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unreported_calls: u32,
+    /// What was not paid, and why.
+    #[serde(skip_serializing_if = "is_default")]
+    pub saved: Savings,
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -124,50 +130,73 @@ impl ops::AddAssign for Usage {
         self.reasoning_tokens = self.reasoning_tokens.saturating_add(other.reasoning_tokens);
         self.cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(ops::Add::add);
         self.estimated = self.estimated || other.estimated;
+        self.unreported_calls = self.unreported_calls.saturating_add(other.unreported_calls);
+        self.saved.tier_usd += other.saved.tier_usd;
+        self.saved.cache_usd += other.saved.cache_usd;
+        self.saved.reuse_usd += other.saved.reuse_usd;
     }
 }
 
-/// A model's price, in dollars per million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// Money that was not spent, in billionths of a dollar. It is negative where more was spent, as on cache writes
+/// that nothing read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "f64")]
+pub struct Saving(i64);
+
+impl Saving {
+    /// What paying `paid` in place of `full` saves.
+    pub fn between(full: Cost, paid: Cost) -> Self {
+        Self(0_i64.saturating_add_unsigned(full.0).saturating_sub_unsigned(paid.0))
+    }
+
+    /// A saving in billionths of a dollar.
+    pub fn from_nanos(nanos: i64) -> Self {
+        Self(nanos)
+    }
+
+    /// In dollars.
+    pub fn dollars(self) -> f64 {
+        self.0 as f64 / NANOS_PER_DOLLAR
+    }
+
+    /// In billionths of a dollar.
+    pub fn nanos(self) -> i64 {
+        self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Saving {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        crate::json::float(input).map(|dollars| Self((dollars * NANOS_PER_DOLLAR).round() as i64))
+    }
+}
+
+impl From<Saving> for f64 {
+    fn from(saving: Saving) -> Self {
+        saving.dollars()
+    }
+}
+
+impl ops::AddAssign for Saving {
+    fn add_assign(&mut self, other: Self) {
+        self.0 = self.0.saturating_add(other.0);
+    }
+}
+
+/// How much less was paid than the standard price of every token, by cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
-pub struct Price {
-    /// For tokens sent.
-    pub input: f64,
-    /// For tokens written.
-    pub output: f64,
-    /// For tokens read from the provider's cache; `input` when unset.
-    pub cached_input: Option<f64>,
-    /// For tokens written to the provider's cache; a quarter more than `input` when unset.
-    #[serde(default)]
-    pub cache_write: Option<f64>,
-}
-
-impl Price {
-    /// A price with no discount for cached input.
-    pub fn new(input: f64, output: f64) -> Self {
-        Self { input, output, cached_input: None, cache_write: None }
-    }
-
-    /// What `usage` costs.
-    pub fn of(&self, usage: &Usage) -> Cost {
-        let cached = usage.cached_tokens.min(usage.input_tokens);
-        let written = usage.cache_write_tokens.min(usage.input_tokens - cached);
-        let millionths = (usage.input_tokens - cached - written) as f64 * self.input
-            + written as f64 * self.of_cache_write()
-            + cached as f64 * self.cached_input.unwrap_or(self.input)
-            + usage.output_tokens as f64 * self.output;
-        Cost::from_dollars(millionths / 1e6)
-    }
-
-    /// The most that a call of this size can cost, however much of it is cached.
-    pub fn at_most(&self, input_tokens: u64, output_tokens: u64) -> Cost {
-        let dearest = self.input.max(self.of_cache_write()).max(self.cached_input.unwrap_or_default());
-        Self::new(dearest, self.output).of(&Usage::new(input_tokens, output_tokens))
-    }
-
-    fn of_cache_write(&self) -> f64 {
-        self.cache_write.unwrap_or(self.input * 1.25)
-    }
+pub struct Savings {
+    /// By the flex or the batch tier.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tier_usd: Saving,
+    /// By the provider's prompt cache, less what writing to it cost.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache_usd: Saving,
+    /// By taking an answer that another row had paid for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reuse_usd: Saving,
 }
 
 /// An amount counted against a budget.

@@ -1,7 +1,7 @@
 //! Every key of convoke.toml. A line here makes a key accepted, read and suggested.
 //! convoke.schema.json describes it to editors.
 
-use convoke_domain::{MemorySize, Price, ProviderKind, Reasoning, Tier, ToolChoice};
+use convoke_domain::{Listing, MemorySize, Price, ProviderKind, Reasoning, Tier, ToolChoice, text::suggest};
 use toml::Spanned;
 
 use super::{
@@ -107,6 +107,7 @@ const PROVIDER: Section<ProviderTable> = Section {
         ("outage_patience", |t, v| v.duration().map(|x| t.outage_patience = Some(x))),
         ("timeout", |t, v| v.duration().map(|x| t.timeout = Some(x))),
         ("fronts_openai", |t, v| v.flag().map(|x| t.fronts_openai = x)),
+        ("prices", |t, v| catalogue(v).map(|x| t.prices = Some(x))),
         ("stall_timeout", |t, v| v.duration().map(|x| t.stall_timeout = Some(x))),
         ("batch_poll", |t, v| v.duration().map(|x| t.batch_poll = Some(x))),
         ("stream", |t, v| v.flag().map(|x| t.stream = Some(x))),
@@ -149,6 +150,14 @@ const MODEL: Section<ModelTable> = Section {
     synonyms: &[("model", "name"), ("rpm", "requests_per_minute"), ("tpm", "tokens_per_minute")],
 };
 
+fn catalogue(value: &Value<'_>) -> Result<Option<&'static str>> {
+    let name = value.text()?;
+    let unknown = || {
+        value.refuse("is not in the price catalogue", &suggest(name, Listing::providers().chain(["none"])))
+    };
+    if name == "none" { Ok(None) } else { Listing::provider_id(name).map(Some).ok_or_else(unknown) }
+}
+
 const PRICE: Section<Price> = Section {
     heading: "models.NAME.price",
     keys: &[
@@ -156,6 +165,7 @@ const PRICE: Section<Price> = Section {
         ("output", |t, v| v.number().map(|x| t.output = x)),
         ("cached_input", |t, v| v.number().map(|x| t.cached_input = Some(x))),
         ("cache_write", |t, v| v.number().map(|x| t.cache_write = Some(x))),
+        ("batch_factor", |t, v| v.number().map(|x| t.batch_factor = Some(x))),
     ],
     required: &[("input", "0.10"), ("output", "0.40")],
     synonyms: &[("prompt", "input"), ("completion", "output")],

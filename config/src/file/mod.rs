@@ -58,6 +58,8 @@ pub(crate) struct ProviderTable {
     pub outage_patience: Option<Duration>,
     pub timeout: Option<Duration>,
     pub fronts_openai: bool,
+    /// Whose prices apply: a provider in the catalogue, or nobody's.
+    pub prices: Option<Option<&'static str>>,
     pub stall_timeout: Option<Duration>,
     pub batch_poll: Option<Duration>,
     pub stream: Option<bool>,

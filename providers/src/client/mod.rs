@@ -172,7 +172,7 @@ impl ModelClient {
 
     /// Whether its calls, and its fallbacks', have a known cost.
     pub fn is_priced(&self) -> bool {
-        self.chain().all(|client| client.0.settings.price.is_some())
+        self.chain().all(|client| client.0.settings.pricing().is_some())
     }
 
     /// Fails if this model can take `file` neither as it is nor as text, and nor can any of its fallbacks.

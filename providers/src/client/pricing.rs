@@ -1,6 +1,6 @@
 //! What a call may cost, and what it did.
 
-use convoke_domain::{Cost, Spend, Tier, Usage};
+use convoke_domain::{Spend, Tier, Usage};
 
 use super::ModelClient;
 use crate::{Billing, Completion, ModelError, size};
@@ -8,7 +8,7 @@ use crate::{Billing, Completion, ModelError, size};
 impl ModelClient {
     /// The most that a call of `bytes`, with a reply of up to `cap` tokens, can cost in `tier`.
     pub(super) fn bound(&self, bytes: u64, cap: u32, tier: Tier) -> Spend {
-        let cost = self.0.settings.price.map(|price| in_tier(price.at_most(bytes, cap.into()), tier));
+        let cost = self.0.settings.pricing().map(|pricing| pricing.at_most(bytes, cap.into(), tier));
         Spend { tokens: bytes.saturating_add(cap.into()), cost: cost.unwrap_or_default() }
     }
 
@@ -20,15 +20,9 @@ impl ModelClient {
     }
 
     /// `usage` with its cost, for a call that was billed in `tier`.
-    pub(super) fn priced(&self, mut usage: Usage, tier: Tier) -> Usage {
-        usage.cost_usd =
-            self.0.settings.price.map(|price| in_tier(price.of(&usage), tier)).or(usage.cost_usd);
-        usage
+    pub(super) fn priced(&self, usage: Usage, tier: Tier) -> Usage {
+        self.0.settings.pricing().map_or(usage, |pricing| pricing.charge(usage, tier))
     }
-}
-
-fn in_tier(list: Cost, tier: Tier) -> Cost {
-    if tier == Tier::Standard { list } else { Cost::from_nanos(list.nanos().div_ceil(2)) }
 }
 
 pub(super) fn estimate_missing_usage(completion: &mut Completion, prompt_bytes: u64, cap: Option<u32>) {

@@ -79,7 +79,8 @@ fn paths(config: &Config, paths: &[PathBuf]) -> String {
 fn describe(ModelConfig { id, provider, settings, .. }: &ModelConfig) -> String {
     let at = if provider.base_url.is_empty() { String::new() } else { format!(" at {}", provider.base_url) };
     let price = settings
-        .price
+        .pricing()
+        .map(|pricing| pricing.base_rates())
         .map(|price| format!("${} in and ${} out per million tokens", price.input, price.output));
     format!("{id} ({}{at}, {})", settings.name, price.as_deref().unwrap_or("no price"))
 }
