@@ -39,8 +39,9 @@ pub use convoke_domain::{
 pub use convoke_domain::{InvalidTier, Listing, Pricing, Saving, Savings, Spend, Tier};
 pub use convoke_loom::{BatchSummary, Entry, LoomError, Pruned, RunSummary, Tally};
 pub use convoke_supervisor::{
-    AgentChoice, Batch, BatchBuilder, BatchPlan, BatchProgress, BatchReport, BatchStop, Canceller, Cast,
-    Convoke, ConvokeBuilder, Entity, Error, Events, Export, Fork, Row, Run, Telemetry, TelemetryError,
+    AgentChoice, Basis, Batch, BatchBuilder, BatchPlan, BatchProgress, BatchReport, BatchStop, Canceller,
+    Cast, Convoke, ConvokeBuilder, Entity, Error, Estimate, Events, Export, Fork, Row, Run, Telemetry,
+    TelemetryError,
 };
 pub use convoke_tools::async_trait;
 /// Reads a tool's arguments. A derive finds it by `#[serde(crate = "convoke::serde")]`.
@@ -78,8 +79,8 @@ pub mod mcp {
 pub mod pipeline {
     pub use convoke_pipeline::*;
     pub use convoke_rows::{
-        Delimiter, Encoding, Format, InputError, InvalidOption, OutputError, OutputFormat, OutputOptions,
-        Quote, ReadOptions, RowInput, Source, Written,
+        Delimiter, Encoding, Format, InputError, InvalidOption, JinjaError, OutputError, OutputFormat,
+        OutputOptions, Quote, ReadOptions, RowInput, Source, Written,
     };
 }
 

@@ -300,6 +300,11 @@ impl Attempts for Meter<'_> {
                 self.record(Record::Settled { reserved: reserved.unwrap_or_default(), usage }).await?;
             }
         }
+        if known.is_none() {
+            let usage = Usage::unreported();
+            self.wasted += usage;
+            self.record(Record::Settled { reserved: Spend::default(), usage }).await?;
+        }
         (self.reservation, self.settled, self.departed) = (None, None, false);
         if self.context.gate.set_in_flight(false) { Ok(()) } else { Err(Stopped) }
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{RunId, Usage};
+use crate::{Cost, RunId, Saving, Usage};
 
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -238,6 +238,9 @@ pub struct RunResult {
     /// A unified diff of the files that its tree changed, if it changed any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// Set on a row that cost nothing, because it took the answer of this run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused_from: Option<RunId>,
 }
 
 impl RunResult {
@@ -260,7 +263,20 @@ impl RunResult {
             usage: Usage::default(),
             trace_id: None,
             diff: None,
+            reused_from: None,
         }
+    }
+
+    /// This result as that of the row `run_id`, which paid nothing for it.
+    #[must_use]
+    pub fn reused_as(self, run_id: RunId) -> Self {
+        let mut usage = Usage::default();
+        usage.cost_usd = self.usage.cost_usd.map(|_| Cost::default());
+        if self.is_terminated() {
+            usage.saved.reuse_usd = Saving::between(self.usage.spend().cost, Cost::default());
+            usage.saved.reuse_usd += self.usage.saved.reuse_usd;
+        }
+        Self { run_id, usage, reused_from: self.reused_from.or(Some(self.run_id)), ..self }
     }
 
     /// Whether the run finished with an answer.

@@ -110,6 +110,11 @@ impl Usage {
         Self { input_tokens, output_tokens, ..Self::default() }
     }
 
+    /// One attempt that may have been billed, and did not say for how much.
+    pub fn unreported() -> Self {
+        Self { unreported_calls: 1, ..Self::default() }
+    }
+
     /// Input and output together.
     pub fn total_tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)

@@ -10,6 +10,23 @@ ALTER TABLE batches ADD COLUMN template BLOB;
 -- A fingerprint of the cells that a row's intent was made from, by which the row is known under another template.
 ALTER TABLE batch_rows ADD COLUMN cells BLOB;
 
+-- What the tier and the prompt cache saved on a call, and the attempts that may have been billed without a report.
+ALTER TABLE records ADD COLUMN tier_saved_nanos INTEGER;
+ALTER TABLE records ADD COLUMN cache_saved_nanos INTEGER;
+ALTER TABLE records ADD COLUMN unreported_calls INTEGER;
+-- Of a row whose answer was copied from another batch: what that had cost.
+ALTER TABLE states ADD COLUMN saved_nanos INTEGER;
+-- Only batches of the same scope share answers.
+ALTER TABLE batches ADD COLUMN scope TEXT;
+-- A fingerprint of its latest input and its definition, by which an unchanged rerun is known.
+ALTER TABLE batches ADD COLUMN input BLOB;
+-- Set if the row may take no earlier answer: zeros for a fresh start, or a fingerprint of the request to redo it.
+ALTER TABLE batch_rows ADD COLUMN afresh BLOB;
+CREATE INDEX rows_by_intent ON batch_rows (intent, repeat, definition, batch);
+-- Whether the row shares the run of an earlier row, and whether it is left alone while others are redone.
+ALTER TABLE batch_order ADD COLUMN is_copy INTEGER NOT NULL DEFAULT FALSE;
+ALTER TABLE batch_order ADD COLUMN is_held INTEGER NOT NULL DEFAULT FALSE;
+
 -- Each file or search that the tree of a batch's row drew on.
 CREATE TABLE sources (
     run     TEXT NOT NULL,

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc, time::SystemTime};
 
-use convoke_domain::{BatchId, Budget, Outcome, RunId, RunResult, Status, Usage};
+use convoke_domain::{BatchId, Budget, Outcome, RunId, RunResult, Saving, Spend, Status, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -47,8 +47,17 @@ pub struct Tally {
     /// Had nothing to ask.
     #[serde(default)]
     pub skipped: u64,
+    /// Of the terminated, those that took their answer from another batch, or share an earlier row's.
+    #[serde(default)]
+    pub reused: u64,
     /// Of every row that the batch has ever had.
     pub usage: Usage,
+    /// The part of that since the batch was last started.
+    #[serde(default)]
+    pub latest: Usage,
+    /// What its budget holds for calls that were sent and have not reported their usage.
+    #[serde(default)]
+    pub unsettled: Spend,
 }
 
 impl Tally {
@@ -93,10 +102,14 @@ impl Loom {
     /// The next page of rows without an answer, from `from` on. It is empty when there are no more.
     pub fn due_rows(&self, batch: BatchId, from: u64) -> Pending<Vec<DueRow>> {
         self.read(move |connection| {
+            if verdict_if_done(connection, &batch)?.is_some() {
+                return Ok(Vec::new());
+            }
             let due = "SELECT o.position, o.run, runs.intent, states.run IS NOT NULL, trace_id,
                         coalesce(states.status IN ('failed', 'truncated'), FALSE) AND states.reason IS DISTINCT FROM 'cancelled'
                  FROM batch_order o LEFT JOIN states ON states.run = o.run CROSS JOIN runs
                  WHERE runs.id = o.run AND o.batch = $1 AND o.position >= $2 AND states.status IS DISTINCT FROM 'terminated'
+                 AND NOT o.is_copy AND NOT o.is_held
                  ORDER BY o.position";
             page(connection, due, params![batch.as_str(), sql::signed(from)], 2, |row| {
                 Ok(DueRow {
@@ -115,26 +128,12 @@ impl Loom {
     /// has not ended is pending. A skipped row is a gap in `batch_order`, and its id names no run.
     pub fn row_results(&self, batch: BatchId, positions: Range<u64>) -> Pending<Vec<RunResult>> {
         self.read(move |connection| {
-            let results =
-                "SELECT o.run, status, trace_id, result, position FROM batch_order o LEFT JOIN states ON states.run = o.run
+            let query = "SELECT o.run, status, trace_id, result, position, is_copy
+                 FROM batch_order o LEFT JOIN states ON states.run = o.run
                  WHERE o.batch = $1 AND o.position >= $2 AND o.position < $3 ORDER BY o.position";
-            let end = positions.end.min(positions.start.saturating_add(PAGE_ROWS as u64));
-            let (from, to) = (sql::signed(positions.start), sql::signed(end));
-            let asked = page(connection, results, params![batch.as_str(), from, to], 3, |row| {
-                let mut result = sql::result(sql::run_id(row, 0)?, row, 1)?;
-                if result.status == Status::Running {
-                    result.status = Status::Pending;
-                }
-                Ok((sql::unsigned(row, 4)?, result))
-            })?;
-            // Gaps after the last row that was read come with the next page.
-            let end = asked.last().map_or_else(|| Ok::<_, Fault>(end.min(size(connection, &batch)?)), |(last, _)| Ok(last + 1))?;
-            let mut asked = asked.into_iter().peekable();
-            let result = |position| match asked.next_if(|(at, _)| *at == position) {
-                Some((_, result)) => result,
-                None => RunResult::new(batch.row(position), Outcome::open(Status::Skipped)),
-            };
-            Ok((positions.start..end).map(result).collect())
+            let positions = first_page(positions.start..positions.end.min(size(connection, &batch)?));
+            let (from, to) = (sql::signed(positions.start), sql::signed(positions.end));
+            results(connection, &batch, (query, params![batch.as_str(), from, to]), positions)
         })
     }
 
@@ -162,7 +161,10 @@ impl Loom {
         let mut release = self.release(batch.as_str());
         self.write(move |connection| {
             release.apply(connection);
-            let (tally, warnings) = (tally(connection, &batch)?, failures::judge_batch(connection, &batch)?);
+            let (tally, warnings) = match verdict_if_done(connection, &batch)? {
+                Some(unchanged) => unchanged,
+                None => (tally(connection, &batch)?, failures::judge_batch(connection, &batch)?),
+            };
             connection.send(
                 "UPDATE batches SET owner = NULL, ended_us = $2, tally = $3, warnings = $4 WHERE id = $1",
                 params![
@@ -180,6 +182,37 @@ impl Loom {
     pub fn batch(&self, batch: BatchId) -> Pending<Option<BatchSummary>> {
         self.read(move |connection| summary(connection, &batch))
     }
+}
+
+pub(crate) fn first_page(positions: Range<u64>) -> Range<u64> {
+    positions.start..positions.end.min(positions.start.saturating_add(PAGE_ROWS as u64))
+}
+
+/// The results at the first of `positions`, from a `query` of each row's run, status, trace, result and position, and
+/// whether it shares an earlier row's run.
+pub(crate) fn results(
+    connection: &Connection,
+    batch: &BatchId,
+    (query, params): (&str, Params<'_>),
+    positions: Range<u64>,
+) -> Result<Vec<RunResult>, Fault> {
+    let asked = page(connection, query, params, 3, |row| {
+        let position = sql::unsigned(row, 4)?;
+        let run = if sql::text(row, 0)?.is_some() { sql::run_id(row, 0)? } else { batch.row(position) };
+        let mut result = sql::result(run.clone(), row, 1)?;
+        if result.status == Status::Running {
+            result.status = Status::Pending;
+        }
+        Ok((position, if row.get(5)? { result.reused_as(run) } else { result }))
+    })?;
+    // Gaps after the last row that was read come with the next page.
+    let end = asked.last().map_or(positions.end, |(last, _)| last + 1);
+    let mut asked = asked.into_iter().peekable();
+    let result = |position| match asked.next_if(|(at, _)| *at == position) {
+        Some((_, result)) => result,
+        None => RunResult::new(batch.row(position), Outcome::open(Status::Skipped)),
+    };
+    Ok((positions.start..end).map(result).collect())
 }
 
 /// Reads rows until a page is full, by count or by the size of the text in column `weighed`.
@@ -207,16 +240,47 @@ fn size(connection: &Connection, batch: &BatchId) -> Result<u64, Fault> {
     Ok(size.unwrap_or_default())
 }
 
+/// The tally and the warnings that `batch` last ended with, if it was done then and has had no new input since.
+pub(crate) fn verdict_if_done(
+    connection: &Connection,
+    batch: &BatchId,
+) -> Result<Option<(Tally, Vec<String>)>, Fault> {
+    let stored = "SELECT tally, warnings FROM batches WHERE id = $1 AND input IS NOT NULL";
+    let stored = connection.one(stored, params![batch.as_str()], |row| {
+        let warnings = sql::json(row, 1)?.unwrap_or_default();
+        Ok(sql::json(row, 0)?.filter(Tally::is_done).map(|tally| (tally, warnings)))
+    })?;
+    Ok(stored.flatten())
+}
+
 fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, Fault> {
-    let usage = spending::of_batch(connection, batch)?.usage;
+    let (all, latest) =
+        (spending::of_batch(connection, batch)?, spending::of_latest_start(connection, batch)?);
     let rows = size(connection, batch)?;
-    let counts = "SELECT count(*), count(*) FILTER (WHERE status = 'terminated'),
-                         count(*) FILTER (WHERE status = 'truncated'), count(*) FILTER (WHERE status = 'failed')
-                  FROM batch_order o LEFT JOIN states ON states.run = o.run WHERE o.batch = $1";
-    let tally = connection.one(counts, params![batch.as_str()], |row| {
+    let counts = format!(
+        "SELECT count(*), count(*) FILTER (WHERE status = 'terminated'),
+                count(*) FILTER (WHERE status = 'truncated'), count(*) FILTER (WHERE status = 'failed'),
+                count(*) FILTER (WHERE status = 'terminated' AND (is_copy OR saved_nanos IS NOT NULL)),
+                sum(CASE WHEN is_copy AND status = 'terminated' AND saved_nanos IS NULL
+                         THEN (SELECT sum(cost_nanos) FROM records r WHERE {}) ELSE saved_nanos END)
+         FROM batch_order o LEFT JOIN states ON states.run = o.run WHERE o.batch = $1",
+        sql::is_in_tree("r.run", "o.run")
+    );
+    let tally = connection.one(&counts, params![batch.as_str()], |row| {
         let count = |column| sql::unsigned(row, column);
-        let skipped = rows.saturating_sub(count(0)?);
-        Ok(Tally { rows, terminated: count(1)?, truncated: count(2)?, failed: count(3)?, skipped, usage })
+        let mut usage = all.usage;
+        usage.saved.reuse_usd = Saving::from_nanos(count(5)? as i64);
+        Ok(Tally {
+            rows,
+            terminated: count(1)?,
+            truncated: count(2)?,
+            failed: count(3)?,
+            skipped: rows.saturating_sub(count(0)?),
+            reused: count(4)?,
+            usage,
+            latest: latest.usage,
+            unsettled: all.unsettled,
+        })
     })?;
     Ok(tally.unwrap_or_default())
 }

@@ -11,7 +11,7 @@ use rusqlite::{
     types::{FromSql, Value, ValueRef},
 };
 
-pub(crate) use crate::params::{Params, params};
+pub(crate) use crate::params::{Params, params, row};
 #[cfg(feature = "postgres")]
 use crate::postgres::Session;
 use crate::{
@@ -127,6 +127,30 @@ impl Connection {
     /// A write that is not waited for. If it fails, so does the transaction.
     pub(crate) fn send(&self, sql: &str, params: Params<'_>) -> Result<(), Fault> {
         self.prepare(sql)?.send(params)
+    }
+
+    /// Sends `rows` into `table`, which may list its columns, with `ending` after the values.
+    pub(crate) fn insert_all<'a, const N: usize>(
+        &self,
+        table: &str,
+        rows: impl Iterator<Item = [ValueRef<'a>; N]>,
+        ending: &str,
+    ) -> Result<(), Fault> {
+        let (values, most) = (Vec::from_iter(rows.flatten()), self.dialect().rows_per_insert);
+        let (whole, rest) = values.split_at(values.len() - values.len() % (N * most));
+        for (values, count) in [(whole, most), (rest, 1)].into_iter().filter(|(values, _)| !values.is_empty())
+        {
+            let row = |row: usize| {
+                Vec::from_iter((1..=N).map(|column| format!("${}", row * N + column))).join(", ")
+            };
+            let sql = format!(
+                "INSERT INTO {table} VALUES ({}) {ending}",
+                Vec::from_iter((0..count).map(row)).join("), (")
+            );
+            let mut insert = self.prepare(&sql)?;
+            values.chunks(N * count).try_for_each(|values| insert.send(values))?;
+        }
+        Ok(())
     }
 
     /// A write, and how many rows it changed.

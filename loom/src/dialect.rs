@@ -9,6 +9,8 @@ pub(crate) struct Dialect {
     pub tally_terminated: &'static str,
     /// The table `submissions`, for a query about the open ones.
     pub open_submissions: &'static str,
+    /// How many rows one `INSERT` best carries.
+    pub rows_per_insert: usize,
 }
 
 pub(crate) const SQLITE: Dialect = Dialect {
@@ -16,10 +18,12 @@ pub(crate) const SQLITE: Dialect = Dialect {
     tally_terminated: "(tally ->> 'terminated')",
     // Without the hint, its planner scans the whole table.
     open_submissions: "submissions INDEXED BY open_submissions",
+    rows_per_insert: 1,
 };
 
 pub(crate) const POSTGRES: Dialect = Dialect {
     blob: "BYTEA",
     tally_terminated: "(tally::json ->> 'terminated')::bigint",
     open_submissions: "submissions",
+    rows_per_insert: 128,
 };

@@ -210,8 +210,9 @@ fn insert_run(connection: &Connection, start: &RunStart, is_top: bool) -> Result
 pub(crate) fn append(connection: &Connection, run: &RunId, records: &[Record]) -> Result<(), Fault> {
     let mut insert = connection.prepare(
         "INSERT INTO records (run, at_us, input_tokens, output_tokens, cached_tokens, written_tokens, reasoning_tokens,
-                              cost_nanos, estimated, held_tokens, held_nanos, body)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+                              cost_nanos, estimated, held_tokens, held_nanos, body, tier_saved_nanos, cache_saved_nanos,
+                              unreported_calls)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
     )?;
     for record in records {
         let (usage, held, sign) = match record {
@@ -235,6 +236,9 @@ pub(crate) fn append(connection: &Connection, run: &RunId, records: &[Record]) -
             sign * sql::signed(held.tokens),
             sign * sql::signed(held.cost.nanos()),
             serde_json::to_string(record)?,
+            sql::saving(usage.saved.tier_usd),
+            sql::saving(usage.saved.cache_usd),
+            usage.unreported_calls,
         ])?;
     }
     Ok(())

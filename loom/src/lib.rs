@@ -19,7 +19,6 @@ mod health;
 mod history;
 mod job;
 mod journal;
-mod matching;
 mod members;
 mod notes;
 mod owner;
@@ -57,8 +56,7 @@ pub use health::Outage;
 pub use history::{Entry, RunSummary};
 pub use job::Pending;
 pub use journal::{RunStart, StoredRun};
-pub use matching::Forecast;
-pub use planning::{BatchSpec, Draft, StagedRow};
+pub use planning::{BatchSpec, Draft, Forecast, StagedRow, Trial, TrialCall, TrialRow};
 pub use prune::Pruned;
 pub use questions::Question;
 pub use slices::{Drawn, Slice};
@@ -82,7 +80,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Loom {
     writer: Arc<Writer>,
-    /// A second connection, so that no write waits while someone looks through a large tree or batch.
+    /// A second connection, so that no write waits while someone looks through a large tree or batch, or plans one.
     browser: Arc<Writer>,
     shared: Arc<Shared>,
     path: Option<Arc<Path>>,

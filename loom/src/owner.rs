@@ -35,6 +35,11 @@ impl Release {
         connection.handovers.borrow_mut().push((self.work.clone(), was_held));
         self.is_applied = true;
     }
+
+    /// Leaves the work as it is.
+    pub(crate) fn cancel(mut self) {
+        self.is_applied = true;
+    }
 }
 
 impl Drop for Release {

@@ -11,6 +11,14 @@ macro_rules! params {
 }
 pub(crate) use params;
 
+/// The same as an array, for [`Connection::insert_all`](crate::connection::Connection::insert_all).
+macro_rules! row {
+    ($($param:expr),* $(,)?) => {
+        [$($crate::params::Param::value(&$param)),*]
+    };
+}
+pub(crate) use row;
+
 pub(crate) trait Param {
     fn value(&self) -> ValueRef<'_>;
 }

@@ -66,8 +66,6 @@ pub(crate) fn reading(row: &Row<'_>) -> Result<Reading, Fault> {
 
 /// SQL for whether a tool that is not safe to repeat began in the tree of `run`.
 pub(crate) fn had_side_effects(run: &str) -> String {
-    format!(
-        r#"EXISTS (SELECT 1 FROM records r WHERE r.run >= {run} AND r.run < {run} || '`'
-                   AND (r.run = {run} OR r.run > {run} || '_') AND r.body LIKE '{{"type":"call_began"%')"#
-    )
+    let is_in_tree = sql::is_in_tree("r.run", run);
+    format!(r#"EXISTS (SELECT 1 FROM records r WHERE {is_in_tree} AND r.body LIKE '{{"type":"call_began"%')"#)
 }

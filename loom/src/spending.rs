@@ -1,6 +1,6 @@
 //! Sums over a tree or a batch.
 
-use convoke_domain::{BatchId, Cost, RunId, Spend, Usage};
+use convoke_domain::{BatchId, Cost, RunId, Saving, Spend, Usage};
 
 use crate::{
     Loom, Pending,
@@ -13,7 +13,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Spending {
     pub usage: Usage,
-    unsettled: Spend,
+    pub unsettled: Spend,
 }
 
 impl Spending {
@@ -52,10 +52,19 @@ pub(crate) fn of_batch(connection: &Connection, batch: &BatchId) -> Result<Spend
     sum(connection, "records WHERE run > $1 AND run < $2", params![after, before])
 }
 
+/// The same since the batch was last started.
+pub(crate) fn of_latest_start(connection: &Connection, batch: &BatchId) -> Result<Spending, Fault> {
+    let (after, before) = sql::within(batch);
+    let records =
+        "records WHERE run > $1 AND run < $2 AND at_us >= (SELECT started_us FROM batches WHERE id = $3)";
+    sum(connection, records, params![after, before, batch.as_str()])
+}
+
 fn sum(connection: &Connection, records: &str, params: Params<'_>) -> Result<Spending, Fault> {
     let sums = format!(
         "SELECT sum(input_tokens), sum(output_tokens), sum(cached_tokens), sum(written_tokens),
-                sum(reasoning_tokens), sum(cost_nanos), max(estimated), sum(held_tokens), sum(held_nanos)
+                sum(reasoning_tokens), sum(cost_nanos), max(estimated), sum(held_tokens), sum(held_nanos),
+                sum(tier_saved_nanos), sum(cache_saved_nanos), sum(unreported_calls)
          FROM {records}"
     );
     let spending = connection.one(&sums, params, |row| {
@@ -65,6 +74,10 @@ fn sum(connection: &Connection, records: &str, params: Params<'_>) -> Result<Spe
         usage.reasoning_tokens = sql::unsigned(row, 4)?;
         usage.cost_usd = row.get::<Option<i64>>(5)?.map(|nanos| Cost::from_nanos(nanos.max(0) as u64));
         usage.estimated = sql::unsigned(row, 6)? > 0;
+        let saving =
+            |column| row.get::<Option<i64>>(column).map(|nanos| Saving::from_nanos(nanos.unwrap_or(0)));
+        (usage.saved.tier_usd, usage.saved.cache_usd) = (saving(9)?, saving(10)?);
+        usage.unreported_calls = sql::unsigned(row, 11)?.try_into().unwrap_or(u32::MAX);
         let unsettled =
             Spend { tokens: sql::unsigned(row, 7)?, cost: Cost::from_nanos(sql::unsigned(row, 8)?) };
         Ok(Spending { usage, unsettled })

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use convoke_domain::{BatchId, Outcome, RunId, RunResult, Status};
+use convoke_domain::{BatchId, Outcome, RunId, RunResult, Saving, Status};
 use serde::de::DeserializeOwned;
 
 use crate::{connection::Row, dialect::Dialect, error::Fault};
@@ -41,6 +41,11 @@ pub(crate) fn signed(count: u64) -> i64 {
     count.min(1 << 48) as i64
 }
 
+/// Capped in the same way.
+pub(crate) fn saving(saving: Saving) -> i64 {
+    saving.nanos().clamp(-(1 << 48), 1 << 48)
+}
+
 pub(crate) fn unsigned(row: &Row<'_>, column: usize) -> Result<u64, Fault> {
     Ok(row.get::<Option<i64>>(column)?.unwrap_or(0).max(0) as u64)
 }
@@ -68,6 +73,11 @@ pub(crate) fn result(run: RunId, row: &Row<'_>, at: usize) -> Result<RunResult, 
         RunResult::new(run, Outcome::open(if has_begun { Status::Running } else { Status::Pending }));
     open.trace_id = row.get(at + 1)?;
     Ok(open)
+}
+
+/// SQL for whether the run `id` is `top` or is below it.
+pub(crate) fn is_in_tree(id: &str, top: &str) -> String {
+    format!("{id} >= {top} AND {id} < {top} || '`' AND ({id} = {top} OR {id} > {top} || '_')")
 }
 
 /// The exclusive bounds of the ids of everything below `run`.

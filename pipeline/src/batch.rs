@@ -7,9 +7,9 @@ use convoke_actors::{Agent, ApprovalRequest, Approver};
 use convoke_domain::{BatchId, Fingerprint, RunResult};
 use convoke_loom::StagedRow;
 use convoke_rows::{Input, RowInput};
-use convoke_supervisor::{Batch, BatchBuilder, BatchPlan, BatchReport, Canceller, Convoke};
+use convoke_supervisor::{Batch, BatchBuilder, BatchPlan, BatchReport, Canceller, Convoke, Estimate};
 
-use crate::{AgentStep, Error, Estimate, RunOptions, StepProgress};
+use crate::{AgentStep, Error, RunOptions, StepProgress};
 
 /// What a batch is continued by, and what listings call it.
 #[derive(Clone, Debug)]
@@ -41,7 +41,10 @@ impl StepPlan {
             let row = row?;
             Ok::<_, io::Error>(intent?.map(|intent| staged(intent, &row)))
         });
-        let batch = batch.plan_rows(futures::stream::iter(rows)).await?;
+        let mut batch = batch.plan_rows(futures::stream::iter(rows)).await?;
+        if let Some(redo) = &options.redo {
+            batch = redo.apply(batch, &input, &step.agent).await?;
+        }
         Ok(Self { step, input, batch })
     }
 
@@ -66,8 +69,8 @@ impl StepPlan {
     }
 
     /// What the rows that have no answer yet would cost.
-    pub fn estimate(&self) -> Result<Estimate, Error> {
-        Estimate::of(self)
+    pub async fn estimate(&self) -> Result<Estimate, Error> {
+        Ok(self.batch.estimate().await?)
     }
 
     pub(crate) async fn start(self) -> Result<StepRun, Error> {
@@ -78,9 +81,14 @@ impl StepPlan {
 
 /// Applies all that is the same for every row.
 fn configure(batch: BatchBuilder, step: &AgentStep, options: &RunOptions) -> BatchBuilder {
-    let batch = (batch.fresh(options.fresh).keep(options.keep).accept_changes(options.accept_changes))
-        .budget(options.budget)
-        .template(step.template.as_deref().unwrap_or_default());
+    let batch = (batch
+        .fresh(options.fresh)
+        .keep(options.keep || options.redo.is_some())
+        .accept_changes(options.accept_changes))
+    .dedupe(options.dedupe)
+    .budget(options.budget)
+    .template(step.template.as_deref().unwrap_or_default());
+    let batch = options.reuse_scope.iter().fold(batch, BatchBuilder::reuse_scope);
     let batch = options.approver.iter().cloned().map(Shared).fold(batch, BatchBuilder::approver);
     options.concurrency.into_iter().fold(batch, BatchBuilder::concurrency)
 }

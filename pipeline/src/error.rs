@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use convoke_rows::{InputError, OutputError};
+use convoke_rows::{InputError, JinjaError, OutputError};
 
 /// A pipeline could not be started, or could not go on. A row that fails is not an error: that is its status.
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +32,14 @@ pub enum Error {
         path: PathBuf,
         /// What that file is, such as "the loom".
         what: &'static str,
+    },
+    /// The expression that chooses rows to redo is not valid, or does not fit a row.
+    #[error("{}{error}", index.map(|index| format!("at the row with index {index}: ")).unwrap_or_default())]
+    Redo {
+        /// The row, if the fault showed on one.
+        index: Option<u64>,
+        /// What is wrong.
+        error: JinjaError,
     },
     /// The temporary file that holds the rows can't be written or read back.
     #[error("the rows can't be kept in a temporary file: {0}")]

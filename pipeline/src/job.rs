@@ -8,7 +8,7 @@ use convoke_rows::{Input, OutputOptions, Source};
 use convoke_supervisor::Convoke;
 use serde_json::Value;
 
-use crate::{Error, Output, Pipeline, Plan, StepPlan, batch::Naming};
+use crate::{Error, Output, Pipeline, Plan, Redo, StepPlan, batch::Naming};
 
 /// How to run a job. Start from the default. Each setting holds for every step.
 #[derive(Clone, Debug, Default)]
@@ -16,11 +16,17 @@ use crate::{Error, Output, Pipeline, Plan, StepPlan, batch::Naming};
 pub struct RunOptions {
     /// What the job is known by, so that it can be continued. Without it: its input and its agent.
     pub name: Option<String>,
-    /// Starts over, whatever an earlier job of this name has done.
+    /// Starts over, whatever any earlier job has done.
     pub fresh: bool,
     /// Keeps finished rows' answers although the agent, the template or a file that they read has changed.
     pub keep: bool,
-    /// Lets a change make rows start over whose tools have had side effects.
+    /// Runs only these rows, afresh, and keeps what the others have.
+    pub redo: Option<Redo>,
+    /// Lets rows with the same intent share one answer.
+    pub dedupe: bool,
+    /// Answers are taken from other jobs only if they have the same scope, such as one customer's.
+    pub reuse_scope: Option<String>,
+    /// Lets rows run again whose tools have had side effects.
     pub accept_changes: bool,
     /// How many rows a step works on at once. Without it: 64, and more while the provider has room.
     pub concurrency: Option<usize>,

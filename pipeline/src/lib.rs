@@ -5,21 +5,21 @@
 
 mod batch;
 mod error;
-mod estimate;
 mod job;
 mod output;
 mod pipeline;
 mod plan;
+mod redo;
 mod run;
 mod step;
 
 pub use batch::StepPlan;
 pub use error::Error;
-pub use estimate::Estimate;
 pub use job::{Job, RunOptions};
 pub use output::Output;
 pub use pipeline::Pipeline;
 pub use plan::Plan;
+pub use redo::Redo;
 pub use run::{Row, Run, StepProgress};
 pub use step::AgentStep;
 

@@ -7,6 +7,8 @@ use miette::{GraphicalReportHandler, GraphicalTheme};
 
 use super::view::screen;
 
+const ONLY_WITH_YES: &str = "Nothing was run. Add --yes if those rows are to be run again.";
+
 /// What every command returns.
 pub type Outcome = Result<Exit, Failure>;
 
@@ -80,6 +82,15 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
             Some(Error::AgentChanged { .. }) => {
                 return Self::new(error)
                     .and("Undo the change, or add --yes to go on with the agent as it is now.");
+            }
+            Some(Error::AlreadyRun { can_keep: true, .. }) => {
+                return Self::new(error).and(
+                    "Nothing was run. Add --keep to go on with that batch from here, or --yes to run those rows again.",
+                );
+            }
+            Some(Error::AlreadyRun { .. }) => return Self::new(error).and(ONLY_WITH_YES),
+            Some(Error::WouldRepeat { changes, .. }) if changes.is_empty() => {
+                return Self::new(error).and(ONLY_WITH_YES);
             }
             Some(Error::WouldRepeat { can_keep: false, .. }) => {
                 return Self::new(error)

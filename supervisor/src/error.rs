@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use convoke_actors::{BuildError, ResolveError};
 use convoke_config::ConfigError;
-use convoke_domain::RunId;
+use convoke_domain::{BatchId, RunId};
 use convoke_loom::LoomError;
 use convoke_providers::SetupError;
 use convoke_tools::{BriefingError, InvalidTool, McpError, WorkspaceError};
@@ -86,16 +86,37 @@ pub enum Error {
     },
     /// A change would make rows start over whose tools have had side effects.
     #[error(
-        "a change to {} would run {} again whose tools have had side effects, and repeat those",
-        changes.join(" and "), if *rows == 1 { "1 row".to_owned() } else { format!("{rows} rows") }
+        "{} would run {} again whose tools have had side effects, and repeat those",
+        if changes.is_empty() { "this".to_owned() } else { format!("a change to {}", changes.join(" and ")) },
+        count_rows(*rows)
     )]
     WouldRepeat {
         /// How many rows.
         rows: u64,
-        /// Such as "the template".
+        /// Such as "the template". There are none if the rows were chosen to be redone.
         changes: Vec<String>,
         /// Whether keeping the earlier runs would avoid it. Not if their cells have changed, or were never recorded.
         can_keep: bool,
+    },
+    /// Rows that are new to this batch have had side effects in another: before a fresh start, a move or a renaming.
+    #[error("this would run {} again whose tools had side effects in batch {batch} ({label}), and repeat those", count_rows(*rows))]
+    AlreadyRun {
+        /// How many rows.
+        rows: u64,
+        /// The batch that has most of them.
+        batch: BatchId,
+        /// What listings call that.
+        label: String,
+        /// Whether keeping earlier runs would avoid it, by continuing that batch under this one's name.
+        can_keep: bool,
+    },
+    /// A row that was chosen is past the end of the input.
+    #[error("there is no row with index {index}: indices begin at 0, and the input has {}", count_rows(*rows))]
+    NoSuchRow {
+        /// The one that was asked for.
+        index: u64,
+        /// How many there are.
+        rows: u64,
     },
     /// Workers prepare an agent from their own config.
     #[error("the agent `{0}` was built in code, so no worker can prepare it; declare it in the config")]
@@ -147,4 +168,8 @@ impl From<ResolveError> for Error {
     fn from(error: ResolveError) -> Self {
         error.downcast::<Self>().map_or_else(|other| Self::Setup(other.into()), |ours| *ours)
     }
+}
+
+fn count_rows(rows: u64) -> String {
+    if rows == 1 { "1 row".to_owned() } else { format!("{rows} rows") }
 }

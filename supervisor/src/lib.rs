@@ -21,7 +21,9 @@ mod telemetry;
 mod workers;
 
 pub use agents::AgentChoice;
-pub use batches::{Batch, BatchBuilder, BatchPlan, BatchProgress, BatchReport, BatchStop, Row};
+pub use batches::{
+    Basis, Batch, BatchBuilder, BatchPlan, BatchProgress, BatchReport, BatchStop, Estimate, Row,
+};
 pub use builder::ConvokeBuilder;
 pub use convoke::Convoke;
 pub use error::Error;

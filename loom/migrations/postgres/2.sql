@@ -8,6 +8,17 @@ ALTER TABLE batches ADD COLUMN template BYTEA;
 
 ALTER TABLE batch_rows ADD COLUMN cells BYTEA;
 
+ALTER TABLE records ADD COLUMN tier_saved_nanos BIGINT;
+ALTER TABLE records ADD COLUMN cache_saved_nanos BIGINT;
+ALTER TABLE records ADD COLUMN unreported_calls BIGINT;
+ALTER TABLE states ADD COLUMN saved_nanos BIGINT;
+ALTER TABLE batches ADD COLUMN scope TEXT;
+ALTER TABLE batches ADD COLUMN input BYTEA;
+ALTER TABLE batch_rows ADD COLUMN afresh BYTEA;
+CREATE INDEX rows_by_intent ON batch_rows (intent, repeat, definition, batch);
+ALTER TABLE batch_order ADD COLUMN is_copy BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE batch_order ADD COLUMN is_held BOOLEAN NOT NULL DEFAULT FALSE;
+
 CREATE TABLE sources (
     run     TEXT COLLATE "C" NOT NULL,
     key     BYTEA NOT NULL,

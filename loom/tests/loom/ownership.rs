@@ -38,7 +38,7 @@ async fn a_dead_owner_is_replaced_at_once() {
 async fn a_running_batch_is_refused_however_it_is_asked_for() {
     let store = Store::new();
     let (first, second) = (store.open(), store.open());
-    let early = second.draft_batch(spec("b")).await.unwrap();
+    let mut early = second.draft_batch(spec("b")).await.unwrap();
     early.forecast().await.unwrap();
     let (batch, _) = plan(&first, spec("b"), &["a"]).await;
     let refusals = [

@@ -37,7 +37,7 @@ async fn one_gets_a_run_and_one_a_batch() {
         let mut drafts = Vec::new();
         for loom in &looms {
             drafts.push(loom.draft_batch(spec(&format!("b{round}"))).await.unwrap());
-            drafts[drafts.len() - 1].forecast().await.unwrap();
+            drafts.last_mut().unwrap().forecast().await.unwrap();
         }
         assert_eq!(winners(join_all(drafts.into_iter().map(|draft| draft.commit())).await), 1);
 

@@ -32,6 +32,8 @@ struct Line<'a> {
     trace_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reused_from: Option<&'a RunId>,
 }
 
 pub(super) fn json(index: usize, input: &RowInput, result: &RunResult) -> serde_json::Result<String> {
@@ -55,5 +57,6 @@ pub(super) fn json(index: usize, input: &RowInput, result: &RunResult) -> serde_
         run_id: has_run.then_some(&result.run_id),
         trace_id: result.trace_id.as_deref(),
         diff: result.diff.as_deref(),
+        reused_from: result.reused_from.as_ref(),
     })
 }

@@ -35,7 +35,7 @@ pub fn for_batch(
     Some(match &report.stopped {
         _ if report.is_success() => return None,
         _ if report.tally.is_done() => {
-            "Mend the cause, and run the same command. If that reuses the answers, --fresh runs every row again, side effects included.".to_owned()
+            "Mend the cause, and run the same command. If that reuses the answers, --fresh --yes runs every row again, side effects included.".to_owned()
         }
         Some(BatchStop::Budget(_)) => {
             let is_hit = |reason| causes.reasons().is_empty() || causes.reasons().contains(&reason);

@@ -15,6 +15,7 @@ use convoke::{
 use rustix::fs::{FileType, fstat};
 
 use super::{
+    bill,
     causes::Causes,
     screen::{self, Live},
     text,
@@ -119,7 +120,6 @@ pub fn tally(tally: &Tally) -> String {
 
 pub fn summary(
     report: &BatchReport,
-    steps: &[StepProgress],
     elapsed: Duration,
     causes: &Causes,
     output: Option<(&Path, Written)>,
@@ -127,8 +127,7 @@ pub fn summary(
     let is_done = report.tally.is_done();
     let mark = if report.is_success() { text::good("✓") } else { text::wary("!") };
     let mut lines = vec![format!("{mark} {} in {}", tally(&report.tally), text::time(elapsed))];
-    let earlier = if steps.iter().any(|step| step.batch.reused > 0) { ", earlier runs included" } else { "" };
-    lines.push(format!("  Spent: {}{earlier}", text::usage(&report.tally.usage)));
+    lines.extend(bill::summary(&report.tally));
     lines.extend(output.map(|(path, written)| {
         let kept =
             if written == Written::Whole { "" } else { " is left as it was, since no row has an answer" };

@@ -57,6 +57,7 @@ pub fn batch(batch: &BatchSummary) -> Value {
         "pending": tally.pending(),
         "warnings": batch.warnings,
         "usage": tally.usage,
+        "latest_usage": tally.latest,
         "budget": batch.budget,
         "started_at": timestamp(batch.started_at),
         "ended_at": batch.ended_at.and_then(timestamp),

@@ -3,6 +3,7 @@
 pub mod advice;
 pub mod agents;
 pub mod batch;
+pub mod bill;
 pub mod causes;
 pub mod chat;
 mod draft;

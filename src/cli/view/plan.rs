@@ -2,10 +2,10 @@
 
 use convoke::{
     Budget,
-    pipeline::{Error, Estimate, Plan, StepPlan},
+    pipeline::{Error, Plan, StepPlan},
 };
 
-use super::text;
+use super::{bill, text};
 
 const INTENTS_SHOWN: usize = 3;
 const INTENT_WIDTH: usize = 600;
@@ -25,7 +25,11 @@ fn step(step: &StepPlan) -> String {
             text::strong(text::line(agent.id(), 80))
         ),
         text::if_any(step.skipped(), "skipped with nothing to ask"),
-        text::if_any(batch.reused(), "already done"),
+        text::if_any(batch.reused() - batch.borrowed(), "already done"),
+        text::if_any(batch.borrowed(), "answered in other batches"),
+        text::if_any(batch.shared(), "sharing an earlier row's answer"),
+        if batch.is_redo() { format!("{} to redo", text::count(batch.due())) } else { String::new() },
+        text::if_any(batch.held(), "left as they are, with no answer"),
         text::if_any(batch.cut_short(), "cut short before"),
     ])
 }
@@ -37,10 +41,23 @@ pub fn budget(budget: Budget) -> Option<String> {
     tokens.into_iter().chain(dollars).reduce(|tokens, dollars| format!("{tokens} and {dollars}"))
 }
 
+/// How many rows `--dedupe` would save, if any.
+pub fn duplicates(plan: &Plan) -> Option<String> {
+    let rows = plan.steps().iter().map(|step| step.batch().duplicates()).sum();
+    let verb = if rows == 1 { "repeats" } else { "repeat" };
+    (rows > 0).then(|| {
+        format!(
+            "note: {} {verb} an earlier row's intent; with --dedupe, each intent is paid for once",
+            text::counted(rows, "row")
+        )
+    })
+}
+
 /// Which finished rows a change has outdated, if any, and whether they are `kept`.
 pub fn outdated(plan: &Plan, kept: bool) -> Option<String> {
     let fate = if kept { "will be kept, in spite of" } else { "will be paid for again, because of" };
-    let batches = plan.steps().iter().map(StepPlan::batch).filter(|batch| batch.outdated() > 0);
+    let batches =
+        plan.steps().iter().map(StepPlan::batch).filter(|batch| batch.outdated() > 0 && !batch.is_redo());
     let notices = batches.map(|batch| {
         let rows = text::counted(batch.outdated(), "finished row");
         format!("{rows} {fate} a change to {}", batch.changes().join(" and "))
@@ -48,16 +65,17 @@ pub fn outdated(plan: &Plan, kept: bool) -> Option<String> {
     notices.reduce(|earlier, notice| format!("{earlier}; {notice}"))
 }
 
-pub fn dry_run(plan: &Plan, keeps: bool) -> Result<String, Error> {
+pub async fn dry_run(plan: &Plan, keeps: bool) -> Result<String, Error> {
     let mut lines = vec![opening(plan), String::new()];
     for step in plan.steps() {
         lines.extend(first_intents(step)?);
         lines.push(String::new());
     }
+    lines.extend(duplicates(plan));
     lines.extend(outdated(plan, keeps).map(|notice| format!("{}.", text::clean(&notice))));
     lines.extend(plan.check().err().map(|refusal| text::clean(&format!("It would be refused: {refusal}."))));
     for step in plan.steps() {
-        lines.push(estimate(&step.estimate()?));
+        lines.push(bill::estimate(&step.estimate().await?));
     }
     lines.push("No model was called.".to_owned());
     Ok(lines.join("\n"))
@@ -72,19 +90,4 @@ fn first_intents(step: &StepPlan) -> Result<Vec<String>, Error> {
         Ok(format!("{}  {shown}{cut}", text::faint(index)))
     };
     asked.take(INTENTS_SHOWN).map(line).collect()
-}
-
-fn estimate(Estimate { rows, usage, cost, reply_tokens, .. }: &Estimate) -> String {
-    let cost = cost.map_or_else(
-        || "; pass --price INPUT,OUTPUT for the cost".to_owned(),
-        |cost| format!(", about {cost}"),
-    );
-    format!(
-        "Estimate for {}: {} input and {} output tokens{cost}.\n\
-         That supposes one reply of {reply_tokens} tokens for each row. Tools, children and reasoning add to it; \
-         --limit 20 measures it.",
-        text::counted(*rows, "row"),
-        text::count(usage.input_tokens),
-        text::count(usage.output_tokens),
-    )
 }

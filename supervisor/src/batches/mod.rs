@@ -3,6 +3,7 @@
 mod concurrency;
 mod driver;
 mod early_stop;
+mod estimate;
 mod executor;
 mod plan;
 pub(crate) mod remote;
@@ -18,6 +19,7 @@ use std::{
 
 use convoke_domain::{BatchId, RunResult, Usage};
 use convoke_loom::{Loom, Tally};
+pub use estimate::{Basis, Estimate};
 pub(crate) use executor::RowEnd;
 use futures::{Stream, StreamExt, stream::BoxStream};
 pub use plan::{BatchBuilder, BatchPlan};

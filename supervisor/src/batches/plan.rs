@@ -3,13 +3,13 @@
 use std::{convert::Infallible, pin::pin, sync::Arc};
 
 use convoke_actors::{Agent, Approver};
-use convoke_domain::{BatchId, Budget, Fingerprint, Identity};
+use convoke_domain::{BatchId, Budget, Fingerprint, Identity, RunResult, controls};
 use convoke_loom::{BatchSpec, BatchSummary, Draft, Forecast, StagedRow, Submission, Submitted};
 use futures::{Stream, StreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Batch, driver, remote::Asking};
+use super::{Batch, Estimate, driver, remote::Asking};
 use crate::{Error, runs::Core};
 
 /// Intents are staged this many at a time, or fewer if they are long.
@@ -28,6 +28,8 @@ pub struct BatchBuilder {
     fresh: bool,
     template: Option<Fingerprint>,
     keep: bool,
+    dedupe: bool,
+    reuse_scope: Option<String>,
     accepts_changes: bool,
     concurrency: Option<usize>,
     budget: Budget,
@@ -41,7 +43,10 @@ pub struct BatchBuilder {
 pub struct BatchPlan {
     builder: BatchBuilder,
     draft: Draft,
-    definition: Vec<Identity>,
+    /// Every agent that can be reached.
+    agents: Vec<Agent>,
+    /// Whether chosen rows are being run afresh.
+    is_redo: bool,
     forecast: Forecast,
 }
 
@@ -57,6 +62,8 @@ impl BatchBuilder {
             fresh: false,
             template: None,
             keep: false,
+            dedupe: false,
+            reuse_scope: None,
             accepts_changes: false,
             concurrency,
             budget,
@@ -69,7 +76,7 @@ impl BatchBuilder {
         Self { name: Some(name.into()), ..self }
     }
 
-    /// Starts over, whatever an earlier batch of this name has done.
+    /// Starts over, whatever an earlier batch of this name has done, and takes no answer from any other batch.
     pub fn fresh(self, fresh: bool) -> Self {
         Self { fresh, ..self }
     }
@@ -80,7 +87,18 @@ impl BatchBuilder {
         Self { keep, ..self }
     }
 
-    /// Lets a change make rows start over whose tools have had side effects. Otherwise such a batch is refused.
+    /// Lets rows with the same intent share one run. Otherwise each is asked.
+    pub fn dedupe(self, dedupe: bool) -> Self {
+        Self { dedupe, ..self }
+    }
+
+    /// An agent without tools takes the answers that it gave to the same intents in other batches. This limits that
+    /// to batches with the same `scope`, such as one customer's. Batches without a scope share only with each other.
+    pub fn reuse_scope(self, scope: impl Into<String>) -> Self {
+        Self { reuse_scope: Some(scope.into()), ..self }
+    }
+
+    /// Lets rows run again whose tools have had side effects, in this batch or another. Otherwise that is refused.
     pub fn accept_changes(self, accepts_changes: bool) -> Self {
         Self { accepts_changes, ..self }
     }
@@ -179,6 +197,10 @@ impl BatchBuilder {
             agent: self.agent.id().into(),
             identity: (self.agent.identity().0, Arc::clone(self.agent.identity().1)),
             keep: self.keep,
+            dedupe: self.dedupe,
+            scope: self.reuse_scope.clone(),
+            is_pure: self.agent.tools().iter().all(|tool| tool.name == controls::DONE),
+            side_effect_tools: reachable.iter().flat_map(side_effect_tools).collect(),
             template: self.template,
             definition: json!(definition),
             definition_in_format_1: without_backends.collect(),
@@ -189,8 +211,25 @@ impl BatchBuilder {
         self.core.check(&self.agent, draft.budget()).await?;
         stage(&mut draft, rows).await?;
         self.core.find_changed_sources(&draft).await?;
-        Ok(BatchPlan { forecast: draft.forecast().await?, builder: self, draft, definition })
+        Ok(BatchPlan {
+            forecast: draft.forecast().await?,
+            builder: self,
+            draft,
+            agents: reachable,
+            is_redo: false,
+        })
     }
+}
+
+/// The names under which `agent`'s model reaches tools that are not safe to repeat.
+fn side_effect_tools(agent: &Agent) -> Vec<String> {
+    let unsafe_tools = agent.prepared_tools().iter().filter(|tool| !tool.traits().repeatable);
+    let seen_as = |name: &String| match agent.tools().iter().find(|tool| tool.name == *name) {
+        Some(tool) => Some(tool.name.clone()),
+        // A medium shows only its own tool.
+        None => agent.tools().first().map(|tool| tool.name.clone()),
+    };
+    unsafe_tools.filter_map(|tool| seen_as(&tool.spec().name)).collect()
 }
 
 async fn stage<E>(
@@ -228,9 +267,62 @@ impl BatchPlan {
         self.forecast.rows
     }
 
-    /// Those that have an answer already, and cost nothing.
+    /// Those that have an answer already, in this batch or another, and cost nothing.
     pub fn reused(&self) -> u64 {
-        self.forecast.terminated
+        self.forecast.terminated + self.forecast.borrowed
+    }
+
+    /// Of those, the ones whose answer comes from another batch.
+    pub fn borrowed(&self) -> u64 {
+        self.forecast.borrowed
+    }
+
+    /// Those that [share](BatchBuilder::dedupe) the run of an earlier row.
+    pub fn shared(&self) -> u64 {
+        self.forecast.shared
+    }
+
+    /// Those that will be paid for.
+    pub fn due(&self) -> u64 {
+        self.forecast.due
+    }
+
+    /// Of those, the ones with the intent of an earlier row, which [`dedupe`](BatchBuilder::dedupe) would save.
+    pub fn duplicates(&self) -> u64 {
+        self.forecast.duplicates
+    }
+
+    /// Those that stay without an answer, because only others are [redone](Self::redo).
+    pub fn held(&self) -> u64 {
+        self.forecast.held
+    }
+
+    /// Whether [`redo`](Self::redo) has chosen its rows.
+    pub fn is_redo(&self) -> bool {
+        self.is_redo
+    }
+
+    /// What the rows that will be paid for are likely to cost, going by finished rows where there are any.
+    pub async fn estimate(&self) -> Result<Estimate, Error> {
+        let Forecast { due, due_bytes, .. } = self.forecast;
+        Ok(Estimate::new((&self.builder.agent, &self.agents), due, due_bytes, self.draft.trial().await?))
+    }
+
+    /// The results that rows would have if nothing more were run: a page of them, from the row at `index` on. It is
+    /// empty after the last row.
+    pub async fn results_from(&mut self, index: u64) -> Result<Vec<RunResult>, Error> {
+        Ok(self.draft.results(index..self.rows()).await?)
+    }
+
+    /// Runs the rows at `indices` afresh, and no others. Plan with [`keep`](BatchBuilder::keep), so that the others
+    /// keep their answers under a changed agent. `request` says how the rows were chosen: while a redo is unfinished,
+    /// the same request goes on with it, and pays for none of its rows again.
+    pub async fn redo(mut self, request: &str, indices: &[u64]) -> Result<Self, Error> {
+        if let Some(&index) = indices.iter().find(|index| **index >= self.rows()) {
+            return Err(Error::NoSuchRow { index, rows: self.rows() });
+        }
+        let forecast = self.draft.redo(request, indices, self.forecast.clone()).await?;
+        Ok(Self { forecast, is_redo: true, ..self })
     }
 
     /// Those that ran out of turns or reply length, or were filtered. They cost nothing unless that limit was raised.
@@ -243,9 +335,9 @@ impl BatchPlan {
         self.forecast.outdated
     }
 
-    /// Those that a change would make start over although their tools have had side effects.
+    /// Those that would start over although their tools have had side effects, in this batch or another.
     pub fn repeated(&self) -> u64 {
-        self.forecast.repeated
+        self.forecast.repeated + self.forecast.repeated_elsewhere
     }
 
     /// What has changed since those rows were run, such as "the system message of `worker`" or "the file a.md".
@@ -253,7 +345,7 @@ impl BatchPlan {
         let Forecast { earlier_definition, has_new_template, changed_sources, .. } = &self.forecast;
         let before = earlier_definition.as_ref().and_then(|agents| Vec::<Identity>::deserialize(agents).ok());
         let mut changes = Vec::new();
-        for (then, now) in before.iter().flatten().zip(&self.definition) {
+        for (then, now) in before.iter().flatten().zip(self.agents.iter().map(|agent| agent.identity().1)) {
             changes.extend(now.changes_since(then));
             if now.agent != then.agent {
                 break;
@@ -268,11 +360,20 @@ impl BatchPlan {
 
     /// Fails if [`start`](Self::start) would refuse to repeat side effects.
     pub fn check(&self) -> Result<(), Error> {
-        match self.repeated() {
-            rows @ 1.. if !self.builder.accepts_changes => Err(Error::WouldRepeat {
-                rows,
-                changes: self.changes(),
-                can_keep: self.forecast.repeated_by_place == 0,
+        let Forecast { repeated, repeated_by_place, repeated_elsewhere, repeated_in, .. } = &self.forecast;
+        match (*repeated, repeated_in) {
+            _ if self.builder.accepts_changes => Ok(()),
+            (rows @ 1.., _) if self.is_redo => {
+                Err(Error::WouldRepeat { rows, changes: Vec::new(), can_keep: false })
+            }
+            (rows @ 1.., _) => {
+                Err(Error::WouldRepeat { rows, changes: self.changes(), can_keep: *repeated_by_place == 0 })
+            }
+            (_, Some((batch, label))) => Err(Error::AlreadyRun {
+                rows: *repeated_elsewhere,
+                batch: batch.clone(),
+                label: label.clone(),
+                can_keep: !self.builder.fresh && !self.draft.is_continuation(),
             }),
             _ => Ok(()),
         }
@@ -307,7 +408,7 @@ impl BatchPlan {
                     budget,
                     concurrency,
                     rows: forecast.rows,
-                    reused: forecast.terminated,
+                    reused: forecast.terminated + forecast.borrowed + forecast.shared,
                     traceparent: None,
                 },
             )

@@ -4,6 +4,7 @@ mod acp;
 mod bad_input;
 mod batch;
 mod chat;
+mod cost;
 mod failures;
 mod formats;
 mod history;

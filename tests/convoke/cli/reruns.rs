@@ -129,6 +129,30 @@ fn side_effects_are_repeated_only_with_yes_whatever_has_changed() {
 }
 
 #[test]
+fn a_fresh_start_or_a_redo_repeats_side_effects_only_with_yes() {
+    for (flags, rows) in [("--fresh", 3), ("--fresh -t {{intent}}!", 3), ("--redo 0,2", 2)] {
+        let (_mock, project) = mailer();
+        convoke(&project, "batch in.txt", 0);
+        convoke(&project, &format!("batch in.txt {flags}"), 2).says(&[&format!("{rows} rows"), "--yes"]);
+        convoke(&project, &format!("batch in.txt {flags} --yes"), 0);
+        assert_eq!(sent(&project), 3 + rows, "{flags}");
+    }
+}
+
+#[test]
+fn a_moved_input_or_a_renamed_agent_repeats_no_side_effect_and_can_go_on() {
+    for (input, agent) in [("moved/in.txt", "agents.worker"), ("in.txt", "agents.mailer")] {
+        let (_mock, project) = mailer();
+        convoke(&project, "batch in.txt --limit 2", 0);
+        project.write(input, project.read("in.txt"));
+        edit_config(&project, "agents.worker", agent);
+        convoke(&project, &format!("batch {input}"), 2).says(&["2 rows", "(in.txt)", "--keep", "--yes"]);
+        convoke(&project, &format!("batch {input} --keep"), 0).says(&["3 of 3"]);
+        assert_eq!(sent(&project), 3, "{input}");
+    }
+}
+
+#[test]
 fn new_rows_at_the_same_path_are_no_repeat() {
     let (_mock, project) = mailer();
     convoke(&project, "batch in.txt", 0);

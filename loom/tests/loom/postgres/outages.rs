@@ -87,7 +87,7 @@ async fn a_draft_that_lost_its_connection_is_refused_and_spoils_nothing_else() {
     let database = Database::new();
     let relay = Relay::to(&database);
     let loom = relay.open();
-    let draft = loom.draft_batch(spec("b")).await.unwrap();
+    let mut draft = loom.draft_batch(spec("b")).await.unwrap();
     draft.forecast().await.unwrap();
     relay.cut();
     relay.mend();

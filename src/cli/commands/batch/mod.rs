@@ -12,7 +12,7 @@ use std::{
 
 use convoke::{
     BatchId, Convoke,
-    pipeline::{AgentStep, Pipeline, ReadOptions, RunOptions, Source},
+    pipeline::{AgentStep, Pipeline, ReadOptions, Redo, RunOptions, Source},
 };
 pub use origin::resume;
 
@@ -33,6 +33,7 @@ Examples:
   convoke batch questions.txt --model openai/gpt-6-luna --output answers.jsonl
   convoke batch tickets.csv --template 'Classify: {{ text }}' --dry-run
   convoke batch tickets.csv --template 'Classify: {{ text }}' --output results.csv --max-cost 5
+  convoke batch tickets.csv --template 'Classify: {{ text }}' --output results.csv --redo 3,17
   convoke batch 'src/**/*.rs' --template 'Review {{ path }}: {{ content }}' --output review.jsonl";
 
 /// Give each row of a file to its own agent, and write the results in order
@@ -69,12 +70,21 @@ pub struct Args {
     /// Show the first intents and an estimate, and call nothing
     #[arg(long)]
     dry_run: bool,
-    /// After a change, run finished rows again without asking, even those whose tools had side effects
+    /// Run finished rows again without asking, even those whose tools had side effects
     #[arg(short, long)]
     yes: bool,
     /// Keep finished rows' answers although the agent, the template or a file that they read has changed
     #[arg(long, conflicts_with = "fresh")]
     keep: bool,
+    /// Run only the rows with these indices, afresh, and keep the rest, also under another prompt or model
+    #[arg(long, value_name = "3,17", value_delimiter = ',', conflicts_with = "fresh", value_parser = index)]
+    redo: Option<Vec<u64>>,
+    /// The same for the rows of which this is true, such as 'result == "unsure"'
+    #[arg(long, value_name = "EXPR", conflicts_with_all = ["fresh", "redo"])]
+    redo_where: Option<String>,
+    /// Rows with the same intent share one answer
+    #[arg(long)]
+    dedupe: bool,
     #[command(flatten)]
     agent: AgentOptions,
     #[command(flatten)]
@@ -123,17 +133,15 @@ impl Args {
                  `convoke runs` lists what there is"
             )));
         }
+        let keeps = self.keep || self.redo().is_some();
         if self.dry_run {
-            screen::print(view::plan::dry_run(&plan, self.keep)?)?;
+            screen::print(view::plan::dry_run(&plan, keeps).await?)?;
             return Ok(Exit::Done);
         }
         plan.check()?;
-        if let Some(notice) = view::plan::outdated(&plan, self.keep) {
+        if let Some(notice) = view::plan::outdated(&plan, keeps) {
             screen::warn(notice);
-            if !self.yes
-                && !self.keep
-                && blocking(|| screen::ask("Pay for them again?")).await? == Some(false)
-            {
+            if !self.yes && !keeps && blocking(|| screen::ask("Pay for them again?")).await? == Some(false) {
                 screen::note(
                     "Nothing was spent. To keep the earlier answers, add --keep or undo the change.",
                 );
@@ -142,6 +150,7 @@ impl Args {
         }
         self.cluster.join(&convoke).await?;
         screen::note(view::plan::opening(&plan));
+        view::plan::duplicates(&plan).into_iter().for_each(screen::note);
         work::Work { context, convoke: &convoke, args: &self, is_resumable }.run(plan, output).await
     }
 
@@ -164,6 +173,8 @@ impl Args {
         options.name.clone_from(&self.name);
         options.fresh = self.fresh;
         options.keep = self.keep;
+        options.redo = self.redo();
+        options.dedupe = self.dedupe;
         options.accept_changes = self.yes;
         options.concurrency = self.concurrency.map(NonZeroUsize::get);
         options.budget = self.budget.budget();
@@ -172,10 +183,18 @@ impl Args {
         options
     }
 
+    fn redo(&self) -> Option<Redo> {
+        self.redo.clone().map(Redo::Rows).or(self.redo_where.clone().map(Redo::Where))
+    }
+
     /// The file that the results go to, unless they go to stdout.
     fn output_file(&self) -> Option<&Path> {
         self.output.as_deref().filter(|path| !["-", "/dev/stdout"].map(Path::new).contains(path))
     }
+}
+
+fn index(text: &str) -> Result<u64, &'static str> {
+    text.trim().parse().map_err(|_| "expected rows' indices with commas between, such as 3,17")
 }
 
 fn positive<N: std::str::FromStr>(text: &str) -> Result<N, &'static str> {

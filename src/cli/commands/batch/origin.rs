@@ -84,7 +84,9 @@ pub async fn resume(
     // The loom has the latest budget, which may be a later one than the first command gave.
     let cluster = cluster.or(args.cluster, &found_in);
     // An earlier --yes was about an earlier change.
-    let mut args = Args { fresh: false, yes, budget, cluster, ..args };
+    // The rows of a redo have their new runs already.
+    let keep = args.keep || args.redo.is_some() || args.redo_where.is_some();
+    let mut args = Args { fresh: false, redo: None, redo_where: None, keep, yes, budget, cluster, ..args };
     args.agent.max_tokens = max_tokens.or(args.agent.max_tokens);
     args.agent.tier = tier.or(args.agent.tier);
     let prints_summary = json && args.output_file().is_some();

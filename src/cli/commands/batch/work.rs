@@ -41,7 +41,6 @@ impl Work<'_> {
         if written.is_err() {
             run.canceller().cancel();
         }
-        let steps = run.progress();
         let report = run.finish().await;
 
         let again = |flags: &str| match self.is_resumable {
@@ -59,7 +58,7 @@ impl Work<'_> {
             Err(error) => return Err(Failure::midway(error).and(go_on())),
         };
         let output = file.as_deref().zip(Some(written));
-        screen::note(view::batch::summary(&report, &steps, started.elapsed(), &causes, output));
+        screen::note(view::batch::summary(&report, started.elapsed(), &causes, output));
         if let Some(advice) = advice::for_batch(&report, budget, &causes, again) {
             screen::note(advice);
         }

@@ -1,71 +1,32 @@
-//! Matching a batch's staged rows with those that it has had, in temporary tables.
+//! Matching a batch's staged rows with those that it has had.
 //!
-//! `staged_N` is the input, and `changed_N` the sources that differ from what rows saw. From those come `matched_N`,
-//! which gives each row the run that it already has, `unanswered_N`, and `earlier_N`, the runs that would be done over.
-//! A table that is joined gets an index, since PostgreSQL has no statistics on them and would otherwise loop over it.
+//! `matched_N` gives each row the run that it already has as `known`, or another batch's as `lender`. `copies_N` has the
+//! rows that share an earlier row's run. `unanswered_N` has those without a current answer, and `earlier_N` their runs
+//! that would be done over.
 
-use convoke_domain::{BatchId, Fingerprint, Source};
-use serde_json::Value;
+use convoke_domain::Fingerprint;
 
-use crate::{
-    BatchSpec,
-    connection::{Connection, params},
-    error::Fault,
-    journal,
-    sources::had_side_effects,
-    sql::{self, CUT_SHORT},
-};
+use super::{Forecast, Tables, redo::FRESH_START};
+use crate::{connection::params, error::Fault, sources::had_side_effects, sql};
 
-pub(crate) const TEMPORARY_TABLES: [&str; 5] = ["staged", "changed", "matched", "unanswered", "earlier"];
 const SOURCES_NAMED: usize = 3;
 
-/// What running a batch would come to.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Forecast {
-    /// Rows in the input.
-    pub rows: u64,
-    /// Of those, the ones that have an answer already.
-    pub terminated: u64,
-    /// The ones that reached a limit on turns or length, or were filtered.
-    pub cut_short: u64,
-    /// The ones whose answer is from before a change to the agent, the template or a file.
-    pub outdated: u64,
-    /// The ones that would start over although their tools have had side effects.
-    pub repeated: u64,
-    /// Of those, the ones that are known only by their place in the input, which is too little to keep an answer by.
-    pub repeated_by_place: u64,
-    /// What the agent was, if that is a cause.
-    pub earlier_definition: Option<Value>,
-    /// Whether the same cells now make another intent.
-    pub has_new_template: bool,
-    /// The first few sources that have changed.
-    pub changed_sources: Vec<Source>,
-}
-
-/// One draft's tables, and the batch that they are matched with.
-pub(crate) struct Matching<'a> {
-    pub connection: &'a Connection,
-    pub serial: u64,
-    pub batch: &'a BatchId,
-    pub spec: &'a BatchSpec,
-}
-
-impl Matching<'_> {
-    /// `is_new` says that the batch has had no rows.
-    pub(crate) fn forecast(&self, is_new: bool) -> Result<Forecast, Fault> {
-        let Self { connection, serial, .. } = *self;
+impl Tables<'_> {
+    /// Decides which run each row has, and returns what changes have outdated. `is_new` says that the batch has had no rows.
+    pub(super) fn match_rows(&self, is_new: bool) -> Result<Forecast, Fault> {
+        let Self { connection, serial, spec, .. } = *self;
         let definition = self.stored_definition()?;
-        self.match_rows(definition)?;
+        self.find_current_runs(definition)?;
+        self.find_lenders()?;
         if is_new {
             return Ok(Forecast::default());
         }
         self.find_earlier_runs(definition)?;
         let mut forecast = Forecast::default();
-        if connection.exists(&format!("SELECT 1 FROM earlier_{serial} LIMIT 1"), params![])? {
+        if self.has_rows("earlier")? {
             self.index("earlier", "run")?;
-            self.index("matched", "position")?;
             forecast = self.changes()?;
-            if self.spec.keep {
+            if spec.keep {
                 self.keep_earlier_runs()?;
                 forecast.repeated = 0;
             } else {
@@ -75,16 +36,13 @@ impl Matching<'_> {
         forecast.repeated_by_place = self.repeated_by_place()?;
         forecast.repeated += forecast.repeated_by_place;
         forecast.has_new_template |= forecast.repeated_by_place > 0;
-        let known = format!(
-            "SELECT count(*) FILTER (WHERE status = 'terminated'), count(*) FILTER (WHERE {CUT_SHORT})
-             FROM matched_{serial} CROSS JOIN states WHERE states.run = known"
-        );
-        (forecast.terminated, forecast.cut_short) = self.two_counts(&known)?;
+        connection
+            .send(&format!("UPDATE matched_{serial} SET known = NULL WHERE lender IS NOT NULL"), params![])?;
         Ok(forecast)
     }
 
     /// The key that the batch has its rows under for this definition: the one of format 1, until it is next run.
-    fn stored_definition(&self) -> Result<Fingerprint, Fault> {
+    pub(super) fn stored_definition(&self) -> Result<Fingerprint, Fault> {
         let old = Fingerprint::of(&self.spec.definition_in_format_1);
         let is_used = "SELECT 1 FROM identities WHERE id = $2
                        AND EXISTS (SELECT 1 FROM batch_rows WHERE batch = $1 AND definition = $2)";
@@ -93,22 +51,34 @@ impl Matching<'_> {
     }
 
     /// Gives each staged row its repeat number, and the run that it already has, if any.
-    fn match_rows(&self, definition: Fingerprint) -> Result<(), Fault> {
-        let Self { connection, serial, batch, .. } = *self;
-        connection.send(&format!("DROP TABLE IF EXISTS matched_{serial}"), params![])?;
-        connection.send(
-            &format!(
-                "CREATE TEMP TABLE matched_{serial} AS
-                 SELECT position, hash, s.repeat, s.cells, s.run AS fresh, old.run AS known,
-                        old.cells IS DISTINCT FROM s.cells AS has_new_cells
-                 FROM (SELECT position, hash, cells, run,
-                              row_number() OVER (PARTITION BY hash ORDER BY position) AS repeat
-                       FROM staged_{serial}) s
-                 LEFT JOIN batch_rows old ON old.batch = $1 AND old.intent = s.hash AND old.repeat = s.repeat
-                                         AND old.definition = $2"
-            ),
-            params![batch.as_str(), definition.as_bytes()],
-        )
+    fn find_current_runs(&self, definition: Fingerprint) -> Result<(), Fault> {
+        let Self { serial, batch, spec, .. } = *self;
+        let matched = format!(
+            "SELECT position, hash, s.repeat, s.cells, bytes, old.run AS known, coalesce(old.afresh, $3) AS afresh,
+                    old.cells IS DISTINCT FROM s.cells AS has_new_cells,
+                    CAST(NULL AS TEXT) AS lender, CAST(NULL AS TEXT) AS replaced, FALSE AS is_held
+             FROM (SELECT *, row_number() OVER (PARTITION BY hash ORDER BY position) AS repeat FROM staged_{serial}) s
+             LEFT JOIN batch_rows old ON old.batch = $1 AND old.intent = s.hash AND old.repeat = s.repeat
+                                     AND old.definition = $2
+             WHERE s.repeat = 1 OR NOT $4"
+        );
+        let afresh = spec.fresh.then_some(FRESH_START);
+        self.create(
+            "matched",
+            &matched,
+            params![batch.as_str(), definition.as_bytes(), afresh, spec.dedupe],
+        )?;
+        self.index("matched", "position")?;
+        if spec.dedupe {
+            self.index("matched", "hash")?;
+        }
+        let copies = format!(
+            "SELECT s.position, m.position AS first FROM staged_{serial} s CROSS JOIN matched_{serial} m
+             WHERE m.hash = s.hash AND m.position != s.position {}",
+            if spec.dedupe { "" } else { "LIMIT 0" }
+        );
+        self.create("copies", &copies, params![])?;
+        self.index("copies", "position")
     }
 
     /// Finds, for each row without a current answer, the earlier runs that finished or had side effects.
@@ -116,23 +86,20 @@ impl Matching<'_> {
         let Self { connection, serial, batch, .. } = *self;
         self.forget_own_changes()?;
         self.index("changed", "run")?;
-        connection.send(&format!("DROP TABLE IF EXISTS unanswered_{serial}"), params![])?;
-        connection.send(
-            &format!(
-                "CREATE TEMP TABLE unanswered_{serial} AS
-                 SELECT position, hash, repeat, cells, known, row_number() OVER (PARTITION BY cells ORDER BY position) AS nth
-                 FROM matched_{serial} m WHERE NOT EXISTS (SELECT 1 FROM states WHERE run = m.known AND status = 'terminated')"
-            ),
-            params![],
-        )?;
+        // A row that is being redone keeps no earlier answer, and one that another batch has answered needs none.
+        let unanswered = format!(
+            "SELECT position, hash, repeat, cells, known, row_number() OVER (PARTITION BY cells ORDER BY position) AS nth
+             FROM matched_{serial} m WHERE coalesce(afresh, $1) = $1 AND (lender IS NULL OR $2)
+             AND NOT EXISTS (SELECT 1 FROM states WHERE run = m.known AND status = 'terminated')"
+        );
+        self.create("unanswered", &unanswered, params![FRESH_START, self.spec.keep])?;
         self.index("unanswered", "cells, nth")?;
         let (had_side_effects, has_begun_again) = (had_side_effects("states.run"), had_side_effects("known"));
-        connection.send(&format!("DROP TABLE IF EXISTS earlier_{serial}"), params![])?;
         // A row that has had side effects and has not finished goes on, whatever became of its sources.
-        connection.send(
+        self.create(
+            "earlier",
             &format!(
-                "CREATE TEMP TABLE earlier_{serial} AS
-                 WITH candidates AS (
+                "WITH candidates AS (
                    SELECT position, known, old.run, old.definition, 'agent' AS cause FROM unanswered_{serial} m
                    CROSS JOIN batch_rows old WHERE old.batch = $1 AND old.intent = m.hash AND old.repeat = m.repeat
                                             AND old.definition != $2
@@ -214,7 +181,7 @@ impl Matching<'_> {
         let serial = self.serial;
         self.connection.send(
             &format!(
-                "UPDATE matched_{serial} SET known = best.run, has_new_cells = FALSE
+                "UPDATE matched_{serial} SET known = best.run, lender = NULL, has_new_cells = FALSE
                  FROM (SELECT position, coalesce(max(run) FILTER (WHERE is_finished), max(run)) AS run
                        FROM earlier_{serial} WHERE is_finished OR is_new GROUP BY position) best
                  WHERE best.position = matched_{serial}.position"
@@ -255,53 +222,9 @@ impl Matching<'_> {
         )
     }
 
-    fn index(&self, table: &str, columns: &str) -> Result<(), Fault> {
-        let (table, name) = (format!("{table}_{}", self.serial), columns.replace(", ", "_"));
-        self.connection
-            .send(&format!("CREATE INDEX IF NOT EXISTS {table}_{name} ON {table} ({columns})"), params![])
-    }
-
     fn two_counts(&self, query: &str) -> Result<(u64, u64), Fault> {
         let counts =
             self.connection.one(query, params![], |row| Ok((sql::unsigned(row, 0)?, sql::unsigned(row, 1)?)));
         Ok(counts?.unwrap_or_default())
-    }
-
-    /// Enters the matched rows as the batch's latest input. Returns how many are new.
-    pub(crate) fn enter_rows(&self) -> Result<usize, Fault> {
-        let Self { connection, serial, spec, .. } = *self;
-        let (batch, definition) = (self.batch.as_str(), Fingerprint::of(&spec.definition));
-        let (key, identity) = &spec.identity;
-        journal::put_identity(connection, *key, identity)?;
-        journal::put_identity(connection, definition, &spec.definition)?;
-        let stored = self.stored_definition()?;
-        if stored != definition {
-            let adopt = "UPDATE batch_rows SET definition = $2 WHERE batch = $1 AND definition = $3";
-            connection.send(adopt, params![batch, definition.as_bytes(), stored.as_bytes()])?;
-        }
-        connection.send(
-            &format!(
-                "INSERT INTO batch_rows SELECT $1, hash, repeat, $2, coalesce(known, fresh), cells FROM matched_{serial}
-                 WHERE known IS NULL OR has_new_cells
-                 ON CONFLICT (batch, intent, repeat, definition) DO UPDATE SET run = excluded.run, cells = excluded.cells"
-            ),
-            params![batch, definition.as_bytes()],
-        )?;
-        connection.send("DELETE FROM batch_order WHERE batch = $1", params![batch])?;
-        connection.send(
-            &format!(
-                "INSERT INTO batch_order SELECT $1, position, coalesce(known, fresh) FROM matched_{serial} ORDER BY position"
-            ),
-            params![batch],
-        )?;
-        connection.execute(
-            &format!(
-                "INSERT INTO runs (id, is_top, agent, identity, intent)
-                 SELECT s.run, FALSE, $2, $3, s.intent
-                 FROM staged_{serial} s CROSS JOIN batch_order o
-                 WHERE o.batch = $1 AND o.position = s.position AND o.run = s.run ON CONFLICT DO NOTHING"
-            ),
-            params![batch, &*spec.agent, key.as_bytes()],
-        )
     }
 }

@@ -1,0 +1,233 @@
+//! Planning a batch: staging its input, matching that with what the loom has, and entering it.
+//!
+//! The input is staged and matched in temporary tables, so memory does not grow with it. Those are on the second
+//! connection, and the writer gets only what has changed, a slice at a time, so a large batch delays no other work.
+
+mod entry;
+mod forecast;
+mod matching;
+mod other_batches;
+mod redo;
+mod staging;
+mod trial;
+mod unchanged;
+
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use convoke_domain::{BatchId, Budget, Fingerprint, Identity};
+use serde_json::Value;
+
+use self::unchanged::Unchanged;
+pub use self::{
+    forecast::Forecast,
+    staging::StagedRow,
+    trial::{Trial, TrialCall, TrialRow},
+};
+use crate::{
+    Loom, LoomError,
+    connection::{Connection, Params, params},
+    error::Fault,
+    job::Kind,
+    sql,
+};
+
+/// Each has the draft's serial number after its name.
+const TEMPORARY_TABLES: [&str; 9] =
+    ["chunks", "staged", "changed", "matched", "copies", "unanswered", "earlier", "redo", "keys"];
+
+/// What a batch is, apart from its rows.
+#[derive(Clone, Debug)]
+pub struct BatchSpec {
+    /// A batch with the name of an earlier one continues it.
+    pub name: Option<String>,
+    /// Start over, whatever any earlier batch has done.
+    pub fresh: bool,
+    /// Keep the rows that a change has outdated.
+    pub keep: bool,
+    /// Rows with the same intent share one run.
+    pub dedupe: bool,
+    /// Only batches of the same scope learn anything of each other's rows.
+    pub scope: Option<String>,
+    /// Whether an answer depends on nothing but the definition and the intent, so that another batch's will do.
+    pub is_pure: bool,
+    /// The tools through which its agents can have side effects.
+    pub side_effect_tools: Vec<String>,
+    /// What listings call it.
+    pub label: String,
+    /// The agent's id.
+    pub agent: Arc<str>,
+    /// What the agent is, and the key to keep that under.
+    pub identity: (Fingerprint, Arc<Identity>),
+    /// All that its answers depend on. A row is finished only for one definition.
+    pub definition: Value,
+    /// The same without what format 1 did not record. Rows that were entered under it are taken as current.
+    pub definition_in_format_1: Value,
+    /// A fingerprint of the template that made its intents, if one did.
+    pub template: Option<Fingerprint>,
+    /// A limit that is left unset keeps the one that the batch had.
+    pub budget: Budget,
+    /// How its caller can start it again.
+    pub origin: Option<Value>,
+}
+
+/// A batch's input, staged and not yet in the loom. Dropping it changes nothing.
+#[derive(Debug)]
+pub struct Draft {
+    loom: Loom,
+    spec: Arc<BatchSpec>,
+    id: BatchId,
+    /// The batch that had this name when drafting began.
+    named: Option<Earlier>,
+    /// The batch that this continues: the one with its name, or the one that had its rows under another.
+    continued: Option<Earlier>,
+    /// The positions of each chunk of the input.
+    chunks: Vec<Range<u64>>,
+    /// Of all the chunks.
+    digest: Fingerprint,
+    /// Set if the batch last ran with this very input, which is then not matched.
+    unchanged: Option<Unchanged>,
+    /// Whether only chosen rows are run.
+    is_redo: bool,
+    /// Tells this draft's temporary tables from any other's.
+    serial: u64,
+    /// Of the connection that has them.
+    generation: i64,
+}
+
+/// A batch that is not running, as it stood when it was looked up.
+#[derive(Clone, Debug, PartialEq)]
+struct Earlier {
+    id: BatchId,
+    next_number: u64,
+    budget: Budget,
+    started_us: i64,
+}
+
+/// One draft's temporary tables, and the batch that they are matched with.
+#[derive(Clone, Copy)]
+struct Tables<'a> {
+    connection: &'a Connection,
+    serial: u64,
+    batch: &'a BatchId,
+    spec: &'a BatchSpec,
+}
+
+impl Loom {
+    /// Begins to stage a batch. It is refused while a live process is running one of the same name.
+    pub async fn draft_batch(&self, spec: BatchSpec) -> Result<Draft, LoomError> {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+        let spec = Arc::new(spec);
+        let wanted = Arc::clone(&spec);
+        let named =
+            self.read(move |connection| find_free(connection, "name", wanted.name.as_deref())).await?;
+        let create = move |connection: &Connection| {
+            staging::create_tables(connection, serial).map(|()| connection.generation())
+        };
+        let continued = named.clone().filter(|_| !spec.fresh);
+        Ok(Draft {
+            generation: self.browser.submit(Kind::Read, self.is_patient, create).await?,
+            // Nothing has been paid for yet, so on a full disk it is refused.
+            loom: self.impatient(),
+            id: continued.as_ref().map_or_else(BatchId::generate, |batch| batch.id.clone()),
+            spec,
+            named,
+            continued,
+            chunks: Vec::new(),
+            digest: Fingerprint::of_text(""),
+            unchanged: None,
+            is_redo: false,
+            serial,
+        })
+    }
+}
+
+impl Draft {
+    /// The id of the batch that this continues, or will begin. [`Draft::forecast`] may change it.
+    pub fn id(&self) -> &BatchId {
+        &self.id
+    }
+
+    /// The budget that it will run under.
+    pub fn budget(&self) -> Budget {
+        self.spec.budget.or(self.continued.as_ref().map(|batch| batch.budget).unwrap_or_default())
+    }
+
+    fn size(&self) -> u64 {
+        self.chunks.last().map_or(0, |chunk| chunk.end)
+    }
+
+    /// The number in the id of a new run for the row at position 0.
+    fn first_number(&self) -> u64 {
+        self.continued.as_ref().map_or(0, |batch| batch.next_number)
+    }
+
+    /// Runs `job` on the connection that has the temporary tables. It is refused if they have gone with an earlier one.
+    async fn query<T: Send + 'static>(
+        &self,
+        mut job: impl FnMut(Tables<'_>) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, LoomError> {
+        let Self { serial, generation, .. } = *self;
+        let (batch, spec) = (self.id.clone(), Arc::clone(&self.spec));
+        let job = move |connection: &Connection| match connection.generation() == generation {
+            true => job(Tables { connection, serial, batch: &batch, spec: &spec }),
+            false => Err(Fault::DraftLost),
+        };
+        self.loom.browser.submit(Kind::Read, self.loom.is_patient, job).await
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        let serial = self.serial;
+        drop(self.loom.browser.submit(Kind::Read, false, move |connection| {
+            let remove =
+                |table| connection.send(&format!("DROP TABLE IF EXISTS {table}_{serial}"), params![]);
+            TEMPORARY_TABLES.into_iter().try_for_each(remove)
+        }));
+    }
+}
+
+impl Tables<'_> {
+    /// Makes `table` anew from `query`.
+    fn create(&self, table: &str, query: &str, params: Params<'_>) -> Result<(), Fault> {
+        let Self { connection, serial, .. } = *self;
+        connection.send(&format!("DROP TABLE IF EXISTS {table}_{serial}"), params![])?;
+        connection.send(&format!("CREATE TEMP TABLE {table}_{serial} AS {query}"), params)
+    }
+
+    /// A table that is joined needs an index, since PostgreSQL has no statistics on these and would loop over it.
+    fn index(&self, table: &str, columns: &str) -> Result<(), Fault> {
+        let (table, name) = (format!("{table}_{}", self.serial), columns.replace(", ", "_"));
+        self.connection
+            .send(&format!("CREATE INDEX IF NOT EXISTS {table}_{name} ON {table} ({columns})"), params![])
+    }
+
+    fn has_rows(&self, table: &str) -> Result<bool, Fault> {
+        self.connection.exists(&format!("SELECT 1 FROM {table}_{} LIMIT 1", self.serial), params![])
+    }
+}
+
+/// The batch with `value` in its unique `column`. It is refused if it is running.
+fn find_free(connection: &Connection, column: &str, value: Option<&str>) -> Result<Option<Earlier>, Fault> {
+    let find =
+        format!("SELECT id, next_number, budget, started_us, owner, label FROM batches WHERE {column} = $1");
+    let found = connection.one(&find, params![value], |row| {
+        let earlier = Earlier {
+            id: sql::text(row, 0)?.unwrap_or_default().into(),
+            next_number: sql::unsigned(row, 1)?,
+            budget: sql::json(row, 2)?.unwrap_or_default(),
+            started_us: row.get(3)?,
+        };
+        Ok((earlier, row.get::<Option<String>>(4)?, row.get::<String>(5)?))
+    })?;
+    let Some((earlier, owner, label)) = found else { return Ok(None) };
+    connection.require_free(owner.as_deref(), earlier.id.as_str(), || format!("the batch {label}"))?;
+    Ok(Some(earlier))
+}
