@@ -67,6 +67,8 @@ impl Attachment {
     pub const ID_PREFIX: &str = "blake3:";
     /// The largest file that can be attached. No provider takes a larger PDF.
     pub const MAX_BYTES: usize = 50 << 20;
+    /// The most files that a model, a tool or a client may put in one message.
+    pub const MAX_IN_A_MESSAGE: usize = 100;
 
     /// The id of a file with this content.
     pub fn id_of(content: &[u8]) -> String {
@@ -81,6 +83,12 @@ impl Attachment {
     /// Stands for a file that could not be read. `error` names it.
     pub fn unreadable(name: impl Into<String>, error: impl fmt::Display) -> Self {
         Self { name: name.into(), error: Some(error.to_string()), ..Self::default() }
+    }
+
+    /// The same file, under another name.
+    #[must_use]
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
     }
 
     /// What the model knows it as.

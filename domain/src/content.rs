@@ -34,6 +34,11 @@ impl Content {
         }
     }
 
+    /// The attachments of an intent.
+    pub fn attachments_of(intent: &str) -> Vec<Attachment> {
+        split(intent).1
+    }
+
     /// An intent that is `text` alone, even if its last line looks like an attachment.
     pub fn escape(mut text: String) -> String {
         text.extend(last_attachment(&text).map(|_| '\n'));

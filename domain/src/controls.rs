@@ -103,6 +103,22 @@ pub fn read_result() -> ToolSpec {
     )
 }
 
+/// Tells a model that can read files what more `tool` does with them. An agent's identity leaves this out, so that the
+/// answers that it gave before convoke took attachments stay current.
+pub fn with_attachments(mut tool: ToolSpec) -> ToolSpec {
+    let task = match tool.name.as_str() {
+        "read_file" => {
+            tool.description += " It also shows an image, and reads a PDF or Word file.";
+            return tool;
+        }
+        CALL_AGENT => &mut tool.parameters,
+        CALL_AGENT_BATCH => &mut tool.parameters["properties"]["tasks"]["items"],
+        _ => return tool,
+    };
+    task["properties"]["attachments"] = json!({ "type": "array", "items": { "type": "string" }, "description": "Paths of images or documents for it." });
+    tool
+}
+
 fn roster(delegates: &[(&str, &str)]) -> String {
     if delegates.is_empty() {
         return String::new();

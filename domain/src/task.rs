@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::{WardRequest, text};
+use crate::{Attachment, WardRequest, text};
 
 /// The arguments of `call_agent`, or one entry of `call_agent_batch`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -16,6 +16,8 @@ pub struct Task {
     /// Material for the child.
     #[serde(default)]
     pub context: Value,
+    /// Paths of files for the child to see.
+    pub attachments: Option<Vec<String>>,
     /// Can only tighten.
     pub wards: Option<WardRequest>,
     /// Can only narrow.
@@ -49,6 +51,12 @@ impl Task {
         };
         if task.intent.trim().is_empty() {
             return Err("invalid task: its `intent` is empty".to_owned());
+        }
+        if task.attachments.as_ref().is_some_and(|paths| paths.len() > Attachment::MAX_IN_A_MESSAGE) {
+            return Err(format!(
+                "invalid task: it may have {} `attachments` at most",
+                Attachment::MAX_IN_A_MESSAGE
+            ));
         }
         task.agent = task.agent.filter(|agent| !agent.is_empty());
         Ok(task)

@@ -69,3 +69,16 @@ CREATE TABLE provider_waits (
     detail   TEXT NOT NULL,
     PRIMARY KEY (run, owner)
 ) STRICT, WITHOUT ROWID;
+
+-- Attached files, by a hash of their content. A file's bytes are apart, so that renewing it does not rewrite them.
+CREATE TABLE files (
+    id       TEXT PRIMARY KEY,
+    given_us INTEGER NOT NULL, -- when it was last attached
+    facts    TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE file_contents (
+    id      TEXT PRIMARY KEY,
+    text    TEXT NOT NULL,
+    content BLOB NOT NULL -- empty where a model is only ever given the text
+) STRICT;

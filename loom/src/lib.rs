@@ -15,6 +15,7 @@ mod dialect;
 mod error;
 mod events;
 mod failures;
+mod files;
 mod health;
 mod history;
 mod job;

@@ -50,7 +50,7 @@ impl Loom {
     pub async fn prune(&self, older_than: Duration) -> Result<Pruned, LoomError> {
         let cutoff =
             self.shared.clock.stamp().saturating_sub(older_than.as_micros().try_into().unwrap_or(i64::MAX));
-        let mut pruned = Pruned::default();
+        let (mut pruned, files) = (Pruned::default(), self.files_in_use().await?);
         // Removing a run can free the one that it follows, so this goes on until a pass removes nothing.
         loop {
             let runs = self.condemn_all(Kind::Run, cutoff).await?;
@@ -74,6 +74,7 @@ impl Loom {
             })
             .await?;
         }
+        self.delete_unused_files(files, cutoff).await?;
         pruned.bytes = self.shrink().await?;
         Ok(pruned)
     }

@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::panic)]
 
 mod batches;
+mod documents;
 mod mock;
 mod project;
 mod rate_limit;
@@ -11,6 +12,7 @@ mod request;
 mod response;
 
 pub use batches::{Account, Job, JobState, MockBatches};
+pub use documents::{docx, pdf, pdf_drawing, png};
 pub use mock::MockProvider;
 pub use project::{Project, agent, has_ended, until};
 pub use rate_limit::RateLimit;

@@ -2,8 +2,11 @@
 
 use std::{any::Any, fmt, sync::Arc};
 
-use convoke_domain::{FileChange, RunId};
+use convoke_documents::Document;
+use convoke_domain::{Attachment, FileChange, RunId};
 use parking_lot::Mutex;
+
+use crate::ToolError;
 
 /// The caller of a tool. Cheap to clone.
 #[derive(Clone)]
@@ -13,6 +16,8 @@ pub struct ToolContext {
     is_direct: bool,
     is_through_medium: bool,
     on_change: Option<Arc<dyn Fn(FileChange) + Send + Sync>>,
+    /// What this call has shown the model.
+    shown: Arc<Mutex<Vec<Document>>>,
 }
 
 /// What tools keep for one entity, by type. It lasts while the entity is in memory, and is not in the loom.
@@ -27,7 +32,14 @@ impl ToolContext {
 
     #[doc(hidden)]
     pub fn of_entity(run: RunId, state: EntityState) -> Self {
-        Self { run, state, is_direct: false, is_through_medium: false, on_change: None }
+        Self {
+            run,
+            state,
+            is_direct: false,
+            is_through_medium: false,
+            on_change: None,
+            shown: Arc::default(),
+        }
     }
 
     /// The context of a client that calls tools itself, with no entity between. Its clones share their state.
@@ -72,6 +84,39 @@ impl ToolContext {
             kept.push(value.clone());
             value
         })
+    }
+
+    /// Shows the model an image or a document with this call's result. Returns a line that says so, for that result.
+    /// It reads the file, so for a large PDF call it where blocking is allowed.
+    pub fn show(&self, name: &str, content: Vec<u8>) -> Result<String, ToolError> {
+        self.show_document(Document::read(name, content)?)
+    }
+
+    pub(crate) fn show_document(&self, document: Document) -> Result<String, ToolError> {
+        let (name, mut shown) = (&document.attachment.name, self.shown.lock());
+        let bytes =
+            shown.iter().chain([&document]).map(|one| one.content.len().max(one.text.len())).sum::<usize>();
+        if self.is_through_medium {
+            return Err(
+                format!("`{name}` can't be shown to code; give it to a child in `attachments`").into()
+            );
+        } else if shown.len() == Attachment::MAX_IN_A_MESSAGE || bytes > Attachment::MAX_BYTES {
+            return Err(
+                format!("`{name}` is not shown, because this result has too many files already").into()
+            );
+        }
+        let line = format!("[`{name}`, {}, is attached.]", document.attachment.media_type);
+        shown.push(document);
+        Ok(line)
+    }
+
+    /// The same caller, with nothing shown yet.
+    pub(crate) fn for_call(&self) -> Self {
+        Self { shown: Arc::default(), ..self.clone() }
+    }
+
+    pub(crate) fn take_shown(&self) -> Vec<Document> {
+        std::mem::take(&mut self.shown.lock())
     }
 
     /// Reports a change for the run's diff. Call it before anyone else can write that file, so that

@@ -22,7 +22,7 @@ mod workspace;
 
 pub use async_trait::async_trait;
 pub use briefing::{Briefing, BriefingError};
-pub use builtin::BUILTIN_TOOLS;
+pub use builtin::{BUILTIN_TOOLS, FILE_READER};
 pub use command::CommandTool;
 pub use context::{EntityState, ToolContext};
 pub use error::ToolError;

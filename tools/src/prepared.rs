@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
+use convoke_documents::Document;
 use convoke_domain::{Fingerprint, InvalidSchema, Schema, ToolSpec, controls::is_valid_name, text::prefix};
 use serde_json::{Value, json};
 
@@ -28,6 +29,8 @@ pub struct ToolOutput {
     pub value: Value,
     /// What the model sees: the result formatted, and capped.
     pub text: String,
+    /// The files that go with that.
+    pub shown: Vec<Document>,
 }
 
 /// A tool that can't be offered to a model.
@@ -87,8 +90,9 @@ impl PreparedTool {
 
     /// Checks the arguments, executes the tool and formats its result. Drop the future to cancel.
     pub async fn run(&self, arguments: Value, context: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let value = self.execute(arguments, context).await.map_err(|error| ToolError(capped(error.0)))?;
-        Ok(ToolOutput { text: capped(self.0.tool.format(&value)), value })
+        let context = context.for_call();
+        let value = self.execute(arguments, &context).await.map_err(|error| ToolError(capped(error.0)))?;
+        Ok(ToolOutput { text: capped(self.0.tool.format(&value)), value, shown: context.take_shown() })
     }
 
     async fn execute(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError> {

@@ -8,7 +8,7 @@ use std::{
 use convoke_domain::{Changes, Fingerprint, Source, mcp};
 use serde_json::Value;
 
-use crate::{Registry, ToolContext, Workspace, builtin};
+use crate::{PreparedTool, Registry, ToolContext, ToolError, Workspace, builtin};
 
 const MAX_FILES_OF_A_COMMAND: usize = 32;
 const EXTENSIONS: &str = "sh py js mjs ts rb pl php lua R jq awk sql json csv txt md toml yaml yml db sqlite";
@@ -48,7 +48,7 @@ impl Sources {
 
     /// The files that a call of `tool` is about to read.
     pub async fn read_by(&self, tool: &str, arguments: &Value) -> Vec<Source> {
-        if tool == builtin::READER {
+        if tool == builtin::FILE_READER {
             let Some(real) = self.path_in(arguments).await else { return Vec::new() };
             // The path as it was given too, in case it leads through a link that is later pointed elsewhere.
             let given =
@@ -101,6 +101,22 @@ impl Sources {
     /// The source that file tools know the file at `path` as. `None` if they may not touch it.
     pub async fn file(&self, path: &str) -> Option<Source> {
         self.workspace.resolved(path).await.map(Source::File)
+    }
+
+    /// Whether `tool` is this project's own `read_file`, and not just called that.
+    pub fn is_file_reader(&self, tool: &PreparedTool) -> bool {
+        self.tools.get(builtin::FILE_READER).is_some_and(|own| std::ptr::eq(own.spec(), tool.spec()))
+    }
+
+    /// The bytes of the file at `path`, if file tools may read it.
+    pub async fn read(&self, path: &str) -> Result<Vec<u8>, ToolError> {
+        let path = path.to_owned();
+        let read = self.workspace.clone().run(move |access| {
+            let file = access.open_any(&access.resolve(&path)?)?;
+            let size = file.get_ref().size;
+            Ok(convoke_documents::read_bytes(&path, file, size)?)
+        });
+        read.await
     }
 
     async fn path_in(&self, arguments: &Value) -> Option<Source> {

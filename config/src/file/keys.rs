@@ -1,7 +1,9 @@
 //! Every key of convoke.toml. A line here makes a key accepted, read and suggested.
 //! convoke.schema.json describes it to editors.
 
-use convoke_domain::{Listing, MemorySize, Price, ProviderKind, Reasoning, Tier, ToolChoice, text::suggest};
+use convoke_domain::{
+    Listing, Media, MemorySize, Price, ProviderKind, Reasoning, Tier, ToolChoice, text::suggest,
+};
 use toml::Spanned;
 
 use super::{
@@ -89,6 +91,7 @@ const KINDS: &[(&str, ProviderKind)] = &[
     ("scripted", ProviderKind::Scripted),
 ];
 
+const MEDIA: &[(&str, Media)] = &[("image", Media::Image), ("pdf", Media::Pdf)];
 const TOOL_CHOICES: &[(&str, ToolChoice)] =
     &[("auto", ToolChoice::Auto), ("required", ToolChoice::Required), ("none", ToolChoice::None)];
 
@@ -144,6 +147,7 @@ const MODEL: Section<ModelTable> = Section {
         ("tool_choice", |t, v| v.one_of(TOOL_CHOICES).map(|x| t.settings.tool_choice = Some(x))),
         ("reasoning", |t, v| reasoning(v).map(|x| t.settings.reasoning = Some(x))),
         ("structured_output", |t, v| v.flag().map(|x| t.settings.structured_output = Some(x))),
+        ("accepts", |t, v| v.items(|item| item.one_of(MEDIA)).map(|x| t.settings.accepts = Some(x))),
         ("extra_body", |t, v| v.json_object().map(|x| t.settings.extra_body = x)),
     ],
     required: &[("provider", "\"openai\""), ("name", "\"what its provider calls it\"")],

@@ -58,3 +58,17 @@ CREATE TABLE provider_waits (
     detail   TEXT NOT NULL,
     PRIMARY KEY (run, owner)
 );
+
+CREATE TABLE files (
+    id       TEXT COLLATE "C" PRIMARY KEY,
+    given_us BIGINT NOT NULL,
+    facts    TEXT NOT NULL
+);
+
+CREATE TABLE file_contents (
+    id      TEXT COLLATE "C" PRIMARY KEY,
+    text    TEXT NOT NULL,
+    content BYTEA NOT NULL
+);
+-- Images and PDFs are compressed already.
+ALTER TABLE file_contents ALTER COLUMN content SET STORAGE EXTERNAL;

@@ -36,8 +36,9 @@ pub const BUILTIN_TOOLS: &[&str] = &[
     bash::NAME,
 ];
 
-/// The tools that read the file at `path`, that write it, and that list or search files.
-pub(crate) const READER: &str = read_file::NAME;
+/// The tool that reads the file at `path`.
+pub const FILE_READER: &str = read_file::NAME;
+/// The tools that write it, and that list or search files.
 pub(crate) const WRITERS: [&str; 4] =
     [file_write::NAME, file_edit::NAME, code_edit::NAME, code_replace::NAME];
 pub(crate) const SEARCHES: [&str; 4] = [ls::NAME, grep::NAME, glob_files::NAME, inspect_project::NAME];

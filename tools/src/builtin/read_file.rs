@@ -1,4 +1,4 @@
-//! `read_file`: a file's text, a range of its lines, or the lines around a pattern.
+//! `read_file`: a file's text, a range of its lines, or the lines around a pattern. An image or a scan is shown.
 
 use std::{
     io::{self, BufRead, Read},
@@ -6,6 +6,7 @@ use std::{
     ops::ControlFlow,
 };
 
+use convoke_documents::{Document, read_bytes};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -16,7 +17,7 @@ use super::{
 use crate::{
     ToolContext, ToolError,
     editing::Seen,
-    workspace::{Access, FileError, MAX_EDITED_BYTES},
+    workspace::{Access, FileError, MAX_EDITED_BYTES, binary_format},
 };
 
 pub(super) const NAME: &str = "read_file";
@@ -72,8 +73,16 @@ pub(super) fn run(
         .transpose()?;
 
     let place = access.resolve(&path)?;
-    let mut file = access.open_text(&place)?;
+    let mut file = access.open_readable(&place)?;
     let size = file.get_ref().size;
+    if binary_format(&place, file.buffer()).is_some() {
+        let document = Document::read(&path, read_bytes(&path, file, size)?)?;
+        if document.text.is_empty() {
+            return caller.show_document(document);
+        }
+        let part = part(document.text.as_bytes(), range, search, document.text.len() as u64, caller);
+        return Ok(part.map_err(|error| FileError::Io(path, error))?.0);
+    }
     if size > HUGE_BYTES && range == WHOLE && start_line.is_none() && search.is_none() {
         let advice = "give `start_line` and `end_line`, or a `pattern`";
         return Err(format!("`{path}` is too large to read whole ({} MiB); {advice}", size >> 20).into());
@@ -85,18 +94,29 @@ pub(super) fn run(
         let read = file.by_ref().take(MAX_EDITED_BYTES).read_to_end(&mut whole);
         read.map_err(|error| FileError::Io(path.clone(), error))?;
     }
-    let mut file = whole.as_slice().chain(file);
-    // Code can take a whole file, since the model never sees it.
-    let page = if caller.is_through_medium() { HUGE_BYTES as usize } else { PAGE_BYTES };
-    let read = advance(&mut file, range).and_then(|start| match search {
-        Some(search) => Ok((matches(file, range, search)?, 0..0)),
-        None => lines(file, range, size, page).map(|(text, taken)| (text, start..start + taken)),
-    });
+    let read = part(whole.as_slice().chain(file), range, search, size, caller);
     let (text, shown) = read.map_err(|error| FileError::Io(path, error))?;
     if is_editable {
         caller.state::<Seen>().note(place.path(), &whole, shown);
     }
     Ok(text)
+}
+
+/// What was asked for of `file`, and which of its bytes that shows whole.
+fn part(
+    mut file: impl BufRead,
+    range: Range,
+    search: Option<LineSearch>,
+    size: u64,
+    caller: &ToolContext,
+) -> io::Result<(String, std::ops::Range<usize>)> {
+    // Code can take a whole file, since the model never sees it.
+    let page = if caller.is_through_medium() { HUGE_BYTES as usize } else { PAGE_BYTES };
+    let start = advance(&mut file, range)?;
+    match search {
+        Some(search) => Ok((matches(file, range, search)?, 0..0)),
+        None => lines(file, range, size, page).map(|(text, taken)| (text, start..start + taken)),
+    }
 }
 
 /// Moves to the start of `range`, and returns its offset.

@@ -1,12 +1,27 @@
 //! A server's result as what the model is shown.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use convoke_documents::Format;
+use convoke_domain::text::one_line;
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 
-/// Its content as text, and then its structured result unless the text repeats that.
-pub(super) fn of_result(result: CallToolResult) -> Value {
-    let mut parts: Vec<_> = result.content.iter().map(|block| text_of(&json!(block))).collect();
+use crate::ToolContext;
+
+const MAX_NAME_WIDTH: usize = 400;
+
+pub(super) fn has_only_text(result: &CallToolResult) -> bool {
+    result.content.iter().all(|block| block.as_text().is_some())
+}
+
+/// Its content as text, and then its structured result unless the text repeats that. Its images and documents are
+/// shown to `caller`, which blocks.
+pub(super) fn of_result(result: CallToolResult, caller: Option<&ToolContext>) -> Value {
+    let part = |(block, number)| {
+        let block = json!(block);
+        caller.and_then(|caller| show(&block, number, caller)).unwrap_or_else(|| text_of(&block))
+    };
+    let mut parts: Vec<_> = result.content.iter().zip(1..).map(part).collect();
     match result.structured_content.filter(|structured| !structured.is_null()) {
         Some(structured) if parts.is_empty() => return structured,
         None if parts.is_empty() => return "[no output]".into(),
@@ -14,6 +29,16 @@ pub(super) fn of_result(result: CallToolResult) -> Value {
         _ => {}
     }
     parts.join("\n").into()
+}
+
+/// Returns what stands for the block in the text. `None` if it is no image or document.
+fn show(block: &Value, number: usize, caller: &ToolContext) -> Option<String> {
+    let content = block.get("resource").unwrap_or(block);
+    let bytes = BASE64_STANDARD.decode(content["data"].as_str().or(content["blob"].as_str())?).ok()?;
+    let name =
+        content["uri"].as_str().map_or_else(|| format!("part {number}"), |uri| one_line(uri, MAX_NAME_WIDTH));
+    Format::of(&name, &bytes).filter(|format| *format != Format::Html)?;
+    Some(caller.show(&name, bytes).unwrap_or_else(|why| format!("[{why}]")))
 }
 
 fn repeats(parts: &[String], structured: &Value) -> bool {

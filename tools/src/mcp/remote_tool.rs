@@ -84,12 +84,16 @@ impl Tool for RemoteTool {
         self.traits
     }
 
-    async fn execute(&self, arguments: Value, _: &ToolContext) -> Result<Value, ToolError> {
+    async fn execute(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError> {
         let mut call = CallToolRequestParams::new(self.own_name.clone());
         call.arguments = serde_json::from_value(arguments)?;
         let result = self.link.call(call).await?;
         let failed = result.is_error == Some(true);
-        let output = output::of_result(result);
+        let caller = (!failed).then(|| context.clone());
+        let output = match output::has_only_text(&result) {
+            true => output::of_result(result, None),
+            false => tokio::task::spawn_blocking(move || output::of_result(result, caller.as_ref())).await?,
+        };
         if failed {
             Err(ToolError(self.link.launcher.explained(self.format(&output)).await))
         } else {

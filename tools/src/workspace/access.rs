@@ -11,6 +11,7 @@ use std::{
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
+use convoke_documents::Format;
 use convoke_domain::{Redactor, secrets::holds_private_key, text::nearest};
 
 use super::{FileError, Layout, Root, Workspace, paths, secrets::Secrets, spelling};
@@ -156,10 +157,20 @@ impl<'a> Access<'a> {
         })
     }
 
+    /// Opens a regular file, whatever it holds.
+    pub(crate) fn open_any(&self, place: &Place<'_>) -> Result<BufReader<OpenFile<'_>>, FileError> {
+        self.open_if(place, |_| true)
+    }
+
+    /// Opens a regular file that begins as text does, or is an image or a document.
+    pub(crate) fn open_readable(&self, place: &Place<'_>) -> Result<BufReader<OpenFile<'_>>, FileError> {
+        self.open_if(place, |start| !start.contains(&0) || binary_format(place, start).is_some())
+    }
+
     fn open_if(
         &self,
         place: &Place<'_>,
-        is_text: fn(&[u8]) -> bool,
+        is_text: impl Fn(&[u8]) -> bool,
     ) -> Result<BufReader<OpenFile<'_>>, FileError> {
         let failed = |error| self.explain(place, error);
         let (folder, name) = place.parent().map_err(failed)?;
@@ -247,6 +258,12 @@ impl Place<'_> {
     pub(super) fn open_dir(&self) -> io::Result<Dir> {
         self.parent().and_then(|(folder, name)| folder.open_dir_nofollow(name))
     }
+}
+
+/// The format of a file that begins with `start`, unless it is text, which a web page and a misnamed file are.
+pub(crate) fn binary_format(place: &Place<'_>, start: &[u8]) -> Option<Format> {
+    let name = if start.contains(&0) { place.path.to_string_lossy() } else { "".into() };
+    Format::of(&name, start).filter(|format| *format != Format::Html)
 }
 
 /// Follows no link, and does not wait for a pipe's writer.

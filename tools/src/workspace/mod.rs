@@ -23,7 +23,7 @@ use convoke_domain::Redactor;
 use tokio::sync::{Semaphore, oneshot};
 
 pub(crate) use self::{
-    access::{Access, Place},
+    access::{Access, Place, binary_format},
     error::FileError,
     paths::{links_on_the_way, real},
     protected::CONFIG,

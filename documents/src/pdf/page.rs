@@ -1,0 +1,134 @@
+//! A drawing device that keeps only a page's text.
+
+use std::{mem, panic};
+
+use encoding_rs::WINDOWS_1252;
+use hayro_interpret::{
+    BlendMode, ClipPath, Device, DrawMode, DrawProps, Image, ImageDrawProps, SoftMask,
+    font::{Glyph, GlyphRun},
+    hayro_cmap::{BfString, WritingMode},
+    hayro_syntax::object::{self, Dict},
+    kurbo::{BezPath, Point},
+};
+
+use super::lines::Lines;
+use crate::Problem;
+
+/// The size of a glyph's square, in its own coordinates.
+const EM: f64 = 1_000.0;
+/// A page with more shapes than this and no text may have its letters drawn as outlines.
+const FEW_SHAPES: usize = 50;
+
+pub(super) struct PageReader {
+    /// How much more the whole file may draw.
+    steps_left: usize,
+    page: Page,
+}
+
+#[derive(Default)]
+struct Page {
+    lines: Lines,
+    glyphs: usize,
+    /// Those whose font does not say what they stand for.
+    unknown_glyphs: usize,
+    shapes: usize,
+    has_image: bool,
+    /// How many marked spans are open.
+    depth: usize,
+    /// The depth of a span that says what its glyphs stand for, and that text until the first of them takes it.
+    actual_text: Option<(usize, String)>,
+}
+
+impl PageReader {
+    pub(super) fn new(steps: usize) -> Self {
+        Self { steps_left: steps, page: Page::default() }
+    }
+
+    /// The text of the page that was just drawn. `None` if it shows something, and no text can be made of that.
+    pub(super) fn finish_page(&mut self) -> Option<String> {
+        let Page { lines, glyphs, unknown_glyphs, shapes, has_image, .. } = mem::take(&mut self.page);
+        let text = lines.finish();
+        let is_picture = text.is_empty() && (has_image || shapes > FEW_SHAPES);
+        (!is_picture && unknown_glyphs * 2 <= glyphs).then_some(text)
+    }
+
+    fn step(&mut self) {
+        // A device has no other way to stop the interpreter. This runs no panic hook.
+        let stop = || panic::resume_unwind(Box::new(Problem::TooMuchText));
+        self.steps_left = self.steps_left.checked_sub(1).unwrap_or_else(stop);
+    }
+}
+
+impl Page {
+    fn text_of(&mut self, glyph: &Glyph<'_>) -> String {
+        self.glyphs += 1;
+        match (&mut self.actual_text, glyph.as_unicode()) {
+            (Some((_, text)), _) => mem::take(text),
+            (None, Some(BfString::Char(letter))) => letter.into(),
+            (None, Some(BfString::String(letters))) => letters,
+            (None, None) => {
+                self.unknown_glyphs += 1;
+                char::REPLACEMENT_CHARACTER.into()
+            }
+        }
+    }
+}
+
+impl<'a> Device<'a> for PageReader {
+    fn draw_glyph_run(&mut self, run: &GlyphRun<'_, 'a>, props: DrawProps<'a>, _: &DrawMode) {
+        for glyph in run.glyphs() {
+            self.step();
+            let width = match &**glyph {
+                Glyph::Outline(glyph) => glyph.advance_width(),
+                Glyph::Type3(glyph) => glyph.advance_width(),
+            };
+            let (ahead, advance) = match run.writing_mode() {
+                WritingMode::Vertical => (Point::new(0.0, -EM), 1.0),
+                _ => (Point::new(EM, 0.0), width.map_or(0.5, |width| f64::from(width) / EM)),
+            };
+            let place = props.transform * glyph.transform();
+            let (origin, text) = (place * Point::ZERO, self.page.text_of(glyph));
+            self.page.lines.add(&text, origin, place * ahead - origin, advance);
+        }
+    }
+
+    fn begin_marked_content(&mut self, _: &[u8], properties: Option<&Dict<'_>>) {
+        let Page { depth, actual_text, .. } = &mut self.page;
+        *depth += 1;
+        if actual_text.is_none()
+            && let Some(text) =
+                properties.and_then(|properties| properties.get::<object::String<'_>>(b"ActualText"))
+        {
+            // A byte-order mark overrules this encoding, as it does PDF's own.
+            *actual_text = Some((*depth, WINDOWS_1252.decode(text.as_bytes()).0.into_owned()));
+        }
+    }
+
+    fn end_marked_content(&mut self) {
+        let Page { depth, actual_text, .. } = &mut self.page;
+        actual_text.take_if(|(began_at, _)| began_at == depth);
+        *depth = depth.saturating_sub(1);
+    }
+
+    fn draw_image(&mut self, _: Image<'a, '_>, _: ImageDrawProps<'a>) {
+        self.step();
+        self.page.has_image = true;
+    }
+
+    fn draw_path(&mut self, _: &BezPath, _: DrawProps<'a>, _: &DrawMode) {
+        self.step();
+        self.page.shapes += 1;
+    }
+
+    fn push_clip_path(&mut self, _: &ClipPath) {
+        self.step();
+    }
+
+    fn push_transparency_group(&mut self, _: f32, _: Option<SoftMask<'a>>, _: BlendMode, _: bool, _: bool) {
+        self.step();
+    }
+
+    fn pop_clip(&mut self) {}
+
+    fn pop_transparency_group(&mut self) {}
+}

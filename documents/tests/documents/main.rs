@@ -1,0 +1,104 @@
+//! Reading images and documents. `interop/` has files that other programs wrote.
+
+#![allow(clippy::unwrap_used)]
+
+use convoke_documents::{Document, read_bytes};
+use convoke_testkit::{docx, pdf, pdf_drawing, png};
+use proptest::prelude::*;
+
+fn text(name: &str, content: impl Into<Vec<u8>>) -> String {
+    Document::read(name, content.into())
+        .and_then(Document::into_text)
+        .unwrap_or_else(|error| error.to_string())
+}
+
+fn drawn(content: &str) -> String {
+    text("a.pdf", pdf_drawing(&[format!("BT /F 10 Tf 50 700 Td {content} ET")]))
+}
+
+#[test]
+fn an_image_is_known_by_its_bytes_and_not_its_name() {
+    let image = Document::read("scan.jpg", png(40, b"")).unwrap().attachment;
+    assert_eq!((image.media_type.as_str(), image.width, image.height), ("image/png", 40, 40));
+    assert!(text("scan.tif", *b"II*\0\x08\0\0\0").contains("`scan.tif` is an image that models don't take"));
+}
+
+#[test]
+fn a_jpeg_is_not_whole_just_because_its_thumbnail_is() {
+    let head = b"\xff\xd8\xff\xe1\0\x06\xff\xda\xff\xd9\xff\xc0\0\x0b\x08\0\x10\0\x20\x01\x01\x11\0\xff\xda\0\x02 pixels";
+    assert!(text("a.jpg", *head).contains("damaged"));
+    assert_eq!(Document::read("a.jpg", [&head[..], b"\xff\xd9 more"].concat()).unwrap().attachment.width, 32);
+}
+
+#[test]
+fn a_pdf_gives_its_pages_in_order_and_says_which_are_scans() {
+    let mixed = Document::read("a.pdf", pdf(&["One", "", "Three"])).unwrap();
+    assert_eq!(mixed.attachment.pages, 3);
+    assert_eq!(mixed.text, "One\n\n[Page 2 has no text that can be read. It may be a scan.]\n\nThree");
+    assert!(text("scan.pdf", pdf(&["", ""])).starts_with("`scan.pdf` has no text"));
+}
+
+#[test]
+fn glyphs_become_words_cells_and_lines() {
+    assert_eq!(
+        drawn("[(To) 80 (tal) -300 (due)] TJ 200 0 Td (9.50) Tj -200 -12 Td (Paid) Tj"),
+        "Total due\t9.50\nPaid"
+    );
+    assert_eq!(drawn("2 Tr (Bold 1100) Tj"), "Bold 1100");
+    assert_eq!(drawn("3 Tr (Under a scan) Tj"), "Under a scan");
+    assert_eq!(drawn("(o) Tj /Span <</ActualText (ff)>> BDC (XY) Tj EMC (ice) Tj"), "office");
+}
+
+#[test]
+fn a_pdf_that_draws_itself_without_end_is_refused() {
+    assert!(text("a.pdf", pdf_drawing(&["/Loop Do".to_owned()])).contains("far more than its size"));
+}
+
+#[test]
+fn a_page_gives_its_text_in_its_own_encoding() {
+    let page = b"<meta charset=windows-1252><style>p{}</style><script>x()</script><p>Caf\xe9 &amp; bar</p>\
+                 <table><tr><td>Tea</td><td>2</td></tr><tr><td>Scones</td><td>10</td></tr></table>";
+    assert_eq!(text("a.HTM", *page), "Café & bar\n\nTea | 2\nScones | 10");
+}
+
+#[test]
+fn a_word_file_is_known_by_its_text() {
+    let id = |name, content| Document::read(name, content).unwrap().attachment.id;
+    assert_eq!(text("a.docx", docx("3 * 4_5 &lt; 6")), "3 * 4_5 < 6");
+    assert_eq!(id("a.docx", docx("Dear Ann")), id("b.txt", b"Dear Ann".to_vec()));
+}
+
+#[test]
+fn what_no_model_can_be_given_is_refused_by_name() {
+    assert_eq!(text("a.pdf", ""), "`a.pdf` is empty");
+    assert!(text("a.pdf", "<html>Not found</html>").starts_with("`a.pdf` is damaged"));
+    assert!(text("a.bin", *b"\0\x01\x02").starts_with("`a.bin` is not text, an image"));
+    assert!(text("a.docx", docx(" ")).starts_with("`a.docx` has no text"));
+    let endless = read_bytes("stdin", std::io::repeat(0), 0).unwrap_err();
+    assert_eq!(endless.to_string(), "`stdin` is larger than the limit of 50 MiB");
+}
+
+fn samples() -> impl Strategy<Value = (&'static str, Vec<u8>)> {
+    prop::sample::select(vec![
+        ("a.png", png(9, b"")),
+        ("a.pdf", pdf(&["One", "Two"])),
+        ("a.docx", docx("Text")),
+    ])
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_part_of_a_file_passes_for_the_whole((name, mut file) in samples(), share in 0.0..0.9) {
+        file.truncate((file.len() as f64 * share) as usize);
+        prop_assert!(Document::read(name, file).is_err());
+    }
+
+    #[test]
+    fn a_changed_byte_gives_a_document_or_a_named_error((name, mut file) in samples(), at: prop::sample::Index, byte: u8) {
+        *at.get_mut(&mut file) = byte;
+        let named = Document::read(name, file).map_or_else(|error| error.name, |read| read.attachment.name);
+        prop_assert_eq!(named, name);
+    }
+}
