@@ -1,15 +1,14 @@
 //! Takes rows from a reader, makes their intents, and keeps both in temporary files.
 
-use std::{collections::HashSet, env, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use crate::{
-    InputError, MAX_COLUMNS, ReadOptions,
+    InputError, MAX_COLUMNS, ReadOptions, RowInput,
     choice::Choice,
     error::{Place, Problem, listed},
     intent::Intents,
-    row::Row,
+    row::{Kind, Row},
     spool::{Spool, SpoolWriter},
-    typed::NATIVES_MARK,
 };
 
 pub(crate) struct Collector<'a> {
@@ -20,7 +19,7 @@ pub(crate) struct Collector<'a> {
     intents: SpoolWriter,
     columns: Columns,
     skipped: usize,
-    json: Vec<u8>,
+    has_lines: bool,
     guesses: Vec<Guess>,
     notes: Vec<String>,
 }
@@ -41,28 +40,30 @@ impl Guess {
 
 #[derive(Debug)]
 pub(crate) struct Collected {
-    /// Each row's line, if it has one, then its JSON, and then that of its natives, if it has any.
+    /// As [`RowInput::to_spool`] has them.
     pub(crate) inputs: Spool,
     /// Empty for a row with nothing to ask.
     pub(crate) intents: Spool,
     pub(crate) skipped: usize,
     /// In the order that they first appear, up to one more than a table may have.
     pub(crate) columns: Vec<Arc<str>>,
+    /// Whether any row had no column names.
+    pub(crate) has_lines: bool,
     pub(crate) notes: Vec<String>,
 }
 
 impl<'a> Collector<'a> {
-    pub(crate) fn new(options: &'a ReadOptions) -> Result<Self, Problem> {
-        let spool = || SpoolWriter::new_in(&env::temp_dir()).map_err(Problem::Spool);
+    pub(crate) fn new(options: &'a ReadOptions, maker: Intents<'a>) -> Result<Self, Problem> {
+        let spool = || SpoolWriter::new().map_err(Problem::Spool);
         Ok(Self {
-            maker: Intents::new(options.template.as_deref())?,
+            maker,
             choice: Choice::new(options)?,
             limit: options.limit,
             inputs: spool()?,
             intents: spool()?,
             columns: Columns::default(),
             skipped: 0,
-            json: Vec::new(),
+            has_lines: false,
             guesses: Vec::new(),
             notes: Vec::new(),
         })
@@ -101,23 +102,16 @@ impl<'a> Collector<'a> {
             self.maker.pass(&row);
             return Ok(());
         }
-        self.json.clear();
-        if let Place::Line(number) | Place::Row(number) = place {
-            self.json.extend(number.to_string().bytes());
-        }
-        serde_json::to_writer(&mut self.json, &*row).map_err(|error| Problem::Spool(error.into()))?;
-        if !row.natives.is_empty() {
-            self.json.push(NATIVES_MARK as u8);
-            serde_json::to_writer(&mut self.json, &row.natives)
-                .map_err(|error| Problem::Spool(error.into()))?;
-        }
+        self.has_lines |= row.kind == Kind::Bare;
+        let line = if let Place::Line(number) | Place::Row(number) = place { Some(number) } else { None };
+        let input = RowInput::of(line, &row).map_err(|error| Problem::Spool(error.into()))?;
         let intent = self.maker.make(place, &row)?.unwrap_or_default();
-        match intent.is_empty() {
+        match intent.is_empty() && self.maker.makes_any() {
             true => self.skipped += 1,
             false => self.choice.enter(self.inputs.len()),
         }
         self.inputs
-            .push(&self.json)
+            .push(input.to_spool().as_bytes())
             .and_then(|()| self.intents.push(intent.as_bytes()))
             .map_err(Problem::Spool)
     }
@@ -158,6 +152,7 @@ impl<'a> Collector<'a> {
             intents: chosen(self.intents).map_err(Problem::Spool)?,
             skipped: if self.choice.is_sample() { 0 } else { self.skipped },
             columns: self.columns.order,
+            has_lines: self.has_lines,
             notes: guesses.into_iter().chain(self.notes).chain(self.maker.note()).collect(),
         })
     }

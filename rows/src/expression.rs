@@ -9,9 +9,9 @@ use crate::{
     RowInput, Shape,
     answers::Answers,
     error::{Place, Problem, shown},
-    intent::{Intents, cause, render_problem},
+    intent::{Intents, cause, render_problem, with_plain_line_ends},
     jinja::{self, Lookups, Program, Segment},
-    row::Row,
+    row::{Row, alike},
 };
 
 /// A template or an expression is not valid, or does not fit a row.
@@ -47,6 +47,27 @@ impl<'s> Template<'s> {
     /// The row's intent, or `None` if it has nothing to ask.
     pub fn render(&mut self, row: &RowInput) -> Result<Option<String>, JinjaError> {
         Ok(self.0.make(row.line().map_or(Place::File, Place::Line), &Arc::new(row.to_row()?))?)
+    }
+
+    /// What it prints for `row`, even if all the cells that it uses are empty.
+    pub fn text(&self, row: &RowInput) -> Result<String, JinjaError> {
+        let (Some(program), row) = (self.0.program(), Arc::new(row.to_row()?)) else {
+            return Ok(String::new());
+        };
+        let (text, lookups) = jinja::render(program, &row);
+        Ok(with_plain_line_ends(text.map_err(|error| render_problem(&error, lookups.last_miss()))?, row.kind))
+    }
+
+    /// The names that it looks up inside a value, as `text` in `row.text`.
+    pub fn keys(&self) -> &[String] {
+        self.0.keys()
+    }
+
+    /// `row` with only the columns that are among its [`keys`](Self::keys).
+    pub fn mentioned_in(&self, row: &RowInput) -> Result<RowInput, JinjaError> {
+        let mut cells = row.to_row()?;
+        cells.cells.retain(|(name, _)| self.keys().iter().any(|key| alike(name, key)));
+        row.with_cells(&cells).map_err(|error| JinjaError(error.to_string()))
     }
 }
 

@@ -10,10 +10,13 @@ use std::{
 use same_file::Handle;
 
 use crate::{
-    InputError, MAX_COLUMNS, ReadOptions, Source,
+    InputError, MAX_COLUMNS, ReadOptions, Shape, Source,
     collect::{Collected, Collector},
     error::Problem,
+    intent::Intents,
     read::{self, Selection},
+    row::{INTENT, Kind, Notation, Row},
+    spool::SpoolWriter,
     typed::NATIVES_MARK,
     write::are_results,
 };
@@ -41,6 +44,8 @@ pub struct RowInput {
     json: String,
     /// The JSON of its [`Natives`](crate::typed::Natives), after their mark; or empty.
     natives: String,
+    kind: Kind,
+    notation: Notation,
 }
 
 impl RowInput {
@@ -55,29 +60,96 @@ impl RowInput {
     }
 
     /// The same row, with the cells of `row`.
-    pub(crate) fn with_cells(&self, row: &crate::row::Row) -> serde_json::Result<Self> {
+    pub(crate) fn with_cells(&self, row: &Row) -> serde_json::Result<Self> {
+        Self::of(self.line, row)
+    }
+
+    pub(crate) fn of(line: Option<u64>, row: &Row) -> serde_json::Result<Self> {
         let natives = match row.natives.is_empty() {
             true => String::new(),
             false => format!("{NATIVES_MARK}{}", serde_json::to_string(&row.natives)?),
         };
-        Ok(Self { line: self.line, json: serde_json::to_string(row)?, natives })
+        Ok(Self { line, json: serde_json::to_string(row)?, natives, kind: row.kind, notation: row.notation })
+    }
+
+    /// A row with no cells, which is read as this one is.
+    pub(crate) fn blank(&self) -> Row {
+        Row { kind: self.kind, notation: self.notation, ..Row::default() }
     }
 
     pub(crate) fn natives(&self) -> &str {
         &self.natives
     }
 
-    pub(crate) fn from_spool(mut kept: String) -> Self {
+    /// All of it as text: a digit each for its kind and its notation, its line, its JSON and its natives.
+    pub fn to_spool(&self) -> String {
+        let line = self.line.map(|line| line.to_string()).unwrap_or_default();
+        format!("{}{}{line}{}{}", self.kind as u8, self.notation as u8, self.json, self.natives)
+    }
+
+    /// The row that [`Self::to_spool`] made `kept` of.
+    pub fn from_spool(mut kept: String) -> Self {
         let natives = kept.split_off(kept.find(NATIVES_MARK).unwrap_or(kept.len()));
         let json = kept.split_off(kept.find('{').unwrap_or(0));
-        Self { line: kept.parse().ok(), json, natives }
+        let is_at = |place: usize, digit: u8| kept.as_bytes().get(place) == Some(&(b'0' + digit));
+        let kind = [Kind::Table, Kind::Bare].into_iter().find(|kind| is_at(0, *kind as u8));
+        let notation =
+            [Notation::Point, Notation::Either].into_iter().find(|notation| is_at(1, *notation as u8));
+        let line = kept.get(2..).and_then(|line| line.parse().ok());
+        Self { line, json, natives, kind: kind.unwrap_or_default(), notation: notation.unwrap_or_default() }
+    }
+}
+
+/// Makes an [`Input`] of rows that have been read before, each with its intent.
+#[derive(Debug)]
+pub struct InputWriter {
+    inputs: SpoolWriter,
+    intents: SpoolWriter,
+}
+
+impl InputWriter {
+    /// With no rows yet.
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { inputs: SpoolWriter::new()?, intents: SpoolWriter::new()? })
+    }
+
+    /// Adds a row. Its `intent` is not blank.
+    pub fn push(&mut self, row: &RowInput, intent: &str) -> io::Result<()> {
+        self.inputs.push(row.to_spool().as_bytes())?;
+        self.intents.push(intent.as_bytes())
+    }
+
+    /// The rows that were added.
+    pub fn finish(self) -> io::Result<Input> {
+        let (inputs, intents) = (self.inputs.finish()?, self.intents.finish()?);
+        let rows = Collected {
+            inputs,
+            intents,
+            skipped: 0,
+            columns: Vec::new(),
+            has_lines: false,
+            notes: Vec::new(),
+        };
+        Ok(Input { rows, origin: Origin::default() })
     }
 }
 
 impl Input {
     /// Reads and checks every row, up to the limit. Memory does not grow with the number of rows.
     pub fn read(source: Source, options: &ReadOptions) -> Result<Self, InputError> {
-        let mut rows = Collector::new(options)?;
+        Self::collected(source, options, Collector::new(options, Intents::new(options.template.as_deref())?)?)
+    }
+
+    /// The same for a pipeline, whose steps make the intents. The columns that they use help to find a header.
+    pub fn read_for_steps(
+        source: Source,
+        options: &ReadOptions,
+        used: Vec<String>,
+    ) -> Result<Self, InputError> {
+        Self::collected(source, options, Collector::new(options, Intents::none(used))?)
+    }
+
+    fn collected(source: Source, options: &ReadOptions, mut rows: Collector<'_>) -> Result<Self, InputError> {
         let read =
             collect(&source, options, &mut rows).and_then(|origin| Ok(Self { rows: rows.finish()?, origin }));
         read.map_err(|error| error.within(source.to_string()))
@@ -119,6 +191,14 @@ impl Input {
     /// For stdin or a pipe, a hash in hexadecimal of all its content, whatever the limit.
     pub fn digest(&self) -> Option<&str> {
         self.origin.digest.as_deref()
+    }
+
+    /// What is known of its rows.
+    pub fn shape(&self) -> Shape {
+        let shape =
+            |name: &str| if self.rows.has_lines && name == INTENT { Shape::Line } else { Shape::Unknown };
+        let columns = |names: &[Arc<str>]| names.iter().map(|name| (name.to_string(), shape(name))).collect();
+        self.columns().map_or(Shape::Unknown, |names| Shape::Object(columns(names)))
     }
 
     /// Every column of any row, unless there are too many for a table.

@@ -18,6 +18,7 @@ use crate::{
 pub(crate) struct Intents<'s> {
     template: Option<Template<'s>>,
     columns: Vec<String>,
+    makes_any: bool,
 }
 
 struct Template<'s> {
@@ -33,11 +34,12 @@ struct Template<'s> {
 impl<'s> Intents<'s> {
     pub(crate) fn new(source: Option<&'s str>) -> Result<Self, Problem> {
         let Some(source) = source else {
-            return Ok(Self { template: None, columns: vec![INTENT.to_owned()] });
+            return Ok(Self { template: None, columns: vec![INTENT.to_owned()], makes_any: true });
         };
         let program = Program::of_template(source).map_err(|error| syntax_problem(source, &error))?;
         Ok(Self {
             columns: program.columns.clone(),
+            makes_any: true,
             template: Some(Template {
                 source,
                 answers: vec![Answers::default(); program.columns.len()],
@@ -46,6 +48,15 @@ impl<'s> Intents<'s> {
                 partly_empty: None,
             }),
         })
+    }
+
+    /// For rows whose intents are made later, from these `columns` among others.
+    pub(crate) fn none(columns: Vec<String>) -> Self {
+        Self { template: None, columns, makes_any: false }
+    }
+
+    pub(crate) fn makes_any(&self) -> bool {
+        self.makes_any
     }
 
     /// The columns that intents are made from, as far as that shows without a row.
@@ -72,13 +83,10 @@ impl<'s> Intents<'s> {
         let kind = row.kind;
         let intent = match &mut self.template {
             Some(template) => template.render(place, row)?,
-            None => from_column(row)?,
+            None if self.makes_any => from_column(row)?,
+            None => None,
         };
-        // So a table that is saved again on another system is not paid for again.
-        let plain = |intent: String| {
-            if kind == Kind::Table && intent.contains('\r') { plain_line_ends(&intent) } else { intent }
-        };
-        Ok(intent.filter(|intent| !is_blank(intent)).map(plain))
+        Ok(intent.filter(|intent| !is_blank(intent)).map(|intent| with_plain_line_ends(intent, kind)))
     }
 
     /// For a row that is left out. A later line of totals still includes it.
@@ -149,6 +157,11 @@ impl Template<'_> {
             }
         }
     }
+}
+
+/// So a table that is saved again on another system is not paid for again.
+pub(crate) fn with_plain_line_ends(intent: String, kind: Kind) -> String {
+    if kind == Kind::Table && intent.contains('\r') { plain_line_ends(&intent) } else { intent }
 }
 
 fn from_column(row: &Row) -> Result<Option<String>, Problem> {

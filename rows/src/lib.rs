@@ -27,10 +27,11 @@ mod write;
 pub use choice::lot;
 pub use error::{InputError, InvalidOption, OutputError};
 pub use expression::{Expression, JinjaError, Template};
-pub use input::{Input, RowInput};
+pub use input::{Input, InputWriter, RowInput};
 pub use options::{Delimiter, Encoding, Format, Quote, ReadOptions, Source};
 pub use results::{Recorded, Results};
 pub use shape::Shape;
+pub use spool::{SpoolReader, SpoolWriter};
 pub use write::{Output, OutputFormat, OutputOptions, Written, are_results};
 
 use self::options::FileName;

@@ -13,7 +13,7 @@ impl RowInput {
     pub fn of_columns<'a>(
         columns: impl IntoIterator<Item = (&'a str, &'a RawValue)>,
     ) -> Result<Self, JinjaError> {
-        Self::from_spool("{}".to_owned()).with(columns)
+        Self::of(None, &Row::default()).map_err(unusable)?.with(columns)
     }
 
     /// The same row with `columns`, each in place of any that has its name.
@@ -38,6 +38,14 @@ impl RowInput {
         self.to_row().ok()?.get(name).map(|cell| cell.text().to_owned())
     }
 
+    /// A row with just `columns`, whose cells are read as this one's are.
+    pub fn with_only<'a>(
+        &self,
+        columns: impl IntoIterator<Item = (&'a str, &'a RawValue)>,
+    ) -> Result<Self, JinjaError> {
+        Self::of(None, &self.blank()).map_err(unusable)?.with(columns)
+    }
+
     /// The text of the column that a template finds under `name`, and the row without that column.
     pub fn take(&self, name: &str) -> Result<(String, Self), JinjaError> {
         let mut row = self.to_row()?;
@@ -48,8 +56,8 @@ impl RowInput {
     }
 
     pub(crate) fn to_row(&self) -> Result<Row, JinjaError> {
-        let mut row: Row = serde_json::from_str(self.as_json()).map_err(unusable)?;
-        row.natives = natives_of(self.natives());
+        let Row { cells, .. } = serde_json::from_str(self.as_json()).map_err(unusable)?;
+        let mut row = Row { cells, natives: natives_of(self.natives()), ..self.blank() };
         // So that a workbook's cell computes as its value, as it did when it was read.
         for (name, cell) in &mut row.cells {
             if let Some(Native { value, formatted: Some(_) }) = row.natives.get(name)

@@ -121,8 +121,9 @@ impl Row {
 
     /// The cell with exactly this name, or else the only one whose name is [`alike`].
     pub(crate) fn get(&self, wanted: &str) -> Option<&Cell> {
-        let exact = |name: &str| name == wanted || (self.kind == Kind::Bare && BARE_NAMES.contains(&wanted));
-        let found = self.cells.iter().find(|(name, _)| exact(name)).or_else(|| {
+        let exact = |wanted: &str| self.cells.iter().find(|(name, _)| **name == *wanted);
+        let is_alias = self.kind == Kind::Bare && BARE_NAMES.contains(&wanted);
+        let found = exact(wanted).or_else(|| exact(INTENT).filter(|_| is_alias)).or_else(|| {
             let mut near = self.cells.iter().filter(|(name, _)| alike(name, wanted));
             near.next().filter(|_| near.next().is_none())
         });

@@ -4,9 +4,10 @@ use convoke_domain::text::nearest;
 use serde_json::Value;
 
 use crate::{
+    JinjaError,
     error::{listed, shown},
     jinja::Segment,
-    row::alike,
+    row::{BARE_NAMES, INTENT, alike},
 };
 
 /// What is known of a row, or of a value within one.
@@ -16,6 +17,8 @@ pub enum Shape {
     Unknown,
     /// Text, a number or a boolean.
     Scalar,
+    /// A line of a text file, which a template may also call `text` or `line`.
+    Line,
     /// A list of these.
     List(Box<Shape>),
     /// An object with these fields, and no others.
@@ -44,8 +47,18 @@ impl Shape {
     pub fn field(&self, name: &str) -> Option<(&str, &Self)> {
         let Self::Object(fields) = self else { return None };
         let found = fields.iter().find(|(field, _)| field == name);
+        let found = found.or_else(|| {
+            fields
+                .iter()
+                .find(|(field, shape)| *shape == Self::Line && field == INTENT && BARE_NAMES.contains(&name))
+        });
         let found = found.or_else(|| fields.iter().find(|(field, _)| alike(field, name)));
         found.map(|(field, shape)| (field.as_str(), shape))
+    }
+
+    /// Fails unless rows of this shape may have the column `name`.
+    pub fn require(&self, name: &str) -> Result<(), JinjaError> {
+        self.at(&[Segment::Field(name.to_owned())]).map(drop).map_err(JinjaError)
     }
 
     /// The shape of what `reference` leads to, or why it leads nowhere.
@@ -71,7 +84,7 @@ impl Shape {
                     ));
                 }
                 (Self::List(_), Segment::Field(name)) => return Err(lacks(name, "it is a list".to_owned())),
-                (Self::Scalar, Segment::Field(name)) => {
+                (Self::Scalar | Self::Line, Segment::Field(name)) => {
                     let why =
                         "it is a plain value (an answer has fields if its agent has an `output_schema`)";
                     return Err(lacks(name, why.to_owned()));

@@ -18,7 +18,7 @@ use serde_json::value::RawValue;
 use super::spelling;
 use crate::{
     MAX_DEPTH, MAX_ROW_BYTES,
-    row::{Cell, Notation, Row},
+    row::{Cell, Kind, Notation, Row},
 };
 
 /// What a template calls the whole row.
@@ -30,6 +30,8 @@ const LOOKUPS: &str = "\0lookups";
 #[derive(Debug, Default)]
 pub(crate) struct Lookups {
     pub(super) notation: Notation,
+    /// That of the row, which the rows in a group's list share.
+    kind: Kind,
     miss: Mutex<Option<Miss>>,
     found_empty: AtomicBool,
     found_value: AtomicBool,
@@ -68,7 +70,7 @@ pub(crate) struct Miss {
 
 impl Lookups {
     pub(super) fn new(row: &Row) -> Self {
-        let mut lookups = Self { notation: row.notation, ..Self::default() };
+        let mut lookups = Self { notation: row.notation, kind: row.kind, ..Self::default() };
         for (_, cell) in &row.cells {
             if let Cell::Formatted { shown, stored } = cell {
                 lookups.stored.insert(shown, stored.clone());
@@ -248,9 +250,12 @@ fn value_of(cell: &Cell, lookups: &Arc<Lookups>) -> Value {
     let value = match json.as_bytes().first() {
         Some(b'n') => Some(Value::from(())),
         Some(b't' | b'f') => Some(Value::from(json == "true")),
-        Some(b'{') => serde_json::from_str(json)
-            .ok()
-            .map(|row| Value::from_object(Fields { row: Arc::new(row), lookups: Arc::clone(lookups) })),
+        Some(b'{') => serde_json::from_str(json).ok().map(|row| {
+            Value::from_object(Fields {
+                row: Arc::new(Row { kind: lookups.kind, ..row }),
+                lookups: Arc::clone(lookups),
+            })
+        }),
         Some(b'[') => serde_json::from_str::<Vec<&RawValue>>(json)
             .and_then(|items| items.into_iter().map(Cell::from_json).collect())
             .ok()

@@ -8,6 +8,7 @@ use std::{
 use convoke_domain::text::suggest;
 use serde_json::Value;
 
+use super::steps;
 use crate::{
     OutputError,
     error::shown,
@@ -40,22 +41,24 @@ const MAX_ANSWER_FIELDS: usize = 256;
 const MAX_FIELD_NAME_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Part {
+pub(super) enum Part {
     Input,
+    /// Of an object in one of a pipeline's columns.
+    Field,
     Answer,
     Own,
 }
 
 #[derive(Clone, Debug)]
-struct Column {
-    name: String,
+pub(super) struct Column {
+    pub(super) name: String,
     part: Part,
     /// Its name within that part.
     key: Arc<str>,
 }
 
 #[derive(Debug)]
-pub(super) struct Columns(Vec<Column>);
+pub(super) struct Columns(pub(super) Vec<Column>);
 
 impl Columns {
     /// convoke's own columns keep their names, so that scripts can rely on them; others give way.
@@ -122,11 +125,23 @@ impl Columns {
     pub(super) fn of(&self, json: &str) -> serde_json::Result<Row> {
         let mut cells = HashMap::new();
         for (name, cell) in serde_json::from_str::<Row>(json)?.cells {
-            let part = [("input", Part::Input), ("result", Part::Answer), ("usage", Part::Own)]
-                .into_iter()
-                .find(|(field, _)| *field == &*name);
+            let part = [
+                ("input", Part::Input),
+                ("row", Part::Input),
+                ("result", Part::Answer),
+                ("usage", Part::Own),
+            ]
+            .into_iter()
+            .find(|(field, _)| *field == &*name);
             if let Some((_, part)) = part.filter(|_| cell.is_nested() && cell.text().starts_with('{')) {
                 let inner = serde_json::from_str::<Row>(cell.text())?.cells;
+                for (column, cell) in inner.iter().filter(|(_, cell)| &*name == "row" && cell.is_nested()) {
+                    let fields =
+                        serde_json::from_str::<Row>(cell.text()).unwrap_or_default().cells.into_iter();
+                    cells.extend(
+                        fields.map(|(field, cell)| ((Part::Field, steps::field_key(column, &field)), cell)),
+                    );
+                }
                 cells.extend(inner.into_iter().map(|(key, cell)| ((part, key), cell)));
             }
             cells.insert((Part::Own, name), cell);
@@ -165,12 +180,12 @@ pub(crate) fn input_name(column: &str) -> &str {
     name.filter(|name| is_own_column(name.trim_start_matches("input_"))).unwrap_or(column)
 }
 
-fn own(name: &str) -> Column {
+pub(super) fn own(name: &str) -> Column {
     Column { name: name.to_owned(), part: Part::Own, key: name.into() }
 }
 
 /// `keys`, with `prefix` before each that is taken. Those that are free are served first.
-fn claim(keys: &[Arc<str>], part: Part, prefix: &str, taken: &mut HashSet<String>) -> Vec<Column> {
+pub(super) fn claim(keys: &[Arc<str>], part: Part, prefix: &str, taken: &mut HashSet<String>) -> Vec<Column> {
     let keys: Vec<(&Arc<str>, bool)> = keys.iter().map(|key| (key, taken.insert(key.to_string()))).collect();
     let rename = |(key, mut is_free): (&Arc<str>, bool)| {
         let mut name = key.to_string();

@@ -26,6 +26,7 @@ impl Output {
             input_columns: Vec::new(),
             answer_fields: Vec::new(),
             is_scored: false,
+            step_columns: None,
         };
         let inputs = Vec::from_iter(results.iter().map(|results| results.as_input()));
         // A file with no rows is a finding too, and replaces an older one.

@@ -5,6 +5,7 @@ mod fields;
 mod line;
 mod options;
 mod parquet;
+mod steps;
 mod table;
 mod target;
 mod typed_rows;
@@ -23,6 +24,7 @@ use flate2::{Compression, write::GzEncoder};
 pub use self::options::{OutputFormat, OutputOptions};
 use self::{
     columns::Columns,
+    steps::StepColumns,
     target::{Stream, Target},
     typed_rows::TypedRows,
 };
@@ -32,7 +34,7 @@ pub(crate) use self::{
     xlsx::CONTINUED,
 };
 use crate::{
-    Input, OutputError, RowInput,
+    Input, OutputError, RowInput, Shape,
     read::{PARQUET_SIGNATURE, ZIP_SIGNATURE, uncompressed},
     spool::{Spool, SpoolWriter},
 };
@@ -44,6 +46,7 @@ pub struct Output {
     sink: Sink,
     layout: Layout,
     has_answer: bool,
+    has_rows: bool,
 }
 
 /// What became of an output's file.
@@ -74,6 +77,8 @@ struct Layout {
     input_columns: Vec<Arc<str>>,
     answer_fields: Vec<Arc<str>>,
     is_scored: bool,
+    /// Those of a pipeline's table, in place of the two above.
+    step_columns: Option<StepColumns>,
 }
 
 impl Output {
@@ -103,7 +108,17 @@ impl Output {
             }
             target => Sink::Held(target.spool().map_err(failed)?, target),
         };
-        Ok(Self { name, sink, layout, has_answer: false })
+        Ok(Self { name, sink, layout, has_answer: false, has_rows: false })
+    }
+
+    /// The same for a pipeline, whose last step gives rows of this shape. Write them with [`Self::write_step`].
+    pub fn for_steps(
+        path: Option<&Path>,
+        input: &Input,
+        rows: Shape,
+        options: &OutputOptions,
+    ) -> Result<Self, OutputError> {
+        Self::create(path, input, &OutputOptions { steps: Some(rows), ..options.clone() })
     }
 
     /// Writes the row at `index`, counted from 0. Call it for each row, in order.
@@ -126,7 +141,23 @@ impl Output {
         self.put(input, json)
     }
 
+    /// The same for a row of a pipeline. If it has no answer, `step` is where it stopped.
+    pub fn write_step(
+        &mut self,
+        index: usize,
+        (row, step): (&RowInput, Option<&str>),
+        result: &RunResult,
+        correct: Option<bool>,
+    ) -> Result<(), OutputError> {
+        self.has_answer |= result.is_terminated();
+        let columns = self.layout.step_columns.as_mut().filter(|_| step.is_some());
+        let json =
+            columns.map_or(Ok(()), |columns| columns.add(row)).and(steps::json(index, row, result, step));
+        self.put(row, json.map(|json| self.layout.scored(json, correct)).map_err(io::Error::from))
+    }
+
     fn put(&mut self, input: &RowInput, json: io::Result<String>) -> Result<(), OutputError> {
+        self.has_rows = true;
         json.and_then(|json| match &mut self.sink {
             Sink::Live(stream) => {
                 let line = self.layout.object(json)? + "\n";
@@ -145,7 +176,7 @@ impl Output {
     pub fn finish(self) -> Result<Written, OutputError> {
         match self.sink {
             Sink::Live(_) => Ok(()),
-            Sink::Held(_, Target::File(file)) if !self.has_answer && file.has_content() => {
+            Sink::Held(_, Target::File(file)) if self.has_rows && !self.has_answer && file.has_content() => {
                 return Ok(Written::NotAtAll);
             }
             Sink::Held(rows, Target::File(file)) => file.replace(|out| self.layout.write(out, rows, false)),
@@ -159,16 +190,20 @@ impl Output {
 impl Layout {
     fn new(path: Option<&Path>, input: &Input, options: &OutputOptions) -> Result<Self, OutputError> {
         let (format, is_compressed) = options.format_of(path)?;
-        if format == OutputFormat::Xlsx && input.len() > xlsx::MAX_ROWS {
+        if format == OutputFormat::Xlsx && options.steps.is_none() && input.len() > xlsx::MAX_ROWS {
             return Err(OutputError::TooManyRows { rows: input.len(), most: xlsx::MAX_ROWS });
         }
         let is_flat =
             !matches!(format, OutputFormat::JsonLines | OutputFormat::Json) || options.columns.is_some();
         let inputs = if is_flat { input.columns().ok_or(OutputError::TooManyColumns)? } else { &[] };
-        let chosen = options
-            .columns
-            .as_ref()
-            .map(|names| Columns::chosen(names, inputs, options.answer_fields.as_deref(), options.is_scored));
+        let step_columns =
+            options.steps.as_ref().filter(|_| is_flat).map(|rows| StepColumns::of(rows, options.is_scored));
+        let step_columns =
+            step_columns.map(|columns| columns.ok_or(OutputError::TooManyColumns)).transpose()?;
+        let chosen = options.columns.as_ref().map(|names| match &step_columns {
+            Some(columns) => columns.chosen(names),
+            None => Columns::chosen(names, inputs, options.answer_fields.as_deref(), options.is_scored),
+        });
         Ok(Self {
             format,
             is_compressed,
@@ -177,6 +212,7 @@ impl Layout {
             input_columns: inputs.to_vec(),
             answer_fields: Vec::new(),
             is_scored: options.is_scored,
+            step_columns,
         })
     }
 
@@ -222,7 +258,10 @@ impl Layout {
         rows: &Spool,
         may_be_terminal: bool,
     ) -> io::Result<()> {
-        let all = Columns::all(&self.input_columns, &self.answer_fields, self.is_scored);
+        let all = match &self.step_columns {
+            Some(columns) => columns.all(),
+            None => Columns::all(&self.input_columns, &self.answer_fields, self.is_scored),
+        };
         let columns = self.chosen.as_ref().or(self.table.as_ref()).unwrap_or(&all);
         let inert = |json: String| if may_be_terminal { text::inert_json(&json).into_owned() } else { json };
         let mut lines = rows.iter().map(|json| json.map(inert));
@@ -256,5 +295,10 @@ pub fn are_results(path: &Path) -> bool {
     let start = String::from_utf8_lossy(&start);
     let header = start.split(['\r', '\n']).next().unwrap_or_default();
     let names: Vec<String> = header.split([',', ';', '\t']).map(|name| name.replace('"', "")).collect();
-    is_read && (start.trim_start_matches(['[', '\n']).starts_with(line::OPENING) || is_own_header(&names))
+    let opens_with = |opening| start.trim_start_matches(['[', '\n']).starts_with(opening);
+    is_read
+        && (opens_with(line::OPENING)
+            || opens_with(steps::OPENING)
+            || is_own_header(&names)
+            || steps::is_own_header(header))
 }

@@ -6,7 +6,7 @@ use std::{
     str::FromStr,
 };
 
-use crate::{FileName, InvalidOption, OutputError};
+use crate::{FileName, InvalidOption, OutputError, Shape};
 
 /// Endings that promise a format which convoke does not write.
 const OTHER_FORMATS: [&str; 18] = [
@@ -26,6 +26,8 @@ pub struct OutputOptions {
     pub answer_fields: Option<Vec<String>>,
     /// Whether each row has `correct`.
     pub is_scored: bool,
+    /// For a pipeline: the rows that come out of its last step, whose answers are among their columns.
+    pub(crate) steps: Option<Shape>,
 }
 
 /// The shape of an output.
