@@ -29,19 +29,21 @@
 //! | `cluster` | The module `cluster`, and the loom on PostgreSQL |
 //! | `cli` | The `convoke` command, and all of the above |
 
-pub use convoke_actors::{Agent, AgentBuilder, ApprovalRequest, Approver, BuildError};
+pub use convoke_actors::{Agent, AgentBuilder, BuildError};
 pub use convoke_config::ConfigError;
 pub use convoke_domain::{
-    Attachment, Backends, BatchId, Budget, Content, Cost, Descendants, Event, EventKind, History, Identity,
-    InvalidRunId, MemorySize, Observation, Price, Reason, Redactor, Remark, Reply, RunId, RunResult, Status,
-    StreamRedactor, Summary, Thread, Turn, Unfinished, Usage, Waiting, WaitingOn, Wards,
+    Attachment, Backends, BatchId, Budget, Content, Cost, Decision, Descendants, Event, EventKind, History,
+    Identity, InvalidRunId, MemorySize, Observation, Price, Reason, Redactor, Remark, Reply, RunId,
+    RunResult, Status, StreamRedactor, Summary, Thread, Turn, Unfinished, Usage, Waiting, WaitingOn, Wards,
 };
 pub use convoke_domain::{InvalidTier, Listing, Pricing, Saving, Savings, Spend, Tier};
-pub use convoke_loom::{BatchSummary, Entry, LoomError, Pruned, RunSummary, Tally};
+pub use convoke_loom::{
+    ApprovalRequest, BatchSummary, Entry, LoomError, Pruned, Question, RunSummary, Tally,
+};
 pub use convoke_supervisor::{
-    AgentChoice, Basis, Batch, BatchBuilder, BatchPlan, BatchProgress, BatchReport, BatchStop, Canceller,
-    Cast, Convoke, ConvokeBuilder, Entity, Error, Estimate, Events, Export, Fork, Row, Run, Telemetry,
-    TelemetryError,
+    AgentChoice, Approver, Basis, Batch, BatchBuilder, BatchPlan, BatchProgress, BatchReport, BatchStop,
+    Canceller, Cast, Convoke, ConvokeBuilder, Entity, Error, Estimate, Events, Export, Fork, Respondent, Row,
+    Run, Telemetry, TelemetryError,
 };
 pub use convoke_tools::async_trait;
 /// Reads a tool's arguments. A derive finds it by `#[serde(crate = "convoke::serde")]`.

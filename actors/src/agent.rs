@@ -295,6 +295,7 @@ impl Toolset {
             name: spec.name.clone(),
             repeatable: traits.repeatable,
             read_only: traits.read_only,
+            asks_person: traits.asks_person,
             ephemeral: traits.ephemeral
                 || convoke_domain::mcp::covers(&definition.options.ephemeral_tools, &spec.name),
         };

@@ -57,6 +57,9 @@ pub(crate) enum NoReply {
     /// Asking for this summary again would not help, and the run can go on without one.
     Refused(String),
     Halted(Halt),
+    /// The reply will come later, with a signal.
+    #[expect(dead_code, reason = "no model is asked that way yet")]
+    Parked(convoke_domain::Waiting),
     /// The entity was told to stop.
     Stopped,
 }

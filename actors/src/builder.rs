@@ -138,7 +138,7 @@ impl AgentBuilder {
         self
     }
 
-    /// Makes calls of these tools wait for an [`Approver`](crate::Approver)'s yes, here and in everything below.
+    /// Makes calls of these tools wait for a person's yes, here and in everything below.
     pub fn require_approval(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
         self.options.needs_approval.extend(tools.into_iter().map(Into::into));
         self

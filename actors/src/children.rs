@@ -2,7 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use convoke_domain::{EventKind, Outcome, RunResult};
+use convoke_domain::{EventKind, Outcome, RunId, RunResult};
+use convoke_loom::Signal;
 use ractor::{ActorCell, ActorId, ActorRef, ActorRuntime, SupervisionEvent};
 use tokio::sync::oneshot;
 
@@ -21,6 +22,7 @@ const MAX_RESTARTS: u32 = 3;
 pub struct Children<K> {
     supervisor: ActorCell,
     live: HashMap<ActorId, Child<K>>,
+    by_run: HashMap<RunId, ActorId>,
 }
 
 #[derive(Debug)]
@@ -31,12 +33,14 @@ struct Child<K> {
     gone: oneshot::Receiver<()>,
     restarts: u32,
     stop: Option<Stop>,
+    /// Whether it has been sent a signal, which it may have parked without reading.
+    is_signalled: bool,
 }
 
 impl<K> Children<K> {
-    /// An empty children. `supervisor` must pass its supervision events to [`Children::on_exit`].
+    /// None yet. `supervisor` must pass its supervision events to [`Children::on_exit`].
     pub fn new(supervisor: ActorCell) -> Self {
-        Self { supervisor, live: HashMap::new() }
+        Self { supervisor, live: HashMap::new(), by_run: HashMap::new() }
     }
 
     /// How many children are alive.
@@ -55,7 +59,12 @@ impl<K> Children<K> {
     }
 
     /// Starts an entity, linked to the supervisor. It fails only when the supervisor is itself ending.
-    pub async fn spawn(&mut self, key: K, launch: Launch) -> Result<(), ractor::SpawnErr> {
+    pub async fn spawn(&mut self, key: K, mut launch: Launch) -> Result<(), ractor::SpawnErr> {
+        if launch.has_begun
+            && let Some(state) = launch.scope.take_state(&launch.run)
+        {
+            launch.past.tool_state = state;
+        }
         self.spawn_actor(key, Arc::new(launch), 0, Restart::default()).await
     }
 
@@ -68,7 +77,17 @@ impl<K> Children<K> {
         }
     }
 
-    /// Acts on a supervision event, and returns the child's report if it has ended for good.
+    /// Passes `signal` to the child `run`, and says whether that is alive.
+    pub fn signal(&mut self, run: &RunId, signal: &Signal) -> bool {
+        let Some(child) = self.by_run.get(run).and_then(|actor| self.live.get_mut(actor)) else {
+            return false;
+        };
+        child.is_signalled = true;
+        let _ = child.actor.cast(entity::Message::Signal(signal.clone()));
+        true
+    }
+
+    /// Acts on a supervision event, and returns the child's report if it has ended for good or parked.
     pub async fn on_exit(
         &mut self,
         event: SupervisionEvent,
@@ -83,10 +102,17 @@ impl<K> Children<K> {
             SupervisionEvent::ActorFailed(actor, panic) => (actor, Err(panic.to_string())),
             _ => return Ok(None),
         };
-        let Some(Child { key, launch, gone, restarts, stop, .. }) = self.live.remove(&actor.get_id()) else {
+        let Some(Child { key, launch, gone, restarts, stop, is_signalled, .. }) =
+            self.live.remove(&actor.get_id())
+        else {
             return Ok(None);
         };
+        self.by_run.remove(&launch.run);
         let panic = match ending {
+            Ok(Report { parked_on: Some(_), .. }) if is_signalled && stop.is_none() => {
+                let launch = Launch { has_begun: true, ..Arc::unwrap_or_clone(launch) };
+                return self.spawn(key, launch).await.map(|()| None);
+            }
             Ok(report) => return Ok(Some((key, report))),
             Err(panic) => panic,
         };
@@ -96,7 +122,10 @@ impl<K> Children<K> {
             let result = Arc::new(RunResult::new(launch.run.clone(), Outcome::failed(error)));
             milestones::ended(&launch, &result);
             launch.scope.emit(&launch.run, || EventKind::Ended(Arc::clone(&result)));
-            return Ok(Some((key, Report { result, memory: None, halt: None })));
+            return Ok(Some((
+                key,
+                Report { result, memory: None, halt: None, parked_on: None, is_cancelled: false },
+            )));
         }
         let final_error = (restarts == MAX_RESTARTS).then_some(error);
         if final_error.is_none() {
@@ -122,7 +151,9 @@ impl<K> Children<K> {
         let arguments = (Arc::clone(&launch), lifeline, restart);
         let (actor, _) =
             ActorRuntime::spawn_linked(None, EntityActor, arguments, self.supervisor.clone()).await?;
-        self.live.insert(actor.get_id(), Child { key, launch, actor, gone, restarts, stop });
+        self.by_run.insert(launch.run.clone(), actor.get_id());
+        self.live
+            .insert(actor.get_id(), Child { key, launch, actor, gone, restarts, stop, is_signalled: false });
         Ok(())
     }
 }

@@ -28,16 +28,17 @@ struct State {
 pub(crate) struct Working(Arc<WorkClock>);
 
 impl WorkClock {
-    pub(crate) fn new(above: Option<Arc<Self>>) -> Arc<Self> {
-        Arc::new(Self {
-            above,
-            state: Mutex::new(State { workers: 0, since: Instant::now(), worked: Duration::ZERO }),
-        })
+    pub(crate) fn new(above: Option<Arc<Self>>, worked: Duration) -> Arc<Self> {
+        Arc::new(Self { above, state: Mutex::new(State { workers: 0, since: Instant::now(), worked }) })
     }
 
     pub(crate) fn work(self: &Arc<Self>) -> Working {
         self.chain().for_each(|clock| clock.read().workers += 1);
         Working(Arc::clone(self))
+    }
+
+    pub(crate) fn worked(&self) -> Duration {
+        self.read().worked
     }
 
     /// Resolves once the clock has run for `limit`.

@@ -1,15 +1,19 @@
 //! The effect of delegating: children are spawned as slots free up, and answered for in order.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
 
 use convoke_domain::{
-    EventKind, Outcome, RunId, RunResult, Status, Task, ToolUse, Wards, controls, machine::Delegation, text,
+    EventKind, Outcome, RunId, RunResult, Status, Task, ToolUse, WaitSet, Waiting, Wards, controls,
+    machine::Delegation, text,
 };
-use convoke_loom::{LoomError, RunStart};
+use convoke_loom::{LoomError, RunStart, Signal};
 use ractor::{ActorCell, SpawnErr};
 use tracing::Span;
 
-use crate::{Agent, Children, Launch, Past, Stop, entity::EntityContext, launch::Above, spans};
+use crate::{Agent, Children, Launch, Past, Report, Stop, entity::EntityContext, launch::Above, spans};
 
 /// One task, made ready to run.
 #[derive(Debug)]
@@ -20,7 +24,7 @@ pub(crate) struct Assignment {
     child: Result<Child, String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Child {
     agent: Agent,
     wards: Wards,
@@ -129,13 +133,19 @@ async fn child_for(parent: &Launch, tool: &str, task: &Task) -> Result<Child, St
 pub(crate) struct FanOut {
     /// Keyed by place in `outcomes`.
     pub children: Children<usize>,
-    waiting: VecDeque<(usize, Child)>,
+    /// By place: the children that have not ended.
+    unended: Vec<Option<Child>>,
+    /// Places that wait for a slot, and whether each has parked before.
+    queued: VecDeque<(usize, bool)>,
+    parked: HashMap<RunId, (usize, WaitSet, Waiting)>,
     outcomes: Vec<(RunId, Outcome)>,
     /// For each child, its place in `calls`.
     call_of: Vec<usize>,
     calls: Vec<OpenCall>,
     /// Whether the loom may already have some of these children.
     is_resumed: bool,
+    is_waking: bool,
+    is_stopped: bool,
 }
 
 #[derive(Debug)]
@@ -155,6 +165,7 @@ impl FanOut {
         group: Vec<Delegation>,
         assignments: Vec<Assignment>,
         is_resumed: bool,
+        was_parked: bool,
     ) -> Self {
         let calls = group.into_iter().map(|Delegation { call_id, tool, tasks, .. }| {
             parent.scope.emit(&parent.run, || EventKind::ToolStarted {
@@ -174,7 +185,11 @@ impl FanOut {
         });
         let mut fan_out = Self {
             children: Children::new(actor),
-            waiting: VecDeque::new(),
+            unended: Vec::new(),
+            queued: VecDeque::new(),
+            parked: HashMap::new(),
+            is_waking: is_resumed && was_parked,
+            is_stopped: false,
             outcomes: Vec::new(),
             call_of: Vec::new(),
             calls: calls.collect(),
@@ -183,8 +198,12 @@ impl FanOut {
         for (place, Assignment { run, call, child }) in assignments.into_iter().enumerate() {
             fan_out.outcomes.push((run, Outcome::open(Status::Pending)));
             fan_out.call_of.push(call);
+            fan_out.unended.push(None);
             match child {
-                Ok(child) => fan_out.waiting.push_back((place, child)),
+                Ok(child) => {
+                    fan_out.unended[place] = Some(child);
+                    fan_out.queued.push_back((place, false));
+                }
                 Err(why) => fan_out.settle(parent, place, Outcome::failed(why)),
             }
         }
@@ -195,8 +214,9 @@ impl FanOut {
     pub(crate) async fn fill(&mut self, context: &EntityContext) -> Result<(), SpawnErr> {
         let parent = &context.launch;
         while self.children.len() < parent.wards.max_concurrent_children as usize
-            && let Some((place, Child { agent, wards, intent, past })) = self.waiting.pop_front()
+            && let Some((place, has_parked)) = self.queued.pop_front()
         {
+            let Some(Child { agent, wards, intent, past }) = self.unended[place].clone() else { continue };
             let run = self.outcomes[place].0.clone();
             let launch = Launch {
                 scope: Arc::clone(&parent.scope),
@@ -206,7 +226,7 @@ impl FanOut {
                 intent,
                 wards,
                 past,
-                has_begun: self.is_resumed,
+                has_begun: self.is_resumed || has_parked,
                 above: Above {
                     account: context.account.clone(),
                     budget: parent.wards.budget(),
@@ -214,6 +234,7 @@ impl FanOut {
                     needs_approval: parent.needs_approval(),
                     tracks_changes: Some(parent.tracks_changes()),
                     timeout: parent.wards.timeout,
+                    is_waking: self.is_waking,
                     lifeline: Some(Arc::clone(&context.lifeline)),
                 },
             };
@@ -222,7 +243,33 @@ impl FanOut {
         Ok(())
     }
 
-    pub(crate) fn settle(&mut self, parent: &Launch, place: usize, outcome: Outcome) {
+    /// Takes in that the child at `place` has ended or parked.
+    pub(crate) fn on_report(&mut self, parent: &Launch, place: usize, report: &Report) {
+        match report.parked_on.zip(report.result.waiting.clone()) {
+            Some(_) if self.is_stopped => {}
+            Some((on, waiting)) => {
+                drop(self.parked.insert(report.result.run_id.clone(), (place, on, waiting)))
+            }
+            None => self.settle(parent, place, report.result.outcome()),
+        }
+    }
+
+    /// Passes `signal` to the child `run`, which is queued for a slot if it had parked.
+    pub(crate) fn signal(&mut self, run: &RunId, signal: &Signal) {
+        match self.parked.remove(run) {
+            Some((place, ..)) => self.queued.push_back((place, true)),
+            None => drop(self.children.signal(run, signal)),
+        }
+    }
+
+    /// All that the parked children wait on, and the wait to show. `None` if none is parked.
+    pub(crate) fn waits(&self) -> Option<(WaitSet, Waiting)> {
+        let (.., shown) = self.parked.values().min_by_key(|(place, _, waiting)| (waiting.on, *place))?;
+        Some((self.parked.values().fold(WaitSet::NONE, |all, (_, on, _)| all.with(*on)), shown.clone()))
+    }
+
+    fn settle(&mut self, parent: &Launch, place: usize, outcome: Outcome) {
+        self.unended[place] = None;
         let call = &mut self.calls[self.call_of[place]];
         call.unfinished -= 1;
         call.terminated += usize::from(outcome.status == Status::Terminated);
@@ -234,12 +281,15 @@ impl FanOut {
 
     /// Spawns no more children, and stops those that live.
     pub(crate) fn stop(&mut self, stop: Stop) {
-        self.waiting.clear();
+        self.is_stopped = true;
+        self.queued.clear();
+        self.parked.clear();
         self.children.stop(stop, |_| true);
     }
 
-    pub(crate) fn is_over(&self) -> bool {
-        self.children.is_empty() && self.waiting.is_empty()
+    /// Whether every child has ended or parked.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.children.is_empty() && self.queued.is_empty()
     }
 
     pub(crate) fn into_outcomes(mut self, parent: &Launch) -> Vec<(RunId, Outcome)> {

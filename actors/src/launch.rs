@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use convoke_domain::{Budget, Memory, Reason, RunId, RunResult, Shortfall, Wards};
+use convoke_domain::{Budget, Memory, Reason, RunId, RunResult, Shortfall, WaitSet, Wards};
 use convoke_loom::{DueRow, LoomError, RunStart};
 use tokio::sync::oneshot;
 use tracing::Span;
@@ -57,6 +57,8 @@ pub(crate) struct Above {
     /// Whether the top of the tree wants a diff; `None` at the top.
     pub tracks_changes: Option<bool>,
     pub lifeline: Option<Arc<Lifeline>>,
+    /// Whether the parent is waking. A child that had ended before it parked then keeps its outcome, whatever that was.
+    pub is_waking: bool,
 }
 
 /// Held by an entity, its effects and everything below it. When the last of them is gone, nothing
@@ -161,7 +163,7 @@ impl Launch {
         own
     }
 
-    /// The timeout that this entity needs a clock of its own for. One that it only inherited would race its parent's.
+    /// This entity's own timeout; `None` if inherited, since the parent enforces that.
     pub(crate) fn own_timeout(&self) -> Option<Duration> {
         self.wards.timeout.filter(|limit| Some(*limit) != self.above.timeout)
     }
@@ -182,13 +184,16 @@ impl Stop {
     /// Lets everything that is under way finish, within its own timeout.
     pub const PATIENT: Duration = Duration::from_secs(24 * 3600);
 
+    /// How long the requests and tools of a cancelled run may take to finish.
+    pub const GRACE: Duration = Duration::from_secs(3);
+
     /// One that gives requests and tools the same `grace`.
     pub fn within(reason: Reason, grace: Duration) -> Self {
         Self { reason, grace, tool_grace: grace }
     }
 }
 
-/// How an entity ended, as its supervisor is told.
+/// How an entity ended or parked, as its supervisor is told.
 #[derive(Debug)]
 pub struct Report {
     /// What the run came to.
@@ -197,6 +202,10 @@ pub struct Report {
     pub memory: Option<Memory>,
     /// Set when what ended it reaches beyond this entity.
     pub halt: Option<Halt>,
+    /// What its tree waits on, if it has parked and not ended.
+    pub parked_on: Option<WaitSet>,
+    /// Whether someone cancelled this very entity, and not the run or batch around it.
+    pub is_cancelled: bool,
 }
 
 /// A cause for ending that is no fault of one entity. A parent does not record such a child's outcome,

@@ -6,7 +6,7 @@
 mod account;
 mod act;
 mod agent;
-mod approval;
+
 mod ask;
 mod builder;
 mod children;
@@ -19,6 +19,7 @@ mod metrics;
 mod milestones;
 mod recall;
 mod reply_cap;
+mod residency;
 mod runtime;
 mod sources;
 pub mod spans;
@@ -26,11 +27,11 @@ mod use_tool;
 
 pub use account::Account;
 pub use agent::Agent;
-pub use approval::{ApprovalRequest, Approver};
 pub use builder::{AgentBuilder, BuildError};
 pub use children::Children;
 pub use launch::{Halt, Launch, Report, Stop};
 pub use metrics::Metrics;
 pub use milestones::LogSubject;
 pub use recall::Past;
+pub use residency::Residency;
 pub use runtime::{AgentResolver, MOST_TOOLS_AT_ONCE, ResolveError, Runtime, Scope};

@@ -1,8 +1,8 @@
 //! Rebuilding an entity's state from the loom.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use convoke_domain::{Memory, MemorySize, RunId, RunResult, Spend, Status, machine::Progress};
+use convoke_domain::{Memory, MemorySize, Record, RunId, RunResult, Spend, Status, machine::Progress};
 use convoke_loom::{Loom, LoomError, StoredRun};
 use convoke_tools::EntityState;
 use serde_json::Value;
@@ -46,8 +46,12 @@ impl Past {
 #[derive(Debug)]
 pub(crate) struct Recalled {
     pub progress: Progress,
-    /// Its result, if it has finished for good.
-    pub terminated: Option<RunResult>,
+    /// Its result, if it is not to go on.
+    pub ended: Option<RunResult>,
+    pub was_parked: bool,
+    pub is_cancelled: bool,
+    /// How much of its `timeout` it had used when it last parked. One that ended since starts afresh.
+    pub worked: Duration,
     /// Whether it failed when it was last tried.
     pub has_failed: bool,
     /// What its tree has been charged, if it has a budget of its own.
@@ -64,18 +68,36 @@ pub(crate) async fn recall(launch: &Launch) -> Result<Recalled, LoomError> {
     };
     let Some(stored) = stored else {
         let progress = Progress::begin(memory, launch.intent.clone());
-        return Ok(Recalled { progress, terminated: None, has_failed: false, charged: Spend::default() });
+        return Ok(Recalled {
+            progress,
+            ended: None,
+            was_parked: false,
+            is_cancelled: false,
+            worked: Duration::ZERO,
+            has_failed: false,
+            charged: Spend::default(),
+        });
     };
     let charged = match launch.own_budget().is_unlimited() {
         true => Spend::default(),
         false => loom.charged_to_tree(launch.run.clone()).await?,
     };
     let progress = replay(memory, &stored);
-    let has_failed = stored.result.status == Status::Failed;
+    let StoredRun { result, records, is_cancelled, .. } = stored;
+    let is_running = result.status == Status::Running;
+    let worked = records.iter().rev().find_map(|record| match record {
+        Record::Worked { ms } if is_running => Some(Duration::from_millis(*ms)),
+        _ => None,
+    });
+    let has_ended = matches!(result.status, Status::Truncated | Status::Failed);
+    let is_final = result.is_terminated() || (has_ended && (is_cancelled || launch.above.is_waking));
     Ok(Recalled {
         progress,
-        has_failed,
-        terminated: Some(stored.result).filter(RunResult::is_terminated),
+        has_failed: result.status == Status::Failed,
+        was_parked: result.waiting.is_some(),
+        is_cancelled,
+        worked: worked.unwrap_or_default(),
+        ended: is_final.then_some(result),
         charged,
     })
 }

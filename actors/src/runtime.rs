@@ -1,7 +1,7 @@
 //! What entities share: the process's services, and the scope of one run or batch.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     fmt,
     sync::{
         Arc,
@@ -10,15 +10,15 @@ use std::{
 };
 
 use async_trait::async_trait;
-use convoke_domain::{Event, EventKind, Redactor, RunId};
+use convoke_domain::{Event, EventKind, Redactor, RunId, WaitSet};
 use convoke_loom::Loom;
 use convoke_providers::Flow;
-use convoke_tools::Sources;
+use convoke_tools::{EntityState, Sources};
 use parking_lot::Mutex;
 use tokio::sync::{AcquireError, Semaphore, SemaphorePermit, broadcast};
 
 use crate::{
-    Approver, Metrics,
+    Metrics, Residency,
     agent::{Agent, Delegate},
     holdups::Holdups,
     reply_cap::ReplyCaps,
@@ -26,6 +26,8 @@ use crate::{
 
 /// How many tools run at once in a batch whose concurrency follows its provider.
 pub const MOST_TOOLS_AT_ONCE: usize = 64;
+
+const MOST_PARKED_STATES: usize = 256;
 
 /// Why a declared agent could not be prepared.
 pub type ResolveError = Box<dyn std::error::Error + Send + Sync>;
@@ -93,7 +95,9 @@ pub struct Scope {
     pub(crate) flow: Flow,
     /// Whether the first entity's replies are streamed.
     pub(crate) streams: bool,
-    pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) residency: Residency,
+    /// What tools keep in memory for parked entities whose waits will be short.
+    parked_state: Mutex<HashMap<RunId, EntityState>>,
     pub(crate) reply_caps: ReplyCaps,
     /// The latest long intent that was sent, whose start a server may have cached.
     pub(crate) long_intent: Mutex<Option<Arc<str>>>,
@@ -108,14 +112,15 @@ impl Scope {
         runtime: Arc<Runtime>,
         events: Option<broadcast::Sender<Event>>,
         streams: bool,
-        approver: Option<Arc<dyn Approver>>,
+        residency: Residency,
     ) -> Arc<Self> {
         Arc::new(Self {
             runtime,
             is_batch: false,
             flow: Flow::unique(),
             streams,
-            approver,
+            residency,
+            parked_state: Mutex::default(),
             reply_caps: ReplyCaps::default(),
             long_intent: Mutex::default(),
             events,
@@ -125,17 +130,14 @@ impl Scope {
     }
 
     /// The scope of a batch. If it `limits_tools`, only [`MOST_TOOLS_AT_ONCE`] run at once.
-    pub fn of_batch(
-        runtime: Arc<Runtime>,
-        approver: Option<Arc<dyn Approver>>,
-        limits_tools: bool,
-    ) -> Arc<Self> {
+    pub fn of_batch(runtime: Arc<Runtime>, residency: Residency, limits_tools: bool) -> Arc<Self> {
         Arc::new(Self {
             runtime,
             is_batch: true,
             flow: Flow::unique(),
             streams: false,
-            approver,
+            residency,
+            parked_state: Mutex::default(),
             reply_caps: ReplyCaps::default(),
             long_intent: Mutex::default(),
             events: None,
@@ -154,6 +156,18 @@ impl Scope {
     pub(crate) async fn tool_slot(&self) -> Result<Option<SemaphorePermit<'_>>, AcquireError> {
         let Some(slots) = &self.tool_slots else { return Ok(None) };
         slots.acquire().await.map(Some)
+    }
+
+    /// Keeps the state of a parked entity's tools while a person is being asked, if there is room.
+    pub(crate) fn keep_state(&self, run: &RunId, state: &EntityState) {
+        let mut kept = self.parked_state.lock();
+        if kept.len() < MOST_PARKED_STATES && self.residency.kinds().meets(WaitSet::PERSON) {
+            kept.insert(run.clone(), state.clone());
+        }
+    }
+
+    pub(crate) fn take_state(&self, run: &RunId) -> Option<EntityState> {
+        self.parked_state.lock().remove(run)
     }
 
     pub(crate) fn is_closed(&self) -> bool {

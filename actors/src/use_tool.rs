@@ -1,10 +1,11 @@
 //! The effect of running a tool.
 
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, atomic::Ordering};
 
-use convoke_domain::{EventKind, Memory, Message, Record, RunId, controls, fan_in};
+use convoke_domain::{EventKind, Memory, Message, Record, RunId, ToolNote, controls, fan_in};
 use convoke_loom::LoomError;
 use convoke_tools::ToolContext;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tracing::Instrument;
 
@@ -21,10 +22,11 @@ pub(crate) struct Call {
     pub allowance: usize,
 }
 
-/// Returns the tool's output (for a medium its value, and for a model its text), or its error.
+/// Returns the tool's output (for a medium its value, and for a model its text), or its error. The tool adds to `notes`.
 pub(crate) async fn use_tool(
     context: &EntityContext,
     call: Call,
+    notes: Arc<Mutex<Vec<ToolNote>>>,
 ) -> Result<Result<Value, String>, LoomError> {
     let EntityContext { launch, clock, .. } = context;
     let (call_id, name) = (&call.id, &call.name);
@@ -46,7 +48,11 @@ pub(crate) async fn use_tool(
         Some(tool) => {
             let sources = CallSources::before(launch, tool, &call.arguments).await;
             let output = tool
-                .run(call.arguments, &tool_context(context, tool.traits().read_only))
+                .run(
+                    call.arguments,
+                    &tool_context(context, tool.traits().read_only)
+                        .noting(Arc::clone(call.memory.notes()), notes),
+                )
                 .instrument(span.clone())
                 .await;
             let result = output.map_err(|error| error.to_string()).map(|output| {

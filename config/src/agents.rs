@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use convoke_domain::controls::ASK_USER;
 use convoke_domain::{MemorySize, Wards, mcp, text::suggest};
 use serde_json::Value;
 use toml::Spanned;
@@ -234,10 +235,11 @@ impl Scope<'_> {
         // Only a server can say which tools it has, so these are checked once it has started.
         let served = names.iter().map(|name| name.get_ref().as_str());
         let served = served.filter(|name| !name.contains('*') && mcp::covers(&patterns, name));
-        let choices: Vec<&str> = every().chain([DONE, ALL]).chain(served).collect();
+        let choices: Vec<&str> = every().chain([DONE, ALL, ASK_USER]).chain(served).collect();
         let mut names = self.known("tool", names, &choices)?;
         if names.iter().any(|name| name == ALL) {
-            return Ok(every().map(str::to_owned).collect());
+            let named = names.into_iter().filter(|name| name == ASK_USER && !self.tools.contains(&ASK_USER));
+            return Ok(every().map(str::to_owned).chain(named).collect());
         }
         names.retain(|name| name != DONE);
         Ok(names)

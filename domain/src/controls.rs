@@ -16,6 +16,8 @@ pub const READ_RESULT: &str = "read_result";
 pub const READ_THREAD: &str = "read_thread";
 /// Asks the built-in researcher, whose memory belongs to the entity that calls it.
 pub const DISPATCH_AGENT: &str = "dispatch_agent";
+/// Asks a person, and waits for the answer. An agent has it only by naming it.
+pub const ASK_USER: &str = "ask_user";
 /// The tools that let an agent delegate as it likes.
 pub const DELEGATION: [&str; 2] = [CALL_AGENT, CALL_AGENT_BATCH];
 /// The tools that each hand a prompt to the built-in agent of the same name.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Reply, RunId, RunResult, Usage};
+use crate::{Reply, RunId, RunResult, Usage, Waiting};
 
 /// Something that happened to one run. [`RunId::parent`] places it in its tree.
 #[derive(Clone, Debug)]
@@ -41,6 +41,8 @@ pub enum EventKind {
     Folded { summary: String },
     /// It panicked, and is being rebuilt from the loom.
     Restarted { panic: String },
+    /// It can't go on for now, and has left memory. It starts again when its wait is over.
+    Parked(Waiting),
     /// It ended.
     Ended(Arc<RunResult>),
 }

@@ -43,6 +43,22 @@ impl RunId {
         self.0.split_once(CHILD_MARK).map_or_else(|| self.clone(), |(root, _)| Self(root.into()))
     }
 
+    /// The run or the batch that was asked for directly, and that this is part of.
+    pub fn work(&self) -> Self {
+        Self(self.0.get(..ULID_LENGTH).unwrap_or(&self.0).into())
+    }
+
+    /// The child of this run that `descendant` is, or is below.
+    pub fn child_towards(&self, descendant: &Self) -> Option<Self> {
+        std::iter::successors(Some(descendant.clone()), Self::parent)
+            .find(|run| run.parent().as_ref() == Some(self))
+    }
+
+    /// The number that [`BatchId::row`] made this run's root from.
+    pub fn row_number(&self) -> Option<u64> {
+        self.0.split_once(ROW_MARK)?.1.split(CHILD_MARK).next()?.parse().ok()
+    }
+
     /// The parent's turn, the call and the position that this child was spawned at.
     pub fn place(&self) -> Option<(u32, usize, usize)> {
         let mut numbers = self.0.rsplit_once(CHILD_MARK)?.1.split('.');

@@ -94,6 +94,7 @@ impl Journal {
             intent,
             turns: Vec::new(),
             calling: None,
+            decided_by: None,
             folds: Vec::new(),
             inner: Vec::new(),
         };
@@ -130,6 +131,7 @@ struct Reader<'a> {
     /// What a medium is waiting on, and what it has had, within the current call.
     calling: Option<ToolCall>,
     inner: Vec<Observation>,
+    decided_by: Option<String>,
 }
 
 impl Reader<'_> {
@@ -150,6 +152,7 @@ impl Reader<'_> {
             (Record::Folded { summary, usage, .. }, _) => {
                 self.folds.push(Summary { text: summary.clone(), usage: *usage })
             }
+            (Record::Decided { by }, _) => self.decided_by = Some(by.clone()),
             (Record::Stepped { call, .. }, _) => self.calling.clone_from(call),
             (Record::Answered { result, .. }, _) => match &**result {
                 Ok(value) => self.answer_medium(value.clone(), false),
@@ -203,7 +206,13 @@ impl Reader<'_> {
 
     fn answer_medium(&mut self, result: Value, is_error: bool) {
         if let Some(call) = self.calling.take() {
-            self.inner.push(Observation { call, result, is_error, inner: Vec::new() });
+            self.inner.push(Observation {
+                call,
+                result,
+                is_error,
+                decided_by: self.decided_by.take(),
+                inner: Vec::new(),
+            });
         }
     }
 
@@ -213,7 +222,13 @@ impl Reader<'_> {
         if let Some(turn) = self.turns.last_mut()
             && let Some(call) = turn.reply.calls.get(turn.observation.len()).cloned()
         {
-            turn.observation.push(Observation { call, result, is_error, inner });
+            turn.observation.push(Observation {
+                call,
+                result,
+                is_error,
+                decided_by: self.decided_by.take(),
+                inner,
+            });
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{History, Message, Move, Remark, Reply, RunId, ToolResult};
 
 /// The history that an entity's model is shown. A snapshot of it costs nothing.
@@ -12,9 +14,19 @@ pub struct Memory {
     pub(crate) dispatched: Option<RunId>,
     /// All that its medium has been made to do.
     pub(crate) moves: Arc<Vec<Move>>,
+    pub(crate) notes: Arc<Vec<ToolNote>>,
     folded_turns: usize,
     /// What the provider counted for the history up to the latest reply, if that still holds.
     pub(crate) counted_tokens: Option<u64>,
+}
+
+/// Something that a tool keeps for one entity, from which it can rebuild its state. No model is shown it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolNote {
+    /// Tells one tool's notes from another's.
+    pub topic: String,
+    /// JSON.
+    pub body: String,
 }
 
 /// How much an entity keeps from one intent to the next.
@@ -74,6 +86,11 @@ impl Memory {
     /// Replaying these gives the state of the entity's medium.
     pub fn moves(&self) -> &Arc<Vec<Move>> {
         &self.moves
+    }
+
+    /// What its tools have noted, oldest first.
+    pub fn notes(&self) -> &Arc<Vec<ToolNote>> {
+        &self.notes
     }
 
     /// Puts `history` before the intent at `intent_at`. Returns where that is then.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Cost, RunId, Saving, Usage};
+use crate::{Cost, RunId, Saving, Usage, Waiting};
 
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -156,44 +156,6 @@ impl Descendants {
         self.terminated += u64::from(status == Status::Terminated);
         self.truncated += u64::from(status == Status::Truncated);
         self.failed += u64::from(status == Status::Failed);
-    }
-}
-
-/// What keeps a running run from going on.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Waiting {
-    /// The kind of thing that it, or an entity below it, waits on.
-    pub on: WaitingOn,
-    /// More about that, for a person.
-    pub detail: String,
-}
-
-impl Waiting {
-    /// A wait `on` something.
-    pub fn new(on: WaitingOn, detail: impl Into<String>) -> Self {
-        Self { on, detail: detail.into() }
-    }
-}
-
-/// What a run can wait on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum WaitingOn {
-    /// A person's yes to a tool call.
-    Approval,
-    /// A provider that is failing or refusing calls.
-    Provider,
-}
-
-impl WaitingOn {
-    /// The name that JSON uses.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Approval => "approval",
-            Self::Provider => "provider",
-        }
     }
 }
 

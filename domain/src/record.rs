@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Attachment, FileChange, History, Moment, Reply, RunId, Spend, ToolCall, Usage, usage::is_default,
+    Attachment, FileChange, History, Moment, Reply, RunId, Spend, ToolCall, ToolNote, Usage,
+    usage::is_default,
 };
 
 /// One fact about a run, written before anything is done about it.
@@ -25,6 +26,12 @@ pub enum Record {
     Retracted,
     /// The results from this position on, which no reply has seen, are set aside to try failed children again.
     Reopened { call: usize },
+    /// Someone has answered for the current call. The next record says how.
+    Decided { by: String },
+    /// The current call's tool noted this.
+    Noted(ToolNote),
+    /// The entity parked with this much of its `timeout` used.
+    Worked { ms: u64 },
     /// A person has allowed the call at this position.
     Approved { call: usize },
     /// The call that is under way changed a file.

@@ -73,6 +73,9 @@ pub struct Observation {
     pub result: Value,
     /// Whether the call failed.
     pub is_error: bool,
+    /// Who approved, refused or answered it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decided_by: Option<String>,
     /// The calls that a medium made to carry this one out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inner: Vec<Observation>,

@@ -82,3 +82,32 @@ CREATE TABLE file_contents (
     text    TEXT NOT NULL,
     content BLOB NOT NULL -- empty where a model is only ever given the text
 ) STRICT;
+
+-- A question may be for `ask_user`, and its answer has a text (a refusal's reason, or the answer) and an author.
+ALTER TABLE questions ADD COLUMN is_question INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE questions ADD COLUMN root TEXT; -- the top run or the row that it is in
+ALTER TABLE questions ADD COLUMN reply TEXT;
+ALTER TABLE questions ADD COLUMN decided_by TEXT;
+CREATE INDEX open_questions ON questions (substr(run, 1, 26), at_us) WHERE decision IS NULL;
+
+-- A parked submission has no owner, and none adopts it until a signal comes for it.
+ALTER TABLE submissions ADD COLUMN is_parked INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE submissions ADD COLUMN is_signalled INTEGER NOT NULL DEFAULT 0; -- since it last parked
+ALTER TABLE submissions ADD COLUMN queue TEXT NOT NULL DEFAULT 'service'; -- which kind of process adopts it
+CREATE INDEX runnable_submissions ON submissions (at_us) WHERE is_open AND NOT is_parked;
+CREATE INDEX parked_submissions ON submissions (id) WHERE is_open AND is_parked;
+CREATE INDEX retryable_submissions ON submissions (request) WHERE key IS NULL AND request IS NOT NULL;
+DROP INDEX cancelled_submissions;
+
+-- Runs, at any depth, and batches that someone has cancelled.
+CREATE TABLE cancellations (
+    run TEXT PRIMARY KEY
+) STRICT, WITHOUT ROWID;
+
+-- The change feed: the last hour's news for whichever process has a run, in the order of its commits.
+CREATE TABLE signals (
+    seq   INTEGER PRIMARY KEY,
+    run   TEXT NOT NULL,
+    kind  TEXT NOT NULL,
+    at_us INTEGER NOT NULL
+) STRICT;

@@ -9,6 +9,7 @@ use crate::{
     connection::{Connection, params},
     error::Fault,
     slices, sql,
+    woken::due_row,
 };
 
 /// The report of work that no worker finished.
@@ -204,20 +205,4 @@ fn withdraw(connection: &Connection, id: &str, (after, before): (String, String)
         at_work += count as usize;
     }
     Ok(at_work)
-}
-
-fn due_row(connection: &Connection, run: &RunId) -> Result<Option<DueRow>, Fault> {
-    let row =
-        "SELECT intent, states.run IS NOT NULL, trace_id FROM runs LEFT JOIN states ON states.run = runs.id
-               WHERE runs.id = $1";
-    connection.one(row, params![run.as_str()], |row| {
-        Ok(DueRow {
-            position: 0,
-            run: run.clone(),
-            intent: sql::text(row, 0)?.unwrap_or_default().into(),
-            has_begun: row.get(1)?,
-            was_tried: false,
-            trace_id: row.get(2)?,
-        })
-    })
 }

@@ -125,7 +125,7 @@ impl Loom {
     }
 
     /// The results of the first page of `positions`, in order. A row that is not being worked on and
-    /// has not ended is pending. A skipped row is a gap in `batch_order`, and its id names no run.
+    /// has neither ended nor parked is pending. A skipped row is a gap in `batch_order`, and its id names no run.
     pub fn row_results(&self, batch: BatchId, positions: Range<u64>) -> Pending<Vec<RunResult>> {
         self.read(move |connection| {
             let query = "SELECT o.run, status, trace_id, result, position, is_copy
@@ -200,7 +200,7 @@ pub(crate) fn results(
         let position = sql::unsigned(row, 4)?;
         let run = if sql::text(row, 0)?.is_some() { sql::run_id(row, 0)? } else { batch.row(position) };
         let mut result = sql::result(run.clone(), row, 1)?;
-        if result.status == Status::Running {
+        if result.status == Status::Running && result.waiting.is_none() {
             result.status = Status::Pending;
         }
         Ok((position, if row.get(5)? { result.reused_as(run) } else { result }))

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use convoke_domain::{Budget, RunId};
+use convoke_domain::{Budget, RunId, WaitSet};
 
 use crate::{
     Loom, Pending, RunStart,
     connection::{Connection, params},
     error::Fault,
-    journal, sql,
+    journal, questions, sql,
 };
 
 /// Where a conversation stands.
@@ -18,6 +18,8 @@ pub struct ConversationHead {
     pub latest: Option<RunId>,
     /// Whether a live process is working on that run.
     pub is_busy: bool,
+    /// Whether a call in that run waits for a person.
+    pub is_waiting: bool,
 }
 
 impl Loom {
@@ -29,6 +31,7 @@ impl Loom {
             };
             Ok(ConversationHead {
                 is_busy: connection.is_working(owner.as_deref(), run.as_str())?,
+                is_waiting: !questions::requests(connection, Some(&run), WaitSet::PERSON, 1)?.is_empty(),
                 latest: Some(run),
             })
         })

@@ -7,8 +7,10 @@ pub(crate) struct Dialect {
     pub blob: &'static str,
     /// Of a row of `batches`: how many rows its stored tally counts as terminated.
     pub tally_terminated: &'static str,
-    /// The table `submissions`, for a query about the open ones.
-    pub open_submissions: &'static str,
+    /// A query for a number that changes whenever any process commits.
+    pub version: &'static str,
+    /// The table `submissions`, for a query about those that are open and not parked.
+    pub runnable_submissions: &'static str,
     /// How many rows one `INSERT` best carries.
     pub rows_per_insert: usize,
 }
@@ -16,14 +18,16 @@ pub(crate) struct Dialect {
 pub(crate) const SQLITE: Dialect = Dialect {
     blob: "BLOB",
     tally_terminated: "(tally ->> 'terminated')",
+    version: "SELECT data_version + total_changes() FROM pragma_data_version",
     // Without the hint, its planner scans the whole table.
-    open_submissions: "submissions INDEXED BY open_submissions",
+    runnable_submissions: "submissions INDEXED BY runnable_submissions",
     rows_per_insert: 1,
 };
 
 pub(crate) const POSTGRES: Dialect = Dialect {
     blob: "BYTEA",
     tally_terminated: "(tally::json ->> 'terminated')::bigint",
-    open_submissions: "submissions",
+    version: "SELECT sum(number) FROM commits",
+    runnable_submissions: "submissions",
     rows_per_insert: 128,
 };

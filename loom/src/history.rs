@@ -2,13 +2,13 @@
 
 use std::{sync::LazyLock, time::SystemTime};
 
-use convoke_domain::{Outcome, Record, RunId, RunResult, Status};
+use convoke_domain::{Record, RunId, RunResult, Status};
 
 use crate::{
     BatchSummary, Loom, LoomError, Pending, batches,
     connection::{Connection, Row, params},
     error::Fault,
-    failures, journal, questions, spending, sql, waits,
+    failures, spending, sql, waits,
 };
 
 /// Of a record: a summary may have something to say about it.
@@ -36,7 +36,7 @@ pub struct RunSummary {
     pub started_at: Option<SystemTime>,
     /// When it last ended.
     pub ended_at: Option<SystemTime>,
-    /// Whether its status is running though no live process is working on it.
+    /// Whether its status is running though no live process is working on it, and it waits on nothing.
     pub is_interrupted: bool,
     /// The run that it is a fork of, and the last turn that it took over.
     pub forked_from: Option<(RunId, u32)>,
@@ -109,24 +109,9 @@ impl Loom {
         self.browse(move |connection| tree(connection, &run, since)).await
     }
 
-    /// Ends with `outcome` whatever was interrupted in the tree of `run`. It does nothing to a tree that is being worked on.
-    pub fn end_interrupted(&self, run: RunId, outcome: Outcome) -> Pending<()> {
-        self.write(move |connection| {
-            connection.lock(run.batch().map_or_else(|| run.root(), |batch| RunId::from(&batch)))?;
-            let (work, owner) = owner_of(connection, &run)?;
-            if !connection.oust(owner.as_deref(), &work)? {
-                return Ok(());
-            }
-            let unended = tree(connection, &run, Some(sql::time(i64::MAX)))?;
-            for RunSummary { result, .. } in unended.into_iter().rev().filter(|one| one.is_interrupted) {
-                let mut ended = RunResult::new(result.run_id, outcome.clone());
-                (ended.turns, ended.usage, ended.trace_id) = (result.turns, result.usage, result.trace_id);
-                let below = failures::below(connection, &ended.run_id)?;
-                (ended.descendants, ended.tool_errors) = (below.descendants, below.tool_use.errors);
-                journal::conclude(connection, &ended, &below.tool_use)?;
-            }
-            questions::withdraw_all(connection, &run)
-        })
+    /// Whether a live process is working on `run`.
+    pub fn is_worked_on(&self, run: RunId) -> Pending<bool> {
+        self.read(move |connection| is_owned(connection, &run))
     }
 
     /// `run` alone.
@@ -200,8 +185,6 @@ fn summary(connection: &Connection, row: &Row<'_>, is_owned: bool) -> Result<Run
                             - count(*) FILTER (WHERE body LIKE '{"type":"retracted"%')
                        FROM records WHERE run = $1"#;
         result.turns = connection.value(turns, params![result.run_id.as_str()])?.unwrap_or_default();
-    }
-    if result.status == Status::Running && is_owned {
         result.waiting = waits::of_run(connection, &result.run_id)?;
     }
     let mut notable = Vec::new();
@@ -228,7 +211,7 @@ fn summary(connection: &Connection, row: &Row<'_>, is_owned: bool) -> Result<Run
         intent: row.get(2)?,
         started_at: row.get::<Option<i64>>(3)?.map(sql::time),
         ended_at: row.get::<Option<i64>>(4)?.map(sql::time),
-        is_interrupted: result.status == Status::Running && !is_owned,
+        is_interrupted: result.status == Status::Running && !is_owned && result.waiting.is_none(),
         result,
     })
 }

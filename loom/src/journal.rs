@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use convoke_domain::{
-    Budget, Changes, Fingerprint, Identity, Record, RunId, RunResult, Spend, ToolUse, Usage,
+    Budget, Changes, Fingerprint, Identity, Record, RunId, RunResult, Spend, Status, ToolUse, Usage,
 };
 
 use crate::{
     Loom, Pending,
     connection::{Connection, params},
     error::Fault,
-    sql,
+    questions, sql,
 };
 
 /// What is fixed about a run before its first turn.
@@ -39,6 +39,8 @@ pub struct StoredRun {
     pub budget: Budget,
     /// Where it stands.
     pub result: RunResult,
+    /// Whether someone has cancelled it, so that it is not to go on.
+    pub is_cancelled: bool,
     /// Its journal, oldest first.
     pub records: Vec<Record>,
 }
@@ -103,7 +105,8 @@ impl Loom {
         self.write(move |connection| append(connection, &run, &records))
     }
 
-    /// Adds a run's last records, and says how it ended and how its tree's tool calls went.
+    /// Adds a run's last records, and says how it ended and how its tree's tool calls went. A `result` that is
+    /// still running says that the run has parked.
     pub fn end(&self, records: Vec<Record>, result: Arc<RunResult>, tool_use: ToolUse) -> Pending<()> {
         self.write(move |connection| {
             append(connection, &result.run_id, &records)?;
@@ -151,7 +154,7 @@ pub(crate) fn conclude(connection: &Connection, result: &RunResult, tool_use: &T
             result.run_id.as_str(),
             result.status.as_str(),
             result.reason.map(|reason| reason.as_str()),
-            connection.stamp(),
+            (result.status != Status::Running).then(|| connection.stamp()),
             serde_json::to_string(result)?,
             (!tool_use.is_empty()).then(|| serde_json::to_string(tool_use)).transpose()?,
             result.warning,
@@ -162,14 +165,16 @@ pub(crate) fn conclude(connection: &Connection, result: &RunResult, tool_use: &T
 
 /// `run` without its records.
 pub(crate) fn head(connection: &Connection, run: &RunId) -> Result<Option<StoredRun>, Fault> {
-    let head = "SELECT follows, intent, budget, status, trace_id, result
-                FROM runs LEFT JOIN states ON states.run = runs.id WHERE runs.id = $1";
+    let head = "SELECT follows, intent, budget, status, trace_id, result,
+            EXISTS (SELECT 1 FROM cancellations WHERE cancellations.run = runs.id)
+        FROM runs LEFT JOIN states ON states.run = runs.id WHERE runs.id = $1";
     connection.one(head, params![run.as_str()], |row| {
         Ok(StoredRun {
             follows: sql::text(row, 0)?.map(|_| sql::run_id(row, 0)).transpose()?,
             intent: sql::text(row, 1)?.unwrap_or_default().into(),
             budget: sql::json(row, 2)?.unwrap_or_default(),
             result: sql::result(run.clone(), row, 3)?,
+            is_cancelled: row.get(6)?,
             records: Vec::new(),
         })
     })
@@ -215,6 +220,10 @@ pub(crate) fn append(connection: &Connection, run: &RunId, records: &[Record]) -
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
     )?;
     for record in records {
+        if let Record::Decided { .. } = record {
+            // In one transaction, so that a decision is neither lost nor used twice.
+            questions::withdraw(connection, run)?;
+        }
         let (usage, held, sign) = match record {
             Record::Reserved { amount } => (Usage::default(), *amount, 1),
             Record::Settled { reserved, usage } | Record::Folded { reserved, usage, .. } => {

@@ -8,6 +8,7 @@
 
 mod assignments;
 mod batches;
+mod cancel;
 mod clock;
 mod connection;
 mod conversations;
@@ -29,6 +30,7 @@ mod planning;
 mod postgres;
 mod prune;
 mod questions;
+mod signals;
 mod slices;
 mod sources;
 mod spending;
@@ -38,6 +40,7 @@ mod standing;
 mod submissions;
 mod threads;
 mod waits;
+mod woken;
 mod writer;
 
 use std::{
@@ -59,12 +62,13 @@ pub use job::Pending;
 pub use journal::{RunStart, StoredRun};
 pub use planning::{BatchSpec, Draft, Forecast, StagedRow, Trial, TrialCall, TrialRow};
 pub use prune::Pruned;
-pub use questions::Question;
+pub use questions::{ApprovalRequest, Question};
+pub use signals::{Changes, Signal, SignalKind};
 pub use slices::{Drawn, Slice};
 pub use sources::Reading;
 pub use sqlite::format::FORMAT_VERSION;
 pub use standing::{BatchStanding, RunStanding, Setback};
-pub use submissions::{Replay, Submission, Submitted};
+pub use submissions::{Queue, Replay, Submission, Submitted};
 
 use crate::{
     clock::Clock,
@@ -112,6 +116,7 @@ struct Shared {
     owners: Owners,
     clock: Clock,
     health: Health,
+    signalled: Arc<tokio::sync::Notify>,
 }
 
 impl Shared {
@@ -121,6 +126,7 @@ impl Shared {
             owners: Owners::new(locks),
             clock: Clock::default(),
             health: Health::default(),
+            signalled: Arc::default(),
         })
     }
 }
@@ -169,6 +175,16 @@ impl Loom {
         let connection = format::open_in_memory().map_err(|fault| fault.at(&shared.name))?;
         let writer = Arc::new(Writer::inline(&shared, connection));
         Ok(Self::new(Arc::clone(&writer), writer, shared, None))
+    }
+
+    /// Whether other processes can open it too.
+    pub fn is_shared(&self) -> bool {
+        matches!(*self.writer, Writer::Threaded { .. })
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> Arc<str> {
+        Arc::clone(&self.shared.name)
     }
 
     /// Its file, if it is in one.

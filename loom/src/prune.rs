@@ -17,10 +17,11 @@ const RUNS_AT_ONCE: usize = 256;
 const ROWS_AT_ONCE: usize = 5_000;
 
 /// Each table that holds part of a run or a batch, its key, and the column that says whose a row is.
-const REMAINS: [(&str, &str, &str); 10] = [
+const REMAINS: &[(&str, &str, &str)] = &[
     ("sources", "run, key", "run"),
     ("submissions", "id", "id"),
     ("questions", "run", "run"),
+    ("cancellations", "run", "run"),
     ("assignments", "id", "id"),
     ("slices", "batch, ticket, holder", "batch"),
     ("runs", "id", "id"),

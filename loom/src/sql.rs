@@ -80,6 +80,14 @@ pub(crate) fn is_in_tree(id: &str, top: &str) -> String {
     format!("{id} >= {top} AND {id} < {top} || '`' AND ({id} = {top} OR {id} > {top} || '_')")
 }
 
+/// Of a column `run`: it is `$1`, or is between the bounds `$2` and `$3` that [`descendants`] gives.
+pub(crate) const IN_TREE: &str = "run >= $1 AND run < $3 AND (run = $1 OR run > $2)";
+
+/// The exclusive bounds of the ids of everything below the run, or in the batch, with this id.
+pub(crate) fn descendants(id: &RunId) -> (String, String) {
+    if *id == id.work() { (id.to_string(), format!("{id}~")) } else { below(id) }
+}
+
 /// The exclusive bounds of the ids of everything below `run`.
 pub(crate) fn below(run: &RunId) -> (String, String) {
     (format!("{run}_"), format!("{run}`"))

@@ -139,6 +139,6 @@ fn run_standing(connection: &Connection, run: &RunId) -> Result<RunStanding, Fau
 
 fn batch_standing(connection: &Connection, id: &RunId) -> Result<Option<BatchStanding>, Fault> {
     let Some(batch) = batches::summary(connection, &id.as_str().into())? else { return Ok(None) };
-    let waiting = if batch.is_running { waits::of_batch(connection, &batch.id)? } else { None };
+    let waiting = waits::of_batch(connection, &batch.id)?;
     Ok(Some(BatchStanding { batch, waiting, submission: submissions::find(connection, id)? }))
 }

@@ -5,10 +5,10 @@ use std::time::SystemTime;
 use convoke_domain::{Fingerprint, RunId};
 
 use crate::{
-    Loom, LoomError, Pending,
+    Loom, LoomError, Pending, SignalKind,
     connection::{Connection, Row, params},
     error::Fault,
-    sql,
+    signals, sql,
 };
 
 /// A run or a batch that was asked of a service.
@@ -22,16 +22,45 @@ pub struct Submission {
     pub replay: Option<Replay>,
     /// Those in one line go one at a time, oldest first.
     pub line: Option<Fingerprint>,
+    /// Which kind of process adopts it.
+    pub queue: Queue,
+    /// A fingerprint of its request, if its client may send that again without a key. It is not read back.
+    pub retryable: Option<Fingerprint>,
     /// When it was accepted.
     pub at: SystemTime,
     /// Whether its work has yet to end.
     pub is_open: bool,
+    /// Whether it waits for a signal, with no process on it.
+    pub is_parked: bool,
     /// Whether someone has asked for it to stop.
     pub is_cancelled: bool,
     /// What kept it from starting or finishing.
     pub note: Option<String>,
     /// What is to be done, as JSON.
     pub body: String,
+}
+
+/// Which kind of process goes on with a submission when its own has died.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Queue {
+    /// An HTTP service.
+    #[default]
+    Service,
+    /// An MCP server on stdio.
+    Mcp,
+    /// None can, since its agent belongs to a session. Any adopts it, to close it.
+    Session,
+}
+
+impl Queue {
+    /// The name that the loom stores.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Service => "service",
+            Self::Mcp => "mcp",
+            Self::Session => "session",
+        }
+    }
 }
 
 /// An idempotency key, and the request that it came with.
@@ -63,6 +92,9 @@ impl Submission {
             is_batch,
             replay: None,
             line: None,
+            queue: Queue::default(),
+            retryable: None,
+            is_parked: false,
             at,
             is_open: true,
             is_cancelled: false,
@@ -98,10 +130,10 @@ impl Loom {
         })
     }
 
-    /// Takes for this process up to `limit` of the open submissions that no live process has, oldest first.
-    pub async fn adopt_submissions(&self, limit: usize) -> Result<Vec<Submission>, LoomError> {
+    /// Takes for this process up to `limit` of the runnable submissions of `queue` that no live process has, oldest first.
+    pub async fn adopt_submissions(&self, queue: Queue, limit: usize) -> Result<Vec<Submission>, LoomError> {
         // Looked for first, so that the write lock is not taken for nothing.
-        let orphans = self.browse(move |connection| orphans(connection, limit)).await?;
+        let orphans = self.browse(move |connection| orphans(connection, queue, limit)).await?;
         if orphans.is_empty() {
             return Ok(Vec::new());
         }
@@ -109,9 +141,11 @@ impl Loom {
             let mut adopted = Vec::new();
             for (id, owner) in &orphans {
                 let claim = claim_on(id);
-                let adopt = "UPDATE submissions SET owner = $3 WHERE id = $1 AND is_open AND owner IS NOT DISTINCT FROM $2";
+                let adopt = "UPDATE submissions SET owner = $3, is_signalled = FALSE
+                    WHERE id = $1 AND is_open AND NOT is_parked AND owner IS NOT DISTINCT FROM $2";
                 if connection.oust(owner.as_deref(), &claim)?
-                    && connection.execute(adopt, params![id.as_str(), owner, connection.shared.owners.me])? > 0
+                    && connection.execute(adopt, params![id.as_str(), owner, connection.shared.owners.me])?
+                        > 0
                 {
                     connection.take(&claim)?;
                     adopted.extend(find(connection, id)?);
@@ -122,22 +156,6 @@ impl Loom {
         .await
     }
 
-    /// Asks for an open submission to stop, and says whether it was open.
-    pub fn cancel_submission(&self, id: RunId) -> Pending<bool> {
-        self.write(move |connection| {
-            let sql = "UPDATE submissions SET is_cancelled = TRUE WHERE id = $1 AND is_open";
-            Ok(connection.execute(sql, params![id.as_str()])? > 0)
-        })
-    }
-
-    /// The open submissions that have been asked to stop.
-    pub fn cancelled_submissions(&self) -> Pending<Vec<RunId>> {
-        self.read(|connection| {
-            let cancelled = "SELECT id FROM submissions WHERE is_open AND is_cancelled";
-            connection.all(cancelled, params![], |row| sql::run_id(row, 0))
-        })
-    }
-
     /// Says that a submission's work has ended.
     pub fn close_submission(&self, id: RunId, note: Option<String>) -> Pending<()> {
         let mut release = self.release(&claim_on(&id));
@@ -145,11 +163,57 @@ impl Loom {
             release.apply(connection);
             if note.is_none() {
                 let forget = "DELETE FROM submissions
-                              WHERE id = $1 AND key IS NULL AND EXISTS (SELECT 1 FROM runs WHERE id = $1)";
+                              WHERE id = $1 AND key IS NULL AND request IS NULL
+                    AND EXISTS (SELECT 1 FROM runs WHERE id = $1)";
                 connection.send(forget, params![id.as_str()])?;
             }
             let close = "UPDATE submissions SET is_open = FALSE, owner = NULL, note = $2 WHERE id = $1";
             connection.send(close, params![id.as_str(), note])
+        })
+    }
+
+    /// Leaves a submission open, for any process to adopt once a signal has come for it.
+    pub fn park_submission(&self, id: RunId) -> Pending<()> {
+        let mut release = self.release(&claim_on(&id));
+        self.write(move |connection| {
+release.apply(connection);
+let park = "UPDATE submissions SET owner = NULL, is_parked = NOT is_signalled WHERE id = $1 RETURNING is_parked";
+match connection.value(park, params![id.as_str()])? {
+Some(false) => signals::wake(connection, &id),
+_ => Ok(()),
+}
+})
+    }
+
+    /// How many submissions are parked.
+    pub async fn parked_submissions(&self) -> Result<u64, LoomError> {
+        let count = "SELECT count(*) FROM submissions WHERE is_open AND is_parked";
+        Ok(self
+            .browse(|connection| connection.one(count, params![], |row| sql::unsigned(row, 0)))
+            .await?
+            .unwrap_or(0))
+    }
+
+    /// The latest submissions of `request` that were made after `since`, and whose answers no client has had.
+    pub fn undelivered(&self, request: Fingerprint, since: SystemTime) -> Pending<Vec<RunId>> {
+        self.read(move |connection| {
+let same = "SELECT id FROM submissions WHERE key IS NULL AND request = $1 AND at_us > $2 ORDER BY at_us DESC LIMIT 256";
+connection.all(same, params![request.as_bytes(), sql::micros(since)], |row| sql::run_id(row, 0))
+})
+    }
+
+    /// Says that a client has come back for the answer of `id`.
+    pub fn rejoin(&self, id: RunId) -> Pending<()> {
+        self.write(move |connection| signals::send(connection, &id, SignalKind::Joined))
+    }
+
+    /// Says that a client has had the answer of `id`, so that no retry is given it.
+    pub fn mark_delivered(&self, id: RunId) -> Pending<()> {
+        self.write(move |connection| {
+            connection.send(
+                "UPDATE submissions SET request = NULL WHERE id = $1 AND key IS NULL",
+                params![id.as_str()],
+            )
         })
     }
 
@@ -181,19 +245,19 @@ pub(crate) fn enter(connection: &Connection, new: &Submission) -> Result<Submitt
     if connection.exists("SELECT 1 FROM submissions WHERE id = $1 AND is_open", params![new.id.as_str()])? {
         return Ok(Submitted::Repeated(new.id.clone()));
     }
-    connection.send("INSERT INTO submissions (id, is_batch, key, request, line, at_us, is_open, is_cancelled, owner, body)
-         VALUES ($1, $2, $3, $4, $5, $6, TRUE, FALSE, $7, $8)
+    connection.send("INSERT INTO submissions (id, is_batch, key, request, line, at_us, is_open, is_cancelled, owner, body, queue)
+         VALUES ($1, $2, $3, $4, $5, $6, TRUE, FALSE, $7, $8, $9)
          ON CONFLICT (id) DO UPDATE SET line = $5, at_us = $6, is_open = TRUE, is_cancelled = FALSE, owner = $7,
-                                        note = NULL, body = $8", params![
+                                        note = NULL,
+            body = $8, queue = $9, is_parked = FALSE", params![
             new.id.as_str(),
             new.is_batch,
             new.replay.as_ref().map(|replay| replay.key.as_bytes()),
-            new.replay.as_ref().map(|replay| replay.request.as_bytes()),
+            new.replay.as_ref().map(|replay| &replay.request).or(new.retryable.as_ref()).map(Fingerprint::as_bytes),
             new.line.as_ref().map(Fingerprint::as_bytes),
             place_in_line(connection, new.line)?,
             connection.take(&claim)?,
-            new.body,
-        ])?;
+            new.body, new.queue.as_str() ])?;
     Ok(Submitted::Accepted)
 }
 
@@ -213,13 +277,17 @@ fn repeated(connection: &Connection, replay: Replay) -> Result<Option<Submitted>
     })
 }
 
-fn orphans(connection: &Connection, limit: usize) -> Result<Vec<(RunId, Option<String>)>, Fault> {
+fn orphans(
+    connection: &Connection,
+    queue: Queue,
+    limit: usize,
+) -> Result<Vec<(RunId, Option<String>)>, Fault> {
     let open = format!(
-        "SELECT id, owner FROM {} WHERE is_open ORDER BY at_us",
-        connection.dialect().open_submissions
+        "SELECT id, owner FROM {} WHERE is_open AND NOT is_parked AND queue IN ($1, 'session') ORDER BY at_us",
+        connection.dialect().runnable_submissions
     );
     let mut orphans = Vec::new();
-    connection.scan(&open, params![], |row| {
+    connection.scan(&open, params![queue.as_str()], |row| {
         let (id, owner) = (sql::run_id(row, 0)?, sql::text(row, 1)?);
         if orphans.len() < limit && !connection.is_working(owner, &claim_on(&id))? {
             orphans.push((id, owner.map(str::to_owned)));
@@ -230,8 +298,7 @@ fn orphans(connection: &Connection, limit: usize) -> Result<Vec<(RunId, Option<S
 }
 
 pub(crate) fn find(connection: &Connection, id: &RunId) -> Result<Option<Submission>, Fault> {
-    let one =
-        "SELECT id, is_batch, line, at_us, is_open, is_cancelled, note, body FROM submissions WHERE id = $1";
+    let one = "SELECT id, is_batch, line, at_us, is_open, is_cancelled, note, body, is_parked, queue FROM submissions WHERE id = $1";
     connection.one(one, params![id.as_str()], read)
 }
 
@@ -246,5 +313,12 @@ fn read(row: &Row<'_>) -> Result<Submission, Fault> {
         is_cancelled: row.get(5)?,
         note: row.get(6)?,
         body: row.get(7)?,
+        is_parked: row.get(8)?,
+        retryable: None,
+        queue: match sql::text(row, 9)? {
+            Some("mcp") => Queue::Mcp,
+            Some("session") => Queue::Session,
+            _ => Queue::Service,
+        },
     })
 }

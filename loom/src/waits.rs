@@ -1,12 +1,12 @@
 //! What running runs wait on. It is kept here so that any process on the loom can show it.
 
-use convoke_domain::{BatchId, RunId, ToolCall, Waiting, WaitingOn};
+use convoke_domain::{BatchId, RunId, WaitSet, Waiting, WaitingOn};
 
 use crate::{
     Loom, Pending,
     connection::{Connection, params},
     error::Fault,
-    sql,
+    questions, sql,
 };
 
 /// How long a wait on a provider stands unless its process repeats it, so that those of a dead process lapse.
@@ -31,26 +31,20 @@ impl Loom {
 
 /// What `run`, or an entity below it, waits on.
 pub(crate) fn of_run(connection: &Connection, run: &RunId) -> Result<Option<Waiting>, Fault> {
-    among(connection, run.as_str(), sql::below(run))
+    among(connection, run)
 }
 
 /// What one of the rows of `batch` waits on.
 pub(crate) fn of_batch(connection: &Connection, batch: &BatchId) -> Result<Option<Waiting>, Fault> {
-    among(connection, batch.as_str(), sql::within(batch))
+    among(connection, &batch.into())
 }
 
 /// A wait for a person comes first, since only that one needs someone to act.
-fn among(
-    connection: &Connection,
-    id: &str,
-    (after, before): (String, String),
-) -> Result<Option<Waiting>, Fault> {
-    let question = "SELECT call FROM questions
-         WHERE decision IS NULL AND (run = $1 OR (run > $2 AND run < $3)) ORDER BY at_us LIMIT 1";
-    let call = connection.one(question, params![id, after, before], |row| sql::json::<ToolCall>(row, 0))?;
-    if let Some(ToolCall { name, .. }) = call.flatten() {
-        return Ok(Some(Waiting::new(WaitingOn::Approval, format!("a call of `{name}` needs approval"))));
+fn among(connection: &Connection, within: &RunId) -> Result<Option<Waiting>, Fault> {
+    if let Some(request) = questions::requests(connection, Some(within), WaitSet::PERSON, 1)?.pop() {
+        return Ok(Some(Waiting::for_person(request.on, &request.call.name)));
     }
+    let (id, (after, before)) = (within.as_str(), sql::descendants(within));
     let wait = "SELECT detail FROM provider_waits
          WHERE until_us > $4 AND (run = $1 OR (run > $2 AND run < $3)) LIMIT 1";
     let detail: Option<String> = connection.value(wait, params![id, after, before, connection.stamp()])?;

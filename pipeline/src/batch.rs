@@ -2,8 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use async_trait::async_trait;
-use convoke_actors::{Agent, ApprovalRequest, Approver};
+use convoke_actors::Agent;
 use convoke_domain::{BatchId, Fingerprint, RunResult};
 use convoke_loom::StagedRow;
 use convoke_rows::{Input, RowInput};
@@ -89,17 +88,8 @@ fn configure(batch: BatchBuilder, step: &AgentStep, options: &RunOptions) -> Bat
     .budget(options.budget)
     .template(step.template.as_deref().unwrap_or_default());
     let batch = options.reuse_scope.iter().fold(batch, BatchBuilder::reuse_scope);
-    let batch = options.approver.iter().cloned().map(Shared).fold(batch, BatchBuilder::approver);
+    let batch = options.approver.iter().cloned().fold(batch, BatchBuilder::approver);
     options.concurrency.into_iter().fold(batch, BatchBuilder::concurrency)
-}
-
-struct Shared(Arc<dyn Approver>);
-
-#[async_trait]
-impl Approver for Shared {
-    async fn approve(&self, request: &ApprovalRequest) -> bool {
-        self.0.approve(request).await
-    }
 }
 
 /// One row, as the loom is given it.

@@ -2,10 +2,10 @@
 
 use std::{path::Path, sync::Arc};
 
-use convoke_actors::Approver;
 use convoke_domain::Budget;
 use convoke_rows::{Input, OutputOptions, Source};
 use convoke_supervisor::Convoke;
+use convoke_supervisor::Respondent;
 use serde_json::Value;
 
 use crate::{Error, Output, Pipeline, Plan, Redo, StepPlan, batch::Naming};
@@ -33,7 +33,7 @@ pub struct RunOptions {
     /// What the whole job may spend, what it has already spent included.
     pub budget: Budget,
     /// Who decides on calls that need approval.
-    pub approver: Option<Arc<dyn Approver>>,
+    pub approver: Option<Arc<dyn Respondent>>,
     /// What its caller needs in order to start it again. It is kept in the loom, as the batch's `origin`.
     pub origin: Option<Value>,
 }

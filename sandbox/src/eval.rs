@@ -28,6 +28,15 @@ impl Eval {
     pub fn new(limits: Limits) -> Self {
         Self { limits }
     }
+
+    /// A sandbox with the variables that the entity's earlier calls left.
+    async fn replay(&self, context: &ToolContext) -> Sandbox {
+        let mut sandbox = Sandbox::new(Setup { limits: self.limits, ..Setup::default() });
+        for (code, now_ms, seed, stop_at_tick) in context.notes::<(String, u64, u64, u64)>(Self::NAME) {
+            sandbox.run(&code, Moment { now_ms, seed }, Some(stop_at_tick)).await;
+        }
+        sandbox
+    }
 }
 
 #[async_trait]
@@ -55,9 +64,18 @@ impl Tool for Eval {
         let code = arguments.get("code").and_then(Value::as_str).ok_or("`code` must be a string")?;
         let kept = context.state::<Kept>();
         let mut kept = kept.0.lock().await;
-        let sandbox =
-            kept.get_or_insert_with(|| Sandbox::new(Setup { limits: self.limits, ..Setup::default() }));
-        match sandbox.run(code, now(), None).await {
+        let sandbox = match &mut *kept {
+            Some(sandbox) => sandbox,
+            None => kept.insert(self.replay(context).await),
+        };
+        let moment = now();
+        let step = sandbox.run(code, moment, None).await;
+        if let Step::Finished(evaluation) = &step {
+            // Code that ended in time must not run out of it when it is replayed on a slower machine.
+            let stop_at_tick = evaluation.stopped_at_tick.unwrap_or(u64::MAX);
+            context.note(Self::NAME, &(code, moment.now_ms, moment.seed, stop_at_tick));
+        }
+        match step {
             Step::Finished(evaluation) if evaluation.is_error => Err(ToolError::new(evaluation.text)),
             Step::Finished(evaluation) => Ok(evaluation.text.into()),
             Step::Call { name, .. } => Err(ToolError::new(format!("eval has no function {name}"))),

@@ -1,44 +1,82 @@
-//! Approvals, asked on the terminal.
+//! Approvals and questions, asked on the terminal.
 
-use convoke::{ApprovalRequest, Approver, async_trait};
+use convoke::{ApprovalRequest, Decision, Redactor, Respondent, async_trait};
+use convoke_supervisor::chat::{StandingDecisions, Verdict};
 use tokio::sync::Mutex;
 
 use super::{
     blocking,
-    view::{screen, text},
+    view::{screen, text, waiting},
 };
 
-/// Asks one question at a time. With no terminal, every call is refused.
+/// Asks one question at a time. With no terminal, or once its input has ended, the calls wait in the loom.
 #[derive(Debug)]
-pub struct AtTerminal;
+pub struct AtTerminal {
+    standing: StandingDecisions,
+    redactor: Redactor,
+}
 
-#[async_trait]
-impl Approver for AtTerminal {
-    async fn approve(&self, request: &ApprovalRequest) -> bool {
-        static FLOOR: Mutex<()> = Mutex::const_new(());
-        let floor = FLOOR.lock().await;
-        let (agent, tool) = (text::line(&request.agent, 80), text::line(&request.call.name, 80));
-        let question = question(&agent, &tool, &request.call.arguments);
-        let answer = blocking(move || {
-            // Held until the line is read, even if the run has ended, so that the answer is not taken for another's.
-            let _floor = floor;
-            screen::ask(&question)
-        });
-        answer.await.ok().flatten().unwrap_or_else(|| {
-            warn_of_refusal(&agent, &tool);
-            false
-        })
+impl AtTerminal {
+    pub fn new(convoke: &convoke::Convoke) -> Self {
+        Self { standing: StandingDecisions::default(), redactor: convoke.redactor().without_shapes() }
     }
 }
 
-/// The arguments are shown whole, since whatever were cut is where the harm would be.
-pub fn question(agent: &str, tool: &str, arguments: &str) -> String {
-    let arguments = convoke_domain::text::inert_json(arguments).replace(char::is_control, " ");
-    format!("`{agent}` wants to call `{tool}` with {arguments}\nAllow it?")
+#[async_trait]
+impl Respondent for AtTerminal {
+    async fn respond(&self, request: &ApprovalRequest) -> Option<Decision> {
+        static FLOOR: Mutex<()> = Mutex::const_new(());
+        let person = async {
+            let (floor, prompt) = (FLOOR.lock().await, self.redactor.redact(&prompt(request)).into_owned());
+            let line = blocking(move || {
+                // Held until the line is read, even if the run has ended, so that the answer is not taken for another's.
+                let _floor = floor;
+                screen::read_line(&prompt)
+            });
+            verdict(request, line.await.ok()??.strip_suffix('\n')?)
+        };
+        self.standing.or_ask(request, person).await
+    }
+
+    fn name(&self) -> String {
+        person()
+    }
 }
 
-pub fn warn_of_refusal(agent: &str, tool: &str) {
-    screen::warn(format!(
-        "`{tool}` needs approval and there is no terminal to ask on, so `{agent}` was refused"
-    ));
+/// Who the loom says decided.
+pub fn person() -> String {
+    std::env::var("USER").unwrap_or_else(|_| format!("user {}", rustix::process::getuid().as_raw()))
+}
+
+pub fn prompt(request: &ApprovalRequest) -> String {
+    match request.question() {
+        Some(asked) => {
+            let options = (1..).zip(asked.options.iter().flatten());
+            let options =
+                options.map(|(number, option)| format!("  {number}. {}\n", text::line(option, 500)));
+            let (agent, question) = (text::line(&request.agent, 80), text::clean(&asked.question));
+            format!("`{agent}` asks: {question}\n{}Your answer: ", options.collect::<String>())
+        }
+        None => format!("{}\nAllow it? [y/N/always/never/later] ", waiting::call(request)),
+    }
+}
+
+/// What a typed line means. `None` leaves the calls waiting.
+pub fn verdict(request: &ApprovalRequest, line: &str) -> Option<Verdict> {
+    let line = line.trim();
+    if let Some(asked) = request.question() {
+        let options = asked.options.unwrap_or_default();
+        let numbered = line.parse::<usize>().ok().and_then(|number| options.get(number.checked_sub(1)?));
+        let answer =
+            numbered.filter(|_| !options.iter().any(|option| option == line)).map_or(line, String::as_str);
+        return (!answer.is_empty()).then(|| Verdict::Once(Decision::Answer(answer.to_owned())));
+    }
+    Some(match line.to_lowercase().as_str() {
+        "y" | "yes" => Verdict::Once(Decision::Approve),
+        "a" | "always" => Verdict::Always(Decision::Approve),
+        "never" => Verdict::Always(Decision::Deny(None)),
+        "l" | "later" => return None,
+        "" | "n" | "no" => Verdict::Once(Decision::Deny(None)),
+        _ => Verdict::Once(Decision::Deny(Some(line.to_owned()))),
+    })
 }

@@ -4,14 +4,14 @@ use std::{borrow::Cow, path::Path, sync::Arc, time::Duration};
 
 use convoke_actors::{Agent, Stop};
 use convoke_config::Config;
-use convoke_domain::{BatchId, Budget, Redactor, RunId, mcp::McpServer, text};
-use convoke_loom::{BatchSummary, Entry, Loom, LoomError, Pruned, RunSummary};
+use convoke_domain::{BatchId, Budget, Decision, Redactor, RunId, WaitingOn, mcp::McpServer, text};
+use convoke_loom::{ApprovalRequest, BatchSummary, Entry, Loom, LoomError, Pruned, RunSummary};
 use convoke_providers::{ModelClient, Wait};
 use convoke_tools::{McpClient, PreparedTool};
 
 use crate::{
     AgentChoice, BatchBuilder, Cast, ConvokeBuilder, Entity, Error, Events, Fork,
-    agents::{AgentSelection, Catalog},
+    agents::{AgentSelection, Catalog, NESTED_VARIABLE},
     cluster::{Cluster, WorkQueue},
     runs::Core,
 };
@@ -82,6 +82,16 @@ impl Convoke {
         names.into_iter().map(|name| known.get(name).cloned().ok_or_else(|| unknown(name))).collect()
     }
 
+    /// Every built-in, declared and added tool.
+    pub fn all_tools(&self) -> impl Iterator<Item = &PreparedTool> {
+        self.0.catalog.tools.iter()
+    }
+
+    /// Whether another convoke started this process, as its MCP server.
+    pub fn is_nested(&self) -> bool {
+        self.config().var(NESTED_VARIABLE).is_some()
+    }
+
     /// All the tools of the config's MCP server `name`, which is started unless it is running.
     pub async fn mcp_tools(&self, name: &str) -> Result<Vec<PreparedTool>, Error> {
         let Catalog { config, servers, .. } = &*self.0.catalog;
@@ -112,6 +122,64 @@ impl Convoke {
     /// The same for a run whose agent was built in code.
     pub fn resume_with(&self, agent: &Agent, run: &RunId) -> Cast {
         Cast::resume(Arc::clone(&self.0), run.clone(), Some(agent.clone()))
+    }
+
+    /// The oldest `limit` calls that wait for approval or for an answer: in any run, or in the tree or batch `within`.
+    pub async fn requests(
+        &self,
+        on: WaitingOn,
+        within: Option<&RunId>,
+        limit: u32,
+    ) -> Result<Vec<ApprovalRequest>, Error> {
+        if let Some(id) = within {
+            self.require_known(id).await?;
+        }
+        Ok(self.loom().requests(within.cloned(), on.into(), limit).await?)
+    }
+
+    /// Answers `request` in the name of `by`, and returns the decision that stands: the first that anyone gave. `None` if
+    /// the call no longer waits. A process that has the run goes on with it; otherwise resume it.
+    pub async fn decide(
+        &self,
+        request: &ApprovalRequest,
+        decision: Decision,
+        by: &str,
+    ) -> Result<Option<Decision>, Error> {
+        let stands =
+            self.loom().decide(request.run_id.clone(), request.id.clone(), decision, by.to_owned()).await?;
+        self.flush().await.map(|()| stands)
+    }
+
+    /// The same for every call that waits `on` this now, in the tree or batch `within`. Returns how many there were.
+    pub async fn decide_all(
+        &self,
+        on: WaitingOn,
+        within: &RunId,
+        decision: Decision,
+        by: &str,
+    ) -> Result<u64, Error> {
+        self.require_known(within).await?;
+        let decided = self.loom().decide_all(within.clone(), on.into(), decision, by.to_owned()).await?;
+        self.flush().await.map(|()| decided)
+    }
+
+    /// Cancels a batch, or a run at any depth, whichever process has it. The parent of a cancelled child or row goes on.
+    /// Work that is under way stops within a few seconds.
+    pub async fn cancel(&self, id: &RunId) -> Result<(), Error> {
+        self.require_known(id).await?;
+        self.loom().cancel(id.clone()).await?;
+        self.flush().await
+    }
+
+    async fn require_known(&self, id: &RunId) -> Result<(), Error> {
+        let standing = self.loom().run_standing(id.clone()).await?;
+        match standing.run.is_some()
+            || standing.submission.is_some()
+            || self.batch_summary(&id.as_str().into()).await?.is_some()
+        {
+            true => Ok(()),
+            false => Err(Error::UnknownRun(id.clone())),
+        }
     }
 
     /// Everything that happens to any run from now on.

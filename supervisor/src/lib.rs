@@ -1,6 +1,6 @@
 //! The root of convoke's actor tree: runs, batches, jobs and telemetry, behind one handle.
 //!
-//! Each module uses only those before it: `agents` and `cluster`; `runs`; `batches`; the handle, [`Convoke`], with
+//! Each module uses only those before it: `agents`, `waits` and `cluster`; `runs`; `batches`; the handle, [`Convoke`], with
 //! `history`; `jobs`; `chat` and `workers`.
 
 mod agents;
@@ -16,8 +16,9 @@ mod metrics;
 mod notices;
 mod relocation;
 mod runs;
-pub mod serving;
+
 mod telemetry;
+mod waits;
 mod workers;
 
 pub use agents::AgentChoice;
@@ -30,4 +31,5 @@ pub use error::Error;
 pub use history::Export;
 pub use runs::{Canceller, Cast, Entity, Events, Fork, Run};
 pub use telemetry::{Telemetry, TelemetryError};
+pub use waits::{Approver, Respondent};
 pub use workers::Worker;

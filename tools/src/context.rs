@@ -3,8 +3,9 @@
 use std::{any::Any, fmt, sync::Arc};
 
 use convoke_documents::Document;
-use convoke_domain::{Attachment, FileChange, RunId};
+use convoke_domain::{Attachment, FileChange, RunId, ToolNote};
 use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::ToolError;
 
@@ -18,6 +19,8 @@ pub struct ToolContext {
     on_change: Option<Arc<dyn Fn(FileChange) + Send + Sync>>,
     /// What this call has shown the model.
     shown: Arc<Mutex<Vec<Document>>>,
+    earlier_notes: Option<Arc<Vec<ToolNote>>>,
+    new_notes: Option<Arc<Mutex<Vec<ToolNote>>>>,
 }
 
 /// What tools keep for one entity, by type. It lasts while the entity is in memory, and is not in the loom.
@@ -39,6 +42,8 @@ impl ToolContext {
             is_through_medium: false,
             on_change: None,
             shown: Arc::default(),
+            earlier_notes: None,
+            new_notes: None,
         }
     }
 
@@ -75,12 +80,16 @@ impl ToolContext {
         self.is_direct
     }
 
-    /// The calling entity's own `T`, made when it is first asked for. It is lost when the process
-    /// ends or the entity leaves the cache.
+    /// The calling entity's own `T`, made when it is first asked for. It is lost when the entity leaves memory;
+    /// [`note`](Self::note) is for what must last.
     pub fn state<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        self.state_or(T::default)
+    }
+
+    pub(crate) fn state_or<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
         let mut kept = self.state.0.lock();
         kept.iter().find_map(|value| Arc::clone(value).downcast().ok()).unwrap_or_else(|| {
-            let value = Arc::<T>::default();
+            let value = Arc::new(make());
             kept.push(value.clone());
             value
         })
@@ -117,6 +126,27 @@ impl ToolContext {
 
     pub(crate) fn take_shown(&self) -> Vec<Document> {
         std::mem::take(&mut self.shown.lock())
+    }
+
+    /// Keeps `note` in the loom with this call's result, for the entity's later calls, also after a restart.
+    pub fn note(&self, topic: &str, note: &impl Serialize) {
+        if let (Some(notes), Ok(body)) = (&self.new_notes, serde_json::to_string(note)) {
+            notes.lock().push(ToolNote { topic: topic.to_owned(), body });
+        }
+    }
+
+    /// What the entity's earlier calls noted under `topic`, oldest first.
+    pub fn notes<T: DeserializeOwned>(&self, topic: &str) -> Vec<T> {
+        let notes =
+            self.earlier_notes.iter().flat_map(|notes| notes.iter()).filter(|note| note.topic == topic);
+        notes.filter_map(|note| serde_json::from_str(&note.body).ok()).collect()
+    }
+
+    /// Gives the call its entity's notes, and collects those that it adds in `new`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn noting(self, earlier: Arc<Vec<ToolNote>>, new: Arc<Mutex<Vec<ToolNote>>>) -> Self {
+        Self { earlier_notes: Some(earlier), new_notes: Some(new), ..self }
     }
 
     /// Reports a change for the run's diff. Call it before anyone else can write that file, so that

@@ -11,11 +11,12 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// The [built-in tools](crate::BUILTIN_TOOLS). Those for files are confined to `workspace`, and `launcher` is for `bash`.
+    /// The [built-in tools](crate::BUILTIN_TOOLS), and `ask_user`. Those for files are confined to `workspace`, and `launcher` is for `bash`.
     #[expect(clippy::expect_used, reason = "the names and schemas are constants, which the tests prepare")]
     pub fn builtin(workspace: Workspace, launcher: &Launcher) -> Self {
         let prepare = |tool| PreparedTool::new(Arc::new(tool)).expect("a built-in tool is valid");
-        Self { tools: builtin::all(&workspace, launcher).map(prepare).into() }
+        let tools = builtin::all(&workspace, launcher).into_iter().chain([builtin::ask_user::tool()]);
+        Self { tools: tools.map(prepare).collect() }
     }
 
     /// Adds `tool`, in place of any that has its name.

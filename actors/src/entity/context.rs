@@ -1,6 +1,9 @@
 //! What an entity's effects share with it.
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use convoke_domain::{Spend, ToolChoice, machine::Rules};
 
@@ -19,14 +22,22 @@ pub(crate) struct EntityContext {
 }
 
 impl EntityContext {
-    pub(super) fn new(launch: Arc<Launch>, lifeline: Arc<Lifeline>, charged: Spend) -> Self {
+    pub(super) fn new(
+        launch: Arc<Launch>,
+        lifeline: Arc<Lifeline>,
+        charged: Spend,
+        worked: Duration,
+    ) -> Self {
         let (above, budget) = (launch.above.clone(), launch.own_budget());
         let account = match budget.is_unlimited() {
             true => above.account,
             false => Some(Account::new(Some(launch.run.clone()), above.account, budget, charged)),
         };
-        let clock =
-            if launch.own_timeout().is_some() { Some(WorkClock::new(above.clock)) } else { above.clock };
+        let clock = if launch.own_timeout().is_some() {
+            Some(WorkClock::new(above.clock, worked))
+        } else {
+            above.clock
+        };
         Self {
             may_have_changed_files: launch.has_begun.into(),
             launch,

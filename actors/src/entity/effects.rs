@@ -7,7 +7,7 @@ use std::{
 };
 
 use convoke_domain::{
-    Prompt, Record, RunResult, ToolCall, ToolUse, controls,
+    Outcome, Prompt, Reason, Record, RunResult, ToolCall, ToolUse, Waiting, WaitingOn, controls,
     machine::{Act, Delegation, Fold, Machine, Progress},
 };
 use convoke_loom::{Below, LoomError, Pending};
@@ -21,7 +21,7 @@ use super::{Done, EntityContext, Message};
 use crate::{
     Launch, LogSubject,
     account::Reservation,
-    act, approval, ask, fan_out,
+    act, ask, fan_out,
     launch::Rank,
     milestones::SUBJECT,
     recall, sources,
@@ -105,7 +105,7 @@ impl Effects {
         let (context, made) = (Arc::clone(context), Arc::clone(machine.progress().memory().moves()));
         self.start(async move {
             let Some(medium) = &context.launch.agent.definition().options.medium else {
-                return Ok(Done::Returned(Err("this agent has no medium".to_owned())));
+                return Ok(Done::Returned(Err("this agent has no medium".to_owned()), Vec::new()));
             };
             let (moment, step) = act::act(&context, &**medium, &made, next).await;
             Ok(Done::Stepped(moment, step))
@@ -125,13 +125,24 @@ impl Effects {
         let context = Arc::clone(context);
         self.start(async move {
             let Ok(_slot) = context.launch.scope.tool_slot().await else { return Ok(Done::NotStarted) };
-            Ok(Done::Returned(use_tool::use_tool(&context, call).await?))
+            let notes = Arc::default();
+            let result = use_tool::use_tool(&context, call, Arc::clone(&notes)).await?;
+            Ok(Done::Returned(result, std::mem::take(&mut notes.lock())))
         });
     }
 
-    pub(super) fn approve(&mut self, context: &Arc<EntityContext>, call: ToolCall) {
-        let context = Arc::clone(context);
-        self.start(async move { Ok(Done::Decided(approval::ask(&context.launch, call).await)) });
+    pub(super) fn ask_person(&mut self, context: &Arc<EntityContext>, on: WaitingOn, call: ToolCall) {
+        let launch = Arc::clone(&context.launch);
+        self.start(async move {
+            let waiting = Waiting::for_person(on, &call.name);
+            let asked = launch.scope.runtime.loom.ask_person(
+                launch.run.clone(),
+                launch.agent.id().to_owned(),
+                on,
+                call,
+            );
+            Ok(asked.await?.map_or(Done::MustWait(waiting), |(decision, by)| Done::Decided(decision, by)))
+        });
     }
 
     pub(super) fn assign(&mut self, context: &Arc<EntityContext>, machine: &Machine, group: Vec<Delegation>) {
@@ -144,14 +155,15 @@ impl Effects {
         });
     }
 
-    /// Records the end of the run. One that has children takes its usage from the loom, which also
-    /// knows of the children that it did not hear from.
+    /// Records that the run has ended or parked. One that has children takes its usage from the loom, which also
+    /// knows of the children that it did not hear from. If it `drops_waits`, what waits in its tree is withdrawn.
     pub(super) fn end(
         &mut self,
         context: &Arc<EntityContext>,
         mut records: Vec<Record>,
         mut result: RunResult,
         progress: &Progress,
+        drops_waits: bool,
     ) {
         let (context, settled) = (Arc::clone(context), self.settled.take());
         let (has_children, mut tool_use) = (progress.has_delegated(), progress.tool_use().clone());
@@ -161,6 +173,13 @@ impl Effects {
             tool_use.keep_tools(|name| {
                 toolset.medium.as_deref() == Some(name) || toolset.rules.iter().any(|tool| tool.name == name)
             });
+            if drops_waits {
+                let reason = result
+                    .reason
+                    .filter(|reason| *reason == Reason::Cancelled)
+                    .unwrap_or(Reason::ParentTerminated);
+                Box::pin(loom.end_idle(launch.run.clone(), Outcome::truncated(reason, Value::Null))).await?;
+            }
             if has_children {
                 let written = loom.append(result.run_id.clone(), std::mem::take(&mut records));
                 let (usage, below) =

@@ -14,6 +14,14 @@ impl Entity {
         let reason = self.stop.map_or(stop.reason, |earlier| earlier.reason);
         self.stop = Some(Stop { reason, ..stop });
         self.machine.wind_down(reason);
+        self.leaves_waits |= matches!(
+            self.phase,
+            Phase::Recalling
+                | Phase::AskingPerson
+                | Phase::Waiting(_)
+                | Phase::Assigning
+                | Phase::Delegating(_)
+        );
         let request_is_out = self.context.gate.shut();
         match &mut self.phase {
             Phase::Recalling | Phase::Ending => {}
@@ -25,7 +33,9 @@ impl Entity {
                 self.remind(Message::GraceOver, tokio::time::sleep(stop.grace))
             }
             Phase::UsingTool => self.remind(Message::GraceOver, tokio::time::sleep(stop.tool_grace)),
-            Phase::Asking | Phase::Approving | Phase::Assigning | Phase::Held => self.give_up(),
+            Phase::Asking | Phase::AskingPerson | Phase::Waiting(_) | Phase::Assigning | Phase::Held => {
+                self.give_up()
+            }
         }
     }
 
@@ -69,18 +79,27 @@ impl Entity {
         }
         // Its own budget is its own affair, and an outcome like any other for its parent.
         self.halt.take_if(|halt| matches!(halt, Halt::Budget { owner, .. } if owner.as_ref() == Some(run)));
+        // Work that was interrupted, or halted from above, goes on later, and what it waits on stands until then.
+        let is_interrupted =
+            !self.is_cancelled && (self.halt.is_some() || outcome.reason == Some(Reason::Cancelled));
         if self.was_never_reached(&outcome) {
             outcome = Outcome::open(Status::Pending);
         }
         self.phase = Phase::Ending;
         let result = self.result(outcome);
-        self.effects.end(&self.context, records, result, self.machine.progress());
+        self.effects.end(
+            &self.context,
+            records,
+            result,
+            self.machine.progress(),
+            self.leaves_waits && !is_interrupted,
+        );
     }
 
     /// Ends without a record, since none can be made. The loom shows the run as interrupted.
     pub(super) fn abandon(&mut self, error: LoomError) {
         let result = self.result(Outcome::failed(&error));
-        self.halt = Some(Halt::Loom(error));
+        (self.halt, self.parked_on) = (Some(Halt::Loom(error)), None);
         milestones::ended(&self.context.launch, &result);
         self.exit(Arc::new(result), false);
     }
@@ -88,7 +107,9 @@ impl Entity {
     pub(super) fn exit(&mut self, result: Arc<RunResult>, is_recorded: bool) {
         let Launch { scope, run, span, .. } = &*self.context.launch;
         spans::ended(span, &result);
-        scope.emit(run, || EventKind::Ended(Arc::clone(&result)));
+        scope.emit(run, || {
+            result.waiting.clone().map_or_else(|| EventKind::Ended(Arc::clone(&result)), EventKind::Parked)
+        });
         self.phase = Phase::Ending;
         self.ended = Some((result, is_recorded));
         self.myself.stop(None);
@@ -100,12 +121,13 @@ impl Entity {
         let batch_stopped =
             outcome.reason == Some(Reason::Cancelled) || matches!(self.halt, Some(Halt::Budget { .. }));
         batch_stopped
+            && !self.is_cancelled
             && launch.scope.is_batch
             && launch.run.parent().is_none()
             && self.machine.progress().turns() == 0
     }
 
-    fn result(&self, outcome: Outcome) -> RunResult {
+    pub(super) fn result(&self, outcome: Outcome) -> RunResult {
         let progress = self.machine.progress();
         let mut result = RunResult::new(self.context.launch.run.clone(), outcome);
         result.model = progress.model().filter(|_| result.status != Status::Failed).map(str::to_owned);

@@ -3,14 +3,16 @@
 mod context;
 mod effects;
 mod ending;
+mod parking;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use convoke_domain::{
-    EventKind, Memory, Moment, Reason, Record, RunResult, Spend, Step, Usage,
+    Decision, EventKind, Memory, Moment, Reason, Record, RunResult, Spend, Step, ToolNote, Usage, WaitSet,
+    Waiting,
     machine::{Delegation, Effect, Input, Machine, Progress, Transition},
 };
-use convoke_loom::{LoomError, RunStart};
+use convoke_loom::{LoomError, RunStart, Signal};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -45,6 +47,10 @@ pub(crate) enum Message {
     Effect(u64, Box<Done>),
     Stop(Stop),
     GraceOver,
+    /// For this entity, or for one below it.
+    Signal(Signal),
+    /// Its run no longer stays in memory for what it waits on.
+    Left,
 }
 
 /// What an effect came to.
@@ -52,11 +58,12 @@ pub(crate) enum Message {
 pub(crate) enum Done {
     Recalled(Box<Recalled>),
     Asked(Asked),
-    Returned(Result<Value, String>),
+    Returned(Result<Value, String>, Vec<ToolNote>),
     /// Its scope was closed while a tool waited for its turn.
     NotStarted,
     Stepped(Moment, Step),
-    Decided(Result<(), String>),
+    Decided(Decision, String),
+    MustWait(Waiting),
     Assigned(Vec<Delegation>, Vec<Assignment>),
     Recorded(Arc<RunResult>),
     Unrecorded(LoomError),
@@ -68,7 +75,9 @@ pub(crate) enum Done {
 enum Phase {
     Recalling,
     Asking,
-    Approving,
+    AskingPerson,
+    /// It stays in memory until a signal comes.
+    Waiting(Waiting),
     UsingTool,
     Assigning,
     Delegating(Box<FanOut>),
@@ -86,6 +95,16 @@ pub(crate) struct Entity {
     phase: Phase,
     /// Whether the machine has taken only its first step since it was rebuilt.
     just_recalled: bool,
+    was_parked: bool,
+    /// Whether a signal has come for it since it last looked at the loom.
+    is_woken: bool,
+    /// Whether it was cancelled by its own id.
+    is_cancelled: bool,
+    /// Whether it stopped while it, or an entity below it, may have been waiting.
+    leaves_waits: bool,
+    parked_on: Option<WaitSet>,
+    /// Sends [`Message::Left`].
+    residence: Option<AbortOnDropHandle<()>>,
     final_error: Option<String>,
     /// An error that was guessed to be about the length of the history, from then until the next reply.
     suspected_overflow: Option<String>,
@@ -136,7 +155,15 @@ impl Actor for EntityActor {
         match message {
             Message::Effect(serial, done) if entity.effects.take(serial) => entity.on_done(*done).await?,
             Message::Effect(..) => {}
-            Message::Stop(stop) => entity.on_stop(stop),
+            Message::Stop(stop) => {
+                entity.on_stop(stop);
+                entity.tend().await?;
+            }
+            Message::Signal(signal) => {
+                entity.on_signal(&signal);
+                entity.tend().await?;
+            }
+            Message::Left => entity.tend().await?,
             Message::GraceOver => entity.on_grace_over(),
         }
         Ok(())
@@ -151,11 +178,11 @@ impl Actor for EntityActor {
         if let Phase::Delegating(fan_out) = &mut entity.phase
             && let Some((place, report)) = fan_out.children.on_exit(event).await?
         {
-            fan_out.settle(&entity.context.launch, place, report.result.outcome());
+            fan_out.on_report(&entity.context.launch, place, &report);
             if let Some(halt) = report.halt {
                 entity.on_child_halted(halt);
             }
-            entity.tend_children().await?;
+            entity.tend().await?;
         }
         Ok(())
     }
@@ -168,7 +195,7 @@ impl Entity {
     ) -> Self {
         let needs_recall = launch.has_begun || launch.past.memory.is_none();
         let progress = Progress::begin(launch.past.memory.clone().unwrap_or_default(), launch.intent.clone());
-        let context = Arc::new(EntityContext::new(launch, lifeline, Spend::default()));
+        let context = Arc::new(EntityContext::new(launch, lifeline, Spend::default(), Duration::ZERO));
         let mut entity = Self {
             _alive: context.launch.scope.runtime.metrics.alive(),
             effects: Effects::new(myself.clone()),
@@ -178,6 +205,12 @@ impl Entity {
             context,
             phase: Phase::Recalling,
             just_recalled: false,
+            was_parked: false,
+            is_woken: false,
+            is_cancelled: false,
+            leaves_waits: false,
+            parked_on: None,
+            residence: None,
             final_error: restart.final_error,
             suspected_overflow: None,
             stop: restart.stop,
@@ -195,9 +228,15 @@ impl Entity {
     pub(crate) fn into_report(self) -> Option<Report> {
         let (result, is_recorded) = self.ended?;
         let is_root = result.run_id.parent().is_none() && !self.context.launch.scope.is_batch;
-        let memory: Option<Memory> =
-            (is_recorded && is_root).then(|| self.machine.into_progress().into_memory());
-        Some(Report { result, memory, halt: self.halt })
+        let memory: Option<Memory> = (is_recorded && is_root && self.parked_on.is_none())
+            .then(|| self.machine.into_progress().into_memory());
+        Some(Report {
+            result,
+            memory,
+            halt: self.halt,
+            parked_on: self.parked_on,
+            is_cancelled: self.is_cancelled,
+        })
     }
 
     fn begin(&mut self) {
@@ -222,7 +261,7 @@ impl Entity {
             intent: intent.clone(),
         });
         if let (Some(limit), Some(clock)) = (self.context.launch.own_timeout(), self.context.clock.clone()) {
-            let stop = Stop::within(Reason::Timeout, std::time::Duration::ZERO);
+            let stop = Stop::within(Reason::Timeout, Duration::ZERO);
             self.remind(Message::Stop(stop), async move { clock.run_out(limit).await });
         }
         if let Some(stop) = self.stop {
@@ -235,6 +274,7 @@ impl Entity {
     /// Lets the machine decide, queues its records, and starts its effect behind them.
     fn step(&mut self, input: Input) {
         self.just_recalled = matches!(input, Input::Start) && self.context.launch.has_begun;
+        self.is_woken = false;
         let turn = self.machine.progress().turns() + 1;
         let Transition { records, effect } = self.machine.step(input);
         let Launch { scope, run, .. } = &*self.context.launch;
@@ -272,9 +312,9 @@ impl Entity {
                 self.effects.ask(&self.context, &self.machine);
                 Phase::Asking
             }
-            Effect::Approve(call) => {
-                self.effects.approve(&self.context, call);
-                Phase::Approving
+            Effect::AskPerson(on, call) => {
+                self.effects.ask_person(&self.context, on, call);
+                Phase::AskingPerson
             }
             Effect::Call { call_id, name, arguments } => {
                 self.effects.use_tool(&self.context, &self.machine, call_id, name, arguments);
@@ -300,10 +340,14 @@ impl Entity {
         match done {
             Done::Recalled(recalled) => self.on_recalled(*recalled),
             Done::Asked(asked) => self.on_asked(asked),
-            Done::Returned(result) => self.step(Input::Returned(result)),
+            Done::Returned(result, notes) => {
+                notes.into_iter().for_each(|note| self.machine.note(note));
+                self.step(Input::Returned(result));
+            }
             Done::NotStarted => self.await_stop(),
             Done::Stepped(moment, step) => self.step(Input::Stepped(moment, step)),
-            Done::Decided(decision) => self.step(Input::Decided(decision)),
+            Done::Decided(decision, by) => self.step(Input::Decided(decision, by)),
+            Done::MustWait(waiting) => self.wait(waiting),
             Done::Assigned(group, assignments) => {
                 let fan_out = FanOut::new(
                     &self.context.launch,
@@ -311,12 +355,15 @@ impl Entity {
                     group,
                     assignments,
                     self.just_recalled,
+                    self.was_parked,
                 );
                 self.phase = Phase::Delegating(Box::new(fan_out));
-                self.tend_children().await?;
+                self.tend().await?;
             }
             Done::Recorded(result) => {
-                milestones::ended(&self.context.launch, &result);
+                if self.parked_on.is_none() {
+                    milestones::ended(&self.context.launch, &result);
+                }
                 self.exit(result, true);
             }
             Done::Unrecorded(error) => self.abandon(error),
@@ -326,17 +373,24 @@ impl Entity {
         Ok(())
     }
 
-    fn on_recalled(&mut self, Recalled { progress, terminated, has_failed, charged }: Recalled) {
+    fn on_recalled(&mut self, recalled: Recalled) {
+        let Recalled { progress, ended, has_failed, was_parked, is_cancelled, worked, charged } = recalled;
+        self.was_parked = was_parked;
+        if is_cancelled {
+            self.is_cancelled = true;
+            self.on_stop(Stop::within(Reason::Cancelled, Stop::GRACE));
+        }
         self.context = Arc::new(EntityContext::new(
             Arc::clone(&self.context.launch),
             Arc::clone(&self.context.lifeline),
             charged,
+            worked,
         ));
         self.machine = Machine::new(self.context.rules(), progress);
         if has_failed {
             self.machine.retry_failed_children();
         }
-        let Some(result) = terminated else { return self.begin() };
+        let Some(result) = ended else { return self.begin() };
         let Launch { scope, agent, run, intent, .. } = &*self.context.launch;
         scope.emit(run, || EventKind::Started {
             agent: agent.definition().id.clone(),
@@ -370,6 +424,7 @@ impl Entity {
                 self.halt = Some(halt);
                 self.give_up();
             }
+            (Err(NoReply::Parked(waiting)), _) => self.wait(waiting),
             (Err(NoReply::Stopped), _) => self.await_stop(),
         }
     }
@@ -379,28 +434,20 @@ impl Entity {
         if self.stop.is_some() { self.give_up() } else { self.phase = Phase::Held }
     }
 
-    /// Fills free slots, and goes on once every child has ended.
-    async fn tend_children(&mut self) -> Result<(), ActorProcessingErr> {
-        let Phase::Delegating(fan_out) = &mut self.phase else { return Ok(()) };
-        fan_out.fill(&self.context).await?;
-        if fan_out.is_over()
-            && let Phase::Delegating(fan_out) = std::mem::replace(&mut self.phase, Phase::Held)
-        {
-            let outcomes = fan_out.into_outcomes(&self.context.launch);
-            match (&self.halt, self.stop) {
-                (None, None) => self.step(Input::ChildrenEnded(outcomes)),
-                _ => self.give_up(),
-            }
-        }
-        Ok(())
-    }
-
     /// Sends this entity `message` once `wait` is over, unless it has ended by then.
     fn remind(&mut self, message: Message, wait: impl Future<Output = ()> + Send + 'static) {
+        self.timers.push(self.send_after(message, wait));
+    }
+
+    fn send_after(
+        &self,
+        message: Message,
+        wait: impl Future<Output = ()> + Send + 'static,
+    ) -> AbortOnDropHandle<()> {
         let myself = self.myself.clone();
-        self.timers.push(AbortOnDropHandle::new(tokio::spawn(async move {
+        AbortOnDropHandle::new(tokio::spawn(async move {
             wait.await;
             let _ = myself.cast(message);
-        })));
+        }))
     }
 }

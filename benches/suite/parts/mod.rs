@@ -5,6 +5,7 @@ pub mod fan_out;
 mod in_flight;
 mod latency;
 pub mod million;
+mod parked;
 pub mod rate_limits;
 pub mod waiting;
 pub mod workloads;
@@ -31,6 +32,8 @@ pub enum Part {
     Conversations,
     /// Code-medium entities that all wait on a child
     Waiting,
+    /// 100,000 rows that wait for approval in a service
+    Parked,
 }
 
 impl Part {
@@ -48,6 +51,7 @@ impl Part {
             Self::RateLimits => rate_limits::run(size),
             Self::Conversations => conversations::run(size),
             Self::Waiting => waiting::run(size),
+            Self::Parked => parked::run(size),
         }
     }
 }

@@ -23,6 +23,8 @@ pub(super) enum Action {
         repeatable: bool,
     },
     Delegate(Vec<Delegation>),
+    /// A person has the result.
+    AskPerson,
     /// The loop itself has the result.
     Answer(Value),
     Act(Act),
@@ -65,12 +67,25 @@ fn try_decide(rules: &Rules, calls: &[ToolCall], position: usize) -> Result<Acti
     if rules.wards.read_only && !tool.read_only {
         return Err(format!("`{name}` changes things, which the `read_only` ward does not allow here"));
     }
+    if tool.asks_person {
+        return check_question(&arguments(call)?).map(|()| Action::AskPerson);
+    }
     let effect = Effect::Call {
         call_id: call.id.clone(),
         name: call.name.clone(),
         arguments: arguments(call)?.into(),
     };
     Ok(Action::Run { effect, repeatable: tool.repeatable })
+}
+
+fn check_question(arguments: &Map<String, Value>) -> Result<(), String> {
+    let is_text = |value: &Value| value.as_str().is_some_and(|text| !text.trim().is_empty());
+    let are_texts =
+        |value: &Value| value.is_null() || value.as_array().is_some_and(|all| all.iter().all(is_text));
+    match arguments.get("question").is_some_and(is_text) && arguments.get("options").is_none_or(are_texts) {
+        true => Ok(()),
+        false => Err("`question` must be text, and any `options` a list of texts".to_owned()),
+    }
 }
 
 /// The answer that a `done` call gives.

@@ -22,7 +22,10 @@ pub use self::{
     progress::Progress,
     protocol::{Act, Delegation, Effect, Input, Rules, ToolRule, Transition},
 };
-use crate::{Attachment, Finish, Outcome, Reason, Record, RunId, Schema, controls, fan_in};
+use crate::{
+    Attachment, Decision, Finish, Outcome, Reason, Record, RunId, Schema, ToolCall, ToolNote, WaitingOn,
+    controls, fan_in,
+};
 
 const INTERRUPTED: &str = "This call was interrupted, and its outcome is unknown: it may or may not have had its \
                            effect. Check before you repeat it.";
@@ -81,6 +84,11 @@ impl Machine {
         }
     }
 
+    /// Keeps what the tool that has just returned noted. It is written with the next step.
+    pub fn note(&mut self, note: ToolNote) {
+        self.record(Record::Noted(note));
+    }
+
     /// Takes in what happened, and decides what follows.
     pub fn step(&mut self, input: Input) -> Transition {
         let effect = match input {
@@ -116,11 +124,9 @@ impl Machine {
                     _ => Effect::Finish(Outcome::failed(error)),
                 }
             }
-            Input::Decided(decision) => {
-                match (decision, self.progress.open_turn()) {
-                    (Ok(()), Some(turn)) => self.record(Record::Approved { call: turn.observed }),
-                    (refusal, _) => self.observe(refusal.map(|()| Value::Null)),
-                }
+            Input::Decided(decision, by) => {
+                self.record(Record::Decided { by });
+                self.take_decision(decision);
                 self.advance()
             }
             Input::ChildrenEnded(outcomes) => {
@@ -206,7 +212,13 @@ impl Machine {
                 Action::Done { read_as } => self.record(Record::Done { call, read_as }),
                 _ if let Some(reason) = self.winding_down => return self.truncate(reason),
                 Action::Act(act) => return Effect::Act(act),
-                _ if let Some(call) = unapproved => return Effect::Approve(call.clone()),
+                Action::AskPerson => match turn.current_call() {
+                    Some(call) => return Effect::AskPerson(WaitingOn::Question, call.clone()),
+                    None => self.observe(Err("there is no such call".to_owned())),
+                },
+                _ if let Some(call) = unapproved => {
+                    return Effect::AskPerson(WaitingOn::Approval, call.clone());
+                }
                 Action::Run { effect, repeatable } => {
                     if !repeatable {
                         self.record(Record::CallBegan { call });
@@ -224,6 +236,24 @@ impl Machine {
     fn record(&mut self, record: Record) {
         self.progress.apply(&record);
         self.records.push(record);
+    }
+
+    fn take_decision(&mut self, decision: Decision) {
+        let Some(turn) = self.progress.open_turn() else { return };
+        let Some(ToolCall { name, .. }) = turn.current_call() else { return };
+        match decision {
+            Decision::Approve => self.record(Record::Approved { call: turn.observed }),
+            Decision::Answer(text) => self.observe(Ok(text.into())),
+            Decision::Deny(reason) => {
+                let refusal = match self.rules.tool(name).is_some_and(|tool| tool.asks_person) {
+                    true => "The person would not answer.".to_owned(),
+                    false => format!("`{name}` needs approval, and it was refused. It was not run."),
+                };
+                let reason =
+                    reason.map(|reason| format!(" The reason given: {reason}\n")).unwrap_or_default();
+                self.observe(Err(format!("{refusal}{reason} Go on without it, or say what you need.")));
+            }
+        }
     }
 
     /// Gives the current call its result: to the medium that made it, or else to the model.

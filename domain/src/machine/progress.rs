@@ -114,7 +114,12 @@ impl Progress {
     /// Folds in the next record. One that does not follow from those before changes nothing.
     pub fn apply(&mut self, record: &Record) {
         match record {
-            Record::Reserved { .. } | Record::Changed(_) | Record::Rewarded { .. } => {}
+            Record::Noted(note) => Arc::make_mut(&mut self.memory.notes).push(note.clone()),
+            Record::Decided { .. }
+            | Record::Worked { .. }
+            | Record::Reserved { .. }
+            | Record::Changed(_)
+            | Record::Rewarded { .. } => {}
             Record::Seeded(history) => {
                 if self.turns == 0 {
                     self.intent_at = self.memory.seed(history, self.intent_at);

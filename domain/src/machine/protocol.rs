@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::Fold;
 use crate::{
-    Attachment, Moment, Outcome, Reason, Record, RunId, Schema, Step, Task, ToolCall, Utterance, Wards,
+    Attachment, Decision, Moment, Outcome, Reason, Record, RunId, Schema, Step, Task, ToolCall, Utterance,
+    WaitingOn, Wards,
 };
 
 /// All that the loop needs to know about an agent.
@@ -53,6 +54,8 @@ pub struct ToolRule {
     pub read_only: bool,
     /// Whether its result is shown only once.
     pub ephemeral: bool,
+    /// Whether its result is a person's answer.
+    pub asks_person: bool,
 }
 
 /// What just happened.
@@ -72,8 +75,8 @@ pub enum Input {
     Summarised(Fold, Option<Utterance>),
     /// The provider says that the history is too long, in these words.
     Overflowed(String),
-    /// [`Effect::Approve`] brought a yes, or this reason for a no.
-    Decided(Result<(), String>),
+    /// [`Effect::AskPerson`] brought this decision, from this person.
+    Decided(Decision, String),
     /// [`Effect::Delegate`] brought these, one for each child, in order.
     ChildrenEnded(Vec<(RunId, Outcome)>),
     /// The model can't be asked.
@@ -87,8 +90,8 @@ pub enum Input {
 pub enum Effect {
     /// Ask the model.
     Ask,
-    /// Ask a person whether this call may be made.
-    Approve(ToolCall),
+    /// Ask a person to approve this call, or to answer it.
+    AskPerson(WaitingOn, ToolCall),
     /// Run a tool.
     Call { call_id: String, name: String, arguments: Value },
     /// Move the medium on.

@@ -117,7 +117,7 @@ impl World {
                     calls.map(|id| (RunId::generate(), Outcome::terminated(format!("for {id}").into())));
                 Input::ChildrenEnded(ended.collect())
             }
-            Effect::Approve(_) => Input::Decided(Ok(())),
+            Effect::AskPerson(..) => Input::Decided(true.into(), "test".to_owned()),
             Effect::Act(_) | Effect::Summarise(_) => panic!("these rules have no medium and no window"),
             Effect::Finish(_) => return None,
         })

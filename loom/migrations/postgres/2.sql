@@ -72,3 +72,28 @@ CREATE TABLE file_contents (
 );
 -- Images and PDFs are compressed already.
 ALTER TABLE file_contents ALTER COLUMN content SET STORAGE EXTERNAL;
+
+ALTER TABLE questions ADD COLUMN is_question BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE questions ADD COLUMN root TEXT COLLATE "C";
+ALTER TABLE questions ADD COLUMN reply TEXT;
+ALTER TABLE questions ADD COLUMN decided_by TEXT;
+CREATE INDEX open_questions ON questions (substr(run, 1, 26), at_us) WHERE decision IS NULL;
+
+ALTER TABLE submissions ADD COLUMN is_parked BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE submissions ADD COLUMN is_signalled BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE submissions ADD COLUMN queue TEXT NOT NULL DEFAULT 'service';
+CREATE INDEX runnable_submissions ON submissions (at_us) WHERE is_open AND NOT is_parked;
+CREATE INDEX parked_submissions ON submissions (id) WHERE is_open AND is_parked;
+CREATE INDEX retryable_submissions ON submissions (request) WHERE key IS NULL AND request IS NOT NULL;
+DROP INDEX cancelled_submissions;
+
+CREATE TABLE cancellations (
+    run TEXT COLLATE "C" PRIMARY KEY
+);
+
+CREATE TABLE signals (
+    seq   BIGINT PRIMARY KEY,
+    run   TEXT NOT NULL,
+    kind  TEXT NOT NULL,
+    at_us BIGINT NOT NULL
+);

@@ -103,9 +103,10 @@ async fn one_adopts_each_orphan() {
     let (store, looms) = rivals();
     let gone = store.open();
     join_all((0..100).map(|_| gone.submit(submission()))).await;
-    assert_eq!(looms[0].adopt_submissions(100).await.unwrap(), []);
+    assert_eq!(looms[0].adopt_submissions(convoke_loom::Queue::Service, 100).await.unwrap(), []);
     drop(gone);
-    let adopted = join_all(looms.iter().map(|loom| loom.adopt_submissions(100))).await;
+    let adopted =
+        join_all(looms.iter().map(|loom| loom.adopt_submissions(convoke_loom::Queue::Service, 100))).await;
     let ids = Vec::from_iter(adopted.into_iter().flat_map(Result::unwrap).map(|one| one.id));
     assert_eq!((ids.len(), HashSet::<_>::from_iter(&ids).len()), (100, 100));
 }

@@ -5,8 +5,10 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use convoke_domain::{Budget, Fingerprint, Outcome, Reason, Record, RunId, Status, ToolCall};
-use convoke_loom::{Replay, RunStart, StoredEventKind, Submission, Submitted};
+use convoke_domain::{
+    Budget, Decision, Fingerprint, Outcome, Reason, Record, RunId, Status, ToolCall, WaitSet, WaitingOn,
+};
+use convoke_loom::{Queue, Replay, RunStart, SignalKind, StoredEventKind, Submission, Submitted};
 
 use crate::support::*;
 
@@ -18,10 +20,8 @@ async fn a_submission_is_open_until_it_is_closed_and_its_key_is_remembered() {
     let first = Submission { replay: Some(replay("one")), ..submission() };
     let id = first.id.clone();
     assert_eq!(loom.submit(first).await.unwrap(), Submitted::Accepted);
-    assert!(loom.cancel_submission(id.clone()).await.unwrap());
-    assert_eq!(loom.cancelled_submissions().await.unwrap(), std::slice::from_ref(&id));
+    loom.cancel(id.clone()).await.unwrap();
     loom.close_submission(id.clone(), Some("why".into())).await.unwrap();
-    assert!(!loom.cancel_submission(id.clone()).await.unwrap());
 
     let closed = loom.submission(id.clone()).await.unwrap().unwrap();
     assert_eq!((closed.is_open, closed.is_cancelled, closed.note.as_deref()), (false, true, Some("why")));
@@ -38,26 +38,49 @@ async fn a_submission_is_open_until_it_is_closed_and_its_key_is_remembered() {
 }
 
 #[tokio::test]
-async fn a_question_keeps_its_first_answer() {
-    let loom = lone_loom();
-    let (root, call) = (RunId::generate(), ToolCall::new("c", "bash", "{}"));
+async fn a_question_keeps_its_first_answer_until_that_is_recorded() {
+    let (loom, root) = (lone_loom(), RunId::generate());
     let run = root.child(1, 0, 0);
-    loom.put_question(run.clone(), "a".into(), call.clone()).await.unwrap();
-    assert_eq!(loom.questions(Some(RunId::generate()), 10).await.unwrap(), []);
-    let asked = loom.questions(Some(root), 10).await.unwrap().remove(0);
-    assert_eq!(loom.answer_question(run.clone(), "other".into(), true).await.unwrap(), None);
-    for is_approved in [false, true] {
-        assert_eq!(
-            loom.answer_question(run.clone(), asked.id.clone(), is_approved).await.unwrap(),
-            Some(false)
-        );
+    let ask =
+        |id| loom.ask_person(run.clone(), "a".into(), WaitingOn::Approval, ToolCall::new(id, "bash", "{}"));
+    let open = async |within| loom.requests(within, WaitSet::PERSON, 10).await.unwrap();
+    let decide = |id: &str, decision| loom.decide(run.clone(), id.into(), decision, "ann".into());
+    let cursor = loom.changes(None).await.unwrap().cursor;
+    assert_eq!(ask("c").await.unwrap(), None);
+    assert_eq!(open(Some(RunId::generate())).await, []);
+    assert_eq!(open(Some(root.child(1, 0, 1))).await, []);
+    let asked = open(Some(root)).await.remove(0);
+    assert_eq!(decide("other", Decision::Approve).await.unwrap(), None);
+    assert_eq!(decide(&asked.id, Decision::Answer("yes".into())).await.unwrap(), None);
+    let no = Decision::Deny(Some("not now".into()));
+    for decision in [no.clone(), Decision::Approve] {
+        assert_eq!(decide(&asked.id, decision).await.unwrap(), Some(no.clone()));
     }
-    loom.put_question(run.clone(), "a".into(), call).await.unwrap();
-    assert_eq!(loom.answers().await.unwrap(), [(run.clone(), false)]);
-    loom.put_question(run.clone(), "a".into(), ToolCall::new("d", "bash", "{}")).await.unwrap();
-    assert_ne!(loom.questions(None, 10).await.unwrap()[0].id, asked.id);
-    loom.withdraw_question(run).await.unwrap();
-    assert_eq!(loom.questions(None, 10).await.unwrap(), []);
+    let signals = loom.changes(Some(cursor)).await.unwrap().signals;
+    assert_eq!(
+        Vec::from_iter(signals.iter().map(|signal| signal.kind)),
+        [SignalKind::Asked, SignalKind::Wake]
+    );
+    assert_eq!(ask("c").await.unwrap(), Some((no, "ann".into())));
+
+    loom.append(run.clone(), vec![Record::Decided { by: "ann".into() }]).await.unwrap();
+    assert_eq!(ask("c").await.unwrap(), None, "the same call, made again, is asked about again");
+    assert_ne!(open(None).await[0].id, asked.id);
+}
+
+#[tokio::test]
+async fn a_parked_submission_is_adopted_after_a_signal_also_one_that_came_before_it_parked() {
+    let (loom, job) = (lone_loom(), submission());
+    let adopted = async || loom.adopt_submissions(Queue::Service, 10).await.unwrap().len();
+    loom.submit(job.clone()).await.unwrap();
+    loom.park_submission(job.id.clone()).await.unwrap();
+    assert_eq!((adopted().await, loom.parked_submissions().await.unwrap()), (0, 1));
+    loom.cancel(job.id.child(1, 0, 0)).await.unwrap();
+    assert_eq!(loom.adopt_submissions(Queue::Mcp, 10).await.unwrap(), []);
+    assert_eq!(adopted().await, 1);
+    loom.cancel(job.id.child(1, 0, 1)).await.unwrap();
+    loom.park_submission(job.id.clone()).await.unwrap();
+    assert_eq!(adopted().await, 1);
 }
 
 #[tokio::test]
@@ -67,10 +90,10 @@ async fn a_tree_that_was_interrupted_is_ended_and_its_happenings_are_in_order() 
     let child = root.child(1, 0, 0);
     loom.begin(child.clone(), Some(start(&child)), Some("trace".into())).await.unwrap();
     loom.append(child.clone(), vec![reply("cut", 0), Record::Retracted, reply("whole", 0)]).await.unwrap();
-    loom.end_interrupted(root.clone(), stopped(Reason::Cancelled)).await.unwrap();
+    loom.end_idle(root.clone(), stopped(Reason::Cancelled)).await.unwrap();
     assert_eq!(loom.run(child.clone()).await.unwrap().unwrap().result.status, Status::Running);
     loom.release_run(root.clone()).await.unwrap();
-    loom.end_interrupted(root.clone(), stopped(Reason::Cancelled)).await.unwrap();
+    loom.end_idle(root.clone(), stopped(Reason::Cancelled)).await.unwrap();
     let ended = loom.run(child).await.unwrap().unwrap().result;
     assert_eq!((ended.status, ended.turns, ended.trace_id.as_deref()), (Status::Truncated, 1, Some("trace")));
 

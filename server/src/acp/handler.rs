@@ -14,10 +14,11 @@ use agent_client_protocol::{
     },
 };
 use convoke_actors::Agent;
-use convoke_domain::{Reason, RunResult, text};
+use convoke_domain::{Decision, Reason, RunResult, text};
 use convoke_supervisor::{
     Convoke,
-    chat::{ChatUpdate, Dialogue, Exchange},
+    chat::{ChatUpdate, Dialogue, Exchange, Question, Verdict},
+    jobs::ServiceError,
 };
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
@@ -45,6 +46,9 @@ pub(super) struct Handler {
     agent: Agent,
     backlog: Backlog,
     sessions: Mutex<HashMap<SessionId, Dialogue>>,
+    /// The exchanges whose agents have asked a question. The protocol has no request for that, so the turn ends with the
+    /// question, and the session's next prompt is the answer.
+    asking: Mutex<HashMap<SessionId, (Exchange, Question)>>,
     requests: TaskTracker,
     abandoned: CancellationToken,
 }
@@ -52,7 +56,15 @@ pub(super) struct Handler {
 impl Handler {
     pub(super) fn new(convoke: Convoke, agent: Agent, backlog: Backlog) -> Self {
         let (requests, abandoned) = (TaskTracker::new(), CancellationToken::new());
-        Self { convoke, agent, backlog, sessions: Mutex::default(), requests, abandoned }
+        Self {
+            convoke,
+            agent,
+            backlog,
+            sessions: Mutex::default(),
+            asking: Mutex::default(),
+            requests,
+            abandoned,
+        }
     }
 
     /// Returns at once, since no other message is read until it has.
@@ -93,6 +105,7 @@ impl Handler {
         // A client that has stopped reading would hold them up for ever.
         let grace = self.convoke.shutdown_grace().unwrap_or_default();
         let _ = timeout(grace + LINGER, self.idle()).await;
+        self.asking.lock().clear();
         self.abandoned.cancel();
         self.idle().await;
         self.convoke.flush().await
@@ -116,15 +129,26 @@ impl Handler {
                     params["sessionId"].as_str().ok_or_else(|| self.invalid("`sessionId` is missing"))?;
                 let id = SessionId::new(id);
                 let intent = prompt::intent(&params).map_err(|problem| self.invalid(problem))?;
-                let exchange = self.session(&id)?.ask(intent);
-                let teller = Teller::new(client, id, self.backlog.clone());
-                return Ok(self.follow(exchange, teller).boxed());
+                let dialogue = self.session(&id)?;
+                let exchange = match self.asking.lock().remove(&id).filter(|(_, question)| question.is_open())
+                {
+                    Some((exchange, question)) => {
+                        question
+                            .put_to(async { Some(Verdict::Once(Decision::Answer(intent))) })
+                            .now_or_never();
+                        exchange
+                    }
+                    None => dialogue.ask(intent),
+                };
+                let teller = Teller::new(client, id.clone(), self.backlog.clone());
+                return Ok(self.follow(id, exchange, teller).boxed());
             }
             "session/cancel" => self.cancel(params).map(|()| json!({}))?,
             "session/close" => {
                 let id = self.read::<CloseSessionRequest>(params)?.session_id;
                 self.session(&id)?.cancel();
                 self.sessions.lock().remove(&id);
+                self.asking.lock().remove(&id);
                 json!({})
             }
             _ => return Err(Error::method_not_found()),
@@ -165,7 +189,7 @@ impl Handler {
         let servers = servers.ok_or_else(|| self.invalid("an MCP server must be of type stdio or http"))?;
         let moved = self.convoke.relocate(&self.agent, cwd, servers).await;
         let (convoke, agent) = moved.map_err(|error| self.failed(error))?;
-        Ok(Dialogue::new(&convoke, &agent, Some(&id.0)))
+        Ok(Dialogue::new(&convoke, &agent, Some(&id.0), "an editor"))
     }
 
     fn keep(&self, id: &SessionId, dialogue: Dialogue) -> Result<(), Error> {
@@ -177,9 +201,19 @@ impl Handler {
         Ok(())
     }
 
-    async fn follow(self: Arc<Self>, mut exchange: Exchange, mut teller: Teller) -> Answer {
+    async fn follow(self: Arc<Self>, id: SessionId, mut exchange: Exchange, mut teller: Teller) -> Answer {
         let ending = loop {
             match exchange.next().await {
+                ControlFlow::Continue(ChatUpdate::Question(question))
+                    if let Some(asked) = question.request.question() =>
+                {
+                    let options = asked.options.iter().flatten().map(|option| format!("\n- {option}"));
+                    let text =
+                        self.convoke.redact(&(asked.question + &options.collect::<String>())).into_owned();
+                    teller.tell(ChatUpdate::Said { message: question.request.id.clone(), text }).await;
+                    self.asking.lock().insert(id, (exchange, question));
+                    return Ok(json!(PromptResponse::new(StopReason::EndTurn)));
+                }
                 ControlFlow::Continue(update) => teller.tell(update).await,
                 ControlFlow::Break(ending) => break ending,
             }
@@ -187,7 +221,7 @@ impl Handler {
         let result = match ending {
             Ok(Some(result)) => result,
             Ok(None) => return Ok(json!(PromptResponse::new(StopReason::Cancelled))),
-            Err(error @ convoke_supervisor::Error::EmptyIntent { .. }) => return Err(self.invalid(error)),
+            Err(error @ ServiceError::Invalid { .. }) => return Err(self.invalid(error)),
             Err(error) => return Err(self.failed(error)),
         };
         if let Some(error) = &result.error {

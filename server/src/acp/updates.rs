@@ -11,16 +11,23 @@ use agent_client_protocol::{
         },
     },
 };
+use convoke_domain::Decision;
 use convoke_supervisor::chat::{Activity, ChatUpdate, Purpose, Question, Verdict};
 
 use super::transport::Backlog;
 
 const RETRACTED: &str = "\n\n[That reply was broken off.]";
+const REJECT: Verdict = Verdict::Once(Decision::Deny(None));
 const OPTIONS: [(&str, &str, PermissionOptionKind, Verdict); 4] = [
-    ("allow_once", "Allow", PermissionOptionKind::AllowOnce, Verdict::AllowOnce),
-    ("allow_always", "Always allow", PermissionOptionKind::AllowAlways, Verdict::AllowAlways),
-    ("reject_once", "Reject", PermissionOptionKind::RejectOnce, Verdict::RejectOnce),
-    ("reject_always", "Always reject", PermissionOptionKind::RejectAlways, Verdict::RejectAlways),
+    ("allow_once", "Allow", PermissionOptionKind::AllowOnce, Verdict::Once(Decision::Approve)),
+    ("allow_always", "Always allow", PermissionOptionKind::AllowAlways, Verdict::Always(Decision::Approve)),
+    ("reject_once", "Reject", PermissionOptionKind::RejectOnce, REJECT),
+    (
+        "reject_always",
+        "Always reject",
+        PermissionOptionKind::RejectAlways,
+        Verdict::Always(Decision::Deny(None)),
+    ),
 ];
 
 /// Tells a client of one exchange.
@@ -74,8 +81,9 @@ impl Teller {
     }
 
     fn ask(&self, question: Question) {
-        let options = OPTIONS
-            .map(|(id, verb, kind, _)| PermissionOption::new(id, format!("{verb} {}", question.tool), kind));
+        let options = OPTIONS.map(|(id, verb, kind, _)| {
+            PermissionOption::new(id, format!("{verb} {}", question.request.call.name), kind)
+        });
         let call = tool_call(question.activity.clone()).into();
         let asked = self.client.send_request(RequestPermissionRequest::new(
             self.session.clone(),
@@ -86,10 +94,10 @@ impl Teller {
             let Ok(RequestPermissionOutcome::Selected(chosen)) =
                 asked.block_task().await.map(|answer| answer.outcome)
             else {
-                return Verdict::RejectOnce;
+                return Some(REJECT);
             };
-            let option = OPTIONS.iter().find(|(id, ..)| **id == *chosen.option_id.0);
-            option.map_or(Verdict::RejectOnce, |(.., verdict)| *verdict)
+            let option = OPTIONS.into_iter().find(|(id, ..)| **id == *chosen.option_id.0);
+            Some(option.map_or(REJECT, |(.., verdict)| verdict))
         }));
     }
 }

@@ -27,7 +27,7 @@ use super::{
     events,
     extract::BODY_BYTES_IN_ALL,
     guard::{self, Guard},
-    mcp, openai, page, runs,
+    mcp, openai, page, runs, waits,
 };
 use crate::mcp::Endpoint;
 
@@ -51,7 +51,7 @@ impl App {
     pub(super) fn new(service: Service, trace_url: Option<String>, batch_rows: usize) -> Self {
         let most_values = batch_rows.saturating_add(100).max(super::values::LEAST_VALUES);
         let answers = service.convoke().redactor().without_shapes();
-        let mcp = Endpoint::new(service.convoke().clone());
+        let mcp = Endpoint::new(service.clone());
         Self(Arc::new(Shared {
             service,
             mcp,
@@ -115,6 +115,7 @@ fn redacted(redactor: &Redactor, value: &impl Serialize) -> String {
 pub(super) fn router(app: App, guard: Guard) -> Router {
     let guarded = OpenApiRouter::with_openapi(OpenApi::new(info(), Paths::new()))
         .merge(runs::routes())
+        .merge(waits::routes())
         .merge(events::routes())
         .merge(batches::routes())
         .layer(from_fn_with_state(app.clone(), require_loom))

@@ -202,7 +202,8 @@ async fn get_results(State(app): State<App>, Id(id): Id) -> Result<Response, Api
 #[utoipa::path(post, path = "/v1/batches/{id}/cancel", params(("id" = String, Path)),
     responses((status = 200, description = "It has stopped, or will shortly; no restart brings it back", body = Batch)))]
 async fn cancel_batch(State(app): State<App>, Id(id): Id) -> Result<Response, ApiError> {
-    app.service().cancel_batch(id.clone()).await?;
+    app.service().batch(&id).await?;
+    app.service().cancel(id.clone()).await?;
     get_batch(State(app), Id(id)).await
 }
 

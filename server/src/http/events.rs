@@ -23,7 +23,7 @@ use super::{
     app::App,
     error::ApiError,
     extract::{Id, Params},
-    shapes::{self, Approval, Outcome, Time, Usage},
+    shapes::{self, Approval, Outcome, Question, Time, Usage},
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -40,7 +40,7 @@ struct After {
 /// Follow a run's tree
 ///
 /// Server-sent events, from the beginning or from after `Last-Event-ID`, until the run's own `ended`. `started`,
-/// `replied`, `observed`, `folded` and `ended` have ids and can be replayed; `approval`, `text`, `text_end` and
+/// `replied`, `observed`, `folded` and `ended` have ids and can be replayed; `approval`, `question`, `text`, `text_end` and
 /// `text_void` are of the moment.
 #[utoipa::path(get, path = "/v1/runs/{id}/events",
     params(("id" = String, Path), ("Last-Event-ID" = Option<String>, Header), After),
@@ -83,6 +83,9 @@ impl Teller {
             }
             let event = match self.feed.next().await.ok()?? {
                 JobEvent::Happened(happening) => self.happened(happening),
+                JobEvent::Asked(asked) if asked.question().is_some() => {
+                    Some(named("question", self.app.text(&Question::from(asked))))
+                }
                 JobEvent::Asked(question) => {
                     Some(named("approval", self.app.text(&Approval::from(question))))
                 }

@@ -15,6 +15,7 @@ mod peer;
 mod runs;
 mod shapes;
 mod values;
+mod waits;
 
 use std::{
     fmt, io,
@@ -32,8 +33,6 @@ use tokio::net::TcpListener;
 
 use self::{app::App, guard::Guard, peer::Peers};
 
-/// A batch at work holds far more than a run does.
-const OPEN_BATCHES: u32 = 100;
 /// How long a service whose loom is gone stays to tell its clients so.
 const REMOVAL_NOTICE: Duration = Duration::from_secs(10);
 
@@ -46,7 +45,7 @@ pub struct Settings {
     /// What clients must send as `Authorization: Bearer`. With none, only this process's user is answered;
     /// but see [`Server::generated_token`].
     pub token: Option<String>,
-    /// Runs that may be accepted and unfinished at once.
+    /// Runs that may be accepted and unfinished at once, not counting those that are parked.
     pub max_queue: u32,
     /// Intents in one batch.
     pub max_batch_rows: usize,
@@ -142,8 +141,7 @@ impl Server {
     /// If the loom was removed, it first refuses every request for ten seconds, saying why.
     pub async fn serve(self, convoke: Convoke, stop: impl Future<Output = ()>) {
         let Settings { token, max_queue, max_batch_rows, drain, trace_url, .. } = self.settings;
-        let limits =
-            Limits { open_runs: max_queue, open_batches: OPEN_BATCHES, batch_rows: max_batch_rows, drain };
+        let limits = Limits { open_runs: max_queue, batch_rows: max_batch_rows, drain, ..Limits::default() };
         let service = Service::start(convoke, limits);
         let app = App::new(service.clone(), trace_url, max_batch_rows);
         let router = app::router(app.clone(), Guard::new(token.as_deref()));
@@ -154,7 +152,8 @@ impl Server {
                 () = &mut stop => None,
                 () = convoke.fenced() => convoke.fenced_by(),
             };
-            tokio::join!(service.drain(), app.mcp().drain(service.drain_time()));
+            service.drain().await;
+            app.mcp().close().await;
             if let Some(LoomError::Removed { path }) = fence {
                 tracing::error!(
                     "the loom {path} is gone, so all work has stopped; the service exits in ten seconds"

@@ -1,7 +1,7 @@
-//! `/v1/runs` and `/v1/approvals`.
+//! `/v1/runs`.
 
 use axum::{
-    extract::{Path, State},
+    extract::State,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -15,7 +15,7 @@ use super::{
     app::{self, App},
     error::ApiError,
     extract::{Asked, Body, Id, Params, page_size},
-    shapes::{self, Approval, Run},
+    shapes::{self, Run},
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -27,8 +27,6 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(cancel_run))
         .routes(routes!(resume_run))
         .routes(routes!(fork_run))
-        .routes(routes!(list_approvals))
-        .routes(routes!(answer_approval))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -81,19 +79,6 @@ impl Resumption {
     }
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Answer {
-    approved: bool,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-struct CallPath {
-    /// The `call` of an approval.
-    call: String,
-}
-
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Paging {
@@ -133,12 +118,6 @@ struct Turns {
     turns: Vec<Turn>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct Approvals {
-    /// The oldest 500.
-    approvals: Vec<Approval>,
-}
-
 /// Start a run
 #[utoipa::path(post, path = "/v1/runs", request_body = NewRun,
     params(("Idempotency-Key" = Option<String>, Header, description = "A repeat gets the first request's run")),
@@ -175,7 +154,7 @@ async fn list_runs(State(app): State<App>, Params(paging): Params<Paging>) -> Re
 /// Get a run, a child or a row
 #[utoipa::path(get, path = "/v1/runs/{id}", params(("id" = String, Path)),
     responses((status = 200, description = "Where it stands", body = Run)))]
-async fn get_run(State(app): State<App>, Id(id): Id) -> Result<Response, ApiError> {
+pub(super) async fn get_run(State(app): State<App>, Id(id): Id) -> Result<Response, ApiError> {
     Ok(app.json(&Run::from(app.service().run(&id).await?)))
 }
 
@@ -202,10 +181,13 @@ async fn get_turns(State(app): State<App>, Id(id): Id) -> Result<Response, ApiEr
     Ok(app::json(app.record_text(&Turns { turns: app.service().turns(&id).await? })))
 }
 
-/// Cancel a run
+/// Cancel a run, a child or a row
+///
+/// The parent of a child or a row goes on.
 #[utoipa::path(post, path = "/v1/runs/{id}/cancel", params(("id" = String, Path)),
     responses((status = 200, description = "It has ended, or will shortly; no restart brings it back", body = Run)))]
 async fn cancel_run(State(app): State<App>, Id(id): Id) -> Result<Response, ApiError> {
+    app.service().run(&id).await?;
     app.service().cancel(id.clone()).await?;
     get_run(State(app), Id(id)).await
 }
@@ -237,27 +219,6 @@ async fn fork_run(
     let terms = asked.within(new.max_total_tokens, new.max_cost_usd)?;
     let fork = app.service().fork(id, new.turn, new.intent, terms).await?;
     accepted(&app, &fork, new.wait == Some(true)).await
-}
-
-/// List the calls that wait for approval
-#[utoipa::path(get, path = "/v1/approvals", responses((status = 200, description = "In any run", body = Approvals)))]
-async fn list_approvals(State(app): State<App>) -> Result<Response, ApiError> {
-    let questions = app.service().questions(None).await?;
-    Ok(app.json(&Approvals { approvals: questions.into_iter().map(Approval::from).collect() }))
-}
-
-/// Approve or refuse a call
-#[utoipa::path(post, path = "/v1/runs/{id}/approvals/{call}", request_body = Answer,
-    params(("id" = String, Path, description = "The run that asks"), CallPath),
-    responses((status = 200, description = "The answer is recorded", body = Run)))]
-async fn answer_approval(
-    State(app): State<App>,
-    Id(id): Id,
-    Path(path): Path<CallPath>,
-    Body(answer): Body<Answer>,
-) -> Result<Response, ApiError> {
-    app.service().decide(id.clone(), path.call, answer.approved).await?;
-    get_run(State(app), Id(id)).await
 }
 
 async fn accepted(app: &App, id: &RunId, waits: bool) -> Result<Response, ApiError> {

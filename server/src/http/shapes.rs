@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use convoke_domain::{self as domain, Cost, RunId, RunResult};
-use convoke_loom::Question;
+use convoke_loom::ApprovalRequest;
 use convoke_supervisor::jobs::RunView;
 use serde::Serialize;
 use serde_json::Value;
@@ -72,7 +72,7 @@ struct Descendants {
 /// What a run, an entity below it, or a row of a batch waits on.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Waiting {
-    /// `approval` or `provider`.
+    /// `approval`, `question`, `provider` or `provider_batch`.
     on: &'static str,
     detail: String,
 }
@@ -107,6 +107,19 @@ pub(super) struct Approval {
     tool: String,
     /// As the model wrote them.
     arguments: String,
+    asked_at: Time,
+}
+
+/// What an agent asks with `ask_user`.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Question {
+    run_id: String,
+    /// Its id, for `/v1/runs/{run_id}/questions/{call}`.
+    call: String,
+    agent: String,
+    question: String,
+    /// Answers that it suggests. Any other will do too.
+    options: Vec<String>,
     asked_at: Time,
 }
 
@@ -189,10 +202,19 @@ impl From<domain::Usage> for Usage {
     }
 }
 
-impl From<Question> for Approval {
-    fn from(Question { run, id, agent, call, at }: Question) -> Self {
-        let (run_id, asked_at) = (run.to_string(), at.into());
+impl From<ApprovalRequest> for Approval {
+    fn from(ApprovalRequest { run_id, id, agent, call, at, .. }: ApprovalRequest) -> Self {
+        let (run_id, asked_at) = (run_id.to_string(), at.into());
         Self { run_id, call: id, agent, tool: call.name, arguments: call.arguments, asked_at }
+    }
+}
+
+impl From<ApprovalRequest> for Question {
+    fn from(request: ApprovalRequest) -> Self {
+        let (question, options) =
+            request.question().map(|asked| (asked.question, asked.options)).unwrap_or_default();
+        let Approval { run_id, call, agent, asked_at, .. } = request.into();
+        Self { run_id, call, agent, question, options: options.unwrap_or_default(), asked_at }
     }
 }
 

@@ -1,22 +1,28 @@
 //! Between MCP's messages and a [`Session`].
 
 use axum::http::request::Parts;
-use convoke_supervisor::serving::{Answer, Call, Offer, Session, Update};
+
+use super::{
+    call::{Call, Stop},
+    menu::Offer,
+    session::{Answer, Session},
+};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-        ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
-        Tool, ToolAnnotations,
+        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
     },
     service::RequestContext,
     transport::common::http_header::HEADER_SESSION_ID,
 };
-use serde_json::Value;
+
+/// Calls that a client and its siblings may have under way. More are refused.
+const MAX_CALLS: usize = 1024;
 
 /// Answers one connection.
 #[derive(Debug)]
-pub(crate) struct Handler(pub Session);
+pub(super) struct Handler(pub Session);
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
@@ -31,7 +37,7 @@ impl ServerHandler for Handler {
     ) -> Result<ListToolsResult, ErrorData> {
         let is_sessionless =
             http(&context).is_some_and(|request| !request.headers.contains_key(HEADER_SESSION_ID));
-        let offers = self.0.menu().offers().await.into_iter();
+        let offers = self.0.menu.offers().await.into_iter();
         let offers = offers.map(|offer| if is_sessionless { offer.without_memory() } else { offer });
         Ok(ListToolsResult::with_all_items(offers.map(|offer| tool(&offer)).collect()))
     }
@@ -41,12 +47,23 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let call = (self.0.call(&request.name, arguments, traceparent(&context)).await)
-            .map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None))?;
+        let session = &self.0;
+        let target = session.menu.target(&request.name).await;
+        let target = target.map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None))?;
+        let call = Call { session, context: &context, traceparent: traceparent(&context) };
+        let made = match session.calls.len() {
+            MAX_CALLS.. => Some(Ok(Answer::error(format!(
+                "{MAX_CALLS} calls are under way; try again when one has ended"
+            )))),
+            _ => context.ct.run_until_cancelled(session.calls.track_future(call.make(target, request))).await,
+        };
         // rmcp sends no response to a request that was cancelled.
-        let answer = context.ct.run_until_cancelled(follow(call, &context)).await;
-        let Answer { text, is_error } = answer.ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
+        let Answer { mut text, is_error } =
+            match made.ok_or_else(|| ErrorData::internal_error("cancelled", None))? {
+                Ok(answer) | Err(Stop::Answer(answer)) => answer,
+                Err(Stop::Input(forms)) => return Ok((*forms).into()),
+            };
+        session.jobs.convoke().redactor().redact_string(&mut text);
         let content = vec![ContentBlock::text(text)];
         Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
     }
@@ -61,24 +78,6 @@ fn http(context: &RequestContext<RoleServer>) -> Option<&Parts> {
 fn traceparent(context: &RequestContext<RoleServer>) -> Option<String> {
     let in_header = || http(context)?.headers.get("traceparent")?.to_str().ok();
     context.meta.get_traceparent().or_else(in_header).map(str::to_owned)
-}
-
-/// Waits for `call`, and passes its progress on if the client asked for that.
-async fn follow(mut call: Call, context: &RequestContext<RoleServer>) -> Answer {
-    let token = context.meta.get_progress_token();
-    let mut reports = 0.0;
-    loop {
-        match (call.next().await, &token) {
-            (Update::Ended(answer), _) => return answer,
-            (Update::Working(doing), Some(token)) => {
-                reports += 1.0;
-                let progress = ProgressNotificationParam::new(token.clone(), reports).with_message(doing);
-                // A client that is gone is noticed by the transport.
-                let _ = context.peer.notify_progress(progress).await;
-            }
-            (Update::Working(_), None) => {}
-        }
-    }
 }
 
 fn tool(Offer { spec, traits, .. }: &Offer) -> Tool {

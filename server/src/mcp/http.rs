@@ -3,19 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{body::Body, extract::Request, response::Response};
-use convoke_loom::LoomError;
-use convoke_supervisor::{
-    Convoke, Error,
-    serving::{Menu, Session},
-};
+use convoke_supervisor::jobs::Service;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{FAREWELL, handler::Handler, sessions::Sessions};
+use super::{FAREWELL, handler::Handler, menu::Menu, session::Session, sessions::Sessions};
 
-/// Time for a cancelled call to end and be recorded, however short the drain.
-const RECORDING: Duration = Duration::from_secs(5);
+/// How long the tools that clients called themselves may go on after the drain.
+const TOOL_GRACE: Duration = Duration::from_secs(3);
 
 /// Answers whoever it is given: its caller checks the token, the host, the origin and the size of a body.
 #[derive(Clone)]
@@ -27,8 +23,9 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(crate) fn new(convoke: Convoke) -> Self {
-        let (clients, closed) = (Session::new(Menu::of_service(convoke)), CancellationToken::new());
+    pub(crate) fn new(jobs: Service) -> Self {
+        let menu = Menu::of_service(jobs.convoke().clone());
+        let (clients, closed) = (Session::new(jobs, menu), CancellationToken::new());
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_max_request_body_bytes(usize::MAX)
@@ -46,15 +43,10 @@ impl Endpoint {
         self.transport.handle(request).await.map(Body::new)
     }
 
-    /// Gives calls half of `patience` to finish in, cancels the rest, and ends every session and stream.
-    pub(crate) async fn drain(&self, patience: Duration) {
-        let _ = timeout(patience / 2, self.clients.idle()).await;
-        if let Ok(Err(error)) = timeout(patience / 2 + RECORDING, self.clients.close()).await
-            // The service reports these itself.
-            && !matches!(error, Error::Loom(LoomError::Removed { .. } | LoomError::Fenced { .. }))
-        {
-            tracing::warn!("the last calls over MCP may not be recorded: {error}");
-        }
+    /// Ends every call, session and stream, once the service has drained. Unfinished jobs go on at its next start.
+    pub(crate) async fn close(&self) {
+        let _ = timeout(TOOL_GRACE, self.clients.idle()).await;
+        let _ = timeout(FAREWELL, self.clients.close()).await;
         sleep(FAREWELL).await;
         self.closed.cancel();
     }

@@ -1,10 +1,12 @@
 //! One client, on stdin and stdout.
 
-use std::pin::pin;
+use std::{pin::pin, time::Duration};
+
+use convoke_loom::Queue;
 
 use convoke_supervisor::{
     Convoke,
-    serving::{Menu, Session},
+    jobs::{Limits, Service},
 };
 use rmcp::{ServiceExt, service::ServerInitializeError};
 use tokio::{
@@ -12,8 +14,11 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{FAREWELL, handler::Handler};
+use super::{FAREWELL, handler::Handler, menu::Menu, session::Session};
 use crate::stdin::{LINGER, read_stdin};
+
+/// How long a cancelled run's requests and tools get to finish. A client that has hung up soon kills its server.
+const GRACE: Duration = Duration::from_millis(500);
 
 /// Serving ended badly.
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +39,11 @@ pub enum ServeError {
 /// Nothing else may read stdin or write to stdout meanwhile.
 pub async fn serve_stdio(convoke: Convoke, stop: impl Future) -> Result<(), ServeError> {
     let (input, input_ended) = read_stdin().map_err(|error| ServeError::Connection(error.to_string()))?;
-    let session = Session::new(Menu::whole(convoke.clone()));
+    let jobs = Service::start(
+        convoke.clone(),
+        Limits { queue: Queue::Mcp, grace: GRACE, drain: GRACE, ..Limits::default() },
+    );
+    let session = Session::new(jobs.clone(), Menu::whole(convoke.clone()));
     let mut serving = pin!(converse(Handler(session.clone()), input));
     let hung_up = async {
         let _ = input_ended.await;
@@ -46,7 +55,9 @@ pub async fn serve_stdio(convoke: Convoke, stop: impl Future) -> Result<(), Serv
         _ = stop => None,
         () = convoke.fenced() => None,
     };
-    let recorded = session.close().await;
+    session.close().await;
+    jobs.drain().await;
+    let recorded = convoke.flush().await;
     convoke.close_mcp_servers().await;
     recorded?;
     match ended {

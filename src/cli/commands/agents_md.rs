@@ -1,6 +1,6 @@
 //! `convoke agents-md`.
 
-use convoke_supervisor::serving::Menu;
+use convoke_server::mcp::Menu;
 
 use crate::cli::{
     Context, Exit, Outcome,

@@ -3,6 +3,7 @@
 mod acp;
 mod agents_md;
 mod batch;
+mod cancel;
 mod chat;
 mod check;
 mod completions;
@@ -21,15 +22,16 @@ mod runs;
 mod schema;
 mod serve;
 mod show;
+mod waiting;
 mod worker;
 
 use super::{Context, Outcome};
 
 macro_rules! commands {
-    ($($name:ident => $module:ident,)*) => {
+    ($($name:ident => $args:ty,)*) => {
         #[derive(Debug, clap::Subcommand)]
         pub enum Command {
-            $($name(Box<$module::Args>),)*
+            $($name(Box<$args>),)*
         }
 
         impl Command {
@@ -44,26 +46,32 @@ macro_rules! commands {
 
 // In the order that `--help` lists them.
 commands! {
-    Demo => demo,
-    Run => run,
-    Chat => chat,
-    Batch => batch,
-    Resume => resume,
-    Runs => runs,
-    Show => show,
-    Fork => fork,
-    Reward => reward,
-    Export => export,
-    Prune => prune,
-    Copy => copy,
-    Serve => serve,
-    Worker => worker,
-    Mcp => mcp,
-    Acp => acp,
-    AgentsMd => agents_md,
-    Init => init,
-    Check => check,
-    Schema => schema,
-    Import => import,
-    Completions => completions,
+    Demo => demo::Args,
+    Run => run::Args,
+    Chat => chat::Args,
+    Batch => batch::Args,
+    Resume => resume::Args,
+    Approvals => waiting::Approvals,
+    Approve => waiting::Approve,
+    Deny => waiting::Deny,
+    Questions => waiting::Questions,
+    Answer => waiting::Answer,
+    Cancel => cancel::Args,
+    Runs => runs::Args,
+    Show => show::Args,
+    Fork => fork::Args,
+    Reward => reward::Args,
+    Export => export::Args,
+    Prune => prune::Args,
+    Copy => copy::Args,
+    Serve => serve::Args,
+    Worker => worker::Args,
+    Mcp => mcp::Args,
+    Acp => acp::Args,
+    AgentsMd => agents_md::Args,
+    Init => init::Args,
+    Check => check::Args,
+    Schema => schema::Args,
+    Import => import::Args,
+    Completions => completions::Args,
 }

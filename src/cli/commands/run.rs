@@ -62,6 +62,10 @@ pub async fn answer(context: &Context<'_>, convoke: &Convoke, cast: Cast, json: 
     if let Some(advice) = advice::for_run(&result, |arguments| context.command(arguments)) {
         screen::note(advice);
     }
+    let (id, command) = (&result.run_id, |arguments| context.command(arguments));
+    view::waiting::report(convoke, id, command, &command(format!("resume {id}")))
+        .await
+        .map_err(Failure::midway)?;
     let show = || format!("The result is kept: {}", context.command(format!("show {}", result.run_id)));
     printed.map_err(|error| Failure::midway(error).and(show()))?;
     Ok(Exit::done_if(result.is_success()))
@@ -74,7 +78,7 @@ pub async fn follow(
     mut cast: Cast,
 ) -> Result<(RunResult, Tree), Failure> {
     let events = cast.subscribe();
-    let run = cast.stream(screen::is_terminal()).approver(AtTerminal).start().await?;
+    let run = cast.stream(screen::is_terminal()).approver(AtTerminal::new(convoke)).start().await?;
     context.interrupt.defer();
     let id = run.id().clone();
     context.interrupt.cancels(convoke, run.canceller());

@@ -10,6 +10,9 @@ pub fn for_run(result: &RunResult, command: impl Fn(String) -> String) -> Option
     let raised =
         |flag, ward| format!("To go on, raise the budget (or the agent's `{ward}` ward): {}", resume(flag));
     Some(match (result.status, result.reason) {
+        (Status::Running, _) if result.waiting.as_ref().is_some_and(|waiting| waiting.on.is_person()) => {
+            return None;
+        }
         (Status::Terminated, _) | (_, Some(Reason::ContentFilter)) => return None,
         (_, Some(Reason::MaxTotalTokens)) => raised(" --max-total-tokens N", "max_total_tokens"),
         (_, Some(Reason::MaxCostUsd)) => raised(" --max-cost DOLLARS", "max_cost_usd"),
@@ -62,7 +65,7 @@ pub fn for_batch(
         None => {
             let limits: Vec<_> = causes.reasons().iter().copied().filter_map(limit).collect();
             match (limits.is_empty(), report.tally.failed) {
-                (true, 0) if causes.reasons() == [Reason::ContentFilter] => return None,
+                (true, 0) if causes.reasons() == [Reason::ContentFilter] || report.waiting > 0 => return None,
                 (true, _) => format!("To try only those rows again: {}", again("")),
                 (false, _) => {
                     format!("To go on with those rows, raise {}, then: {}", limits.join(" and "), again(""))

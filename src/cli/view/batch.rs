@@ -72,6 +72,7 @@ impl Progress {
             format!("{} of {} done", text::count(progress.terminated), text::count(rows)),
             text::bad(text::if_any(progress.failed, "failed")),
             text::wary(text::if_any(progress.truncated, "truncated")),
+            text::wary(text::if_any(progress.waiting, "waiting")),
         ]);
         let pace = text::list([
             format!("{} at work", text::count(progress.running)),
@@ -109,12 +110,17 @@ fn bar(ended: u64, rows: u64) -> String {
 
 /// Such as `2,990 of 3,080 rows done, 2 failed, 88 pending`.
 pub fn tally(tally: &Tally) -> String {
+    tally_with(tally, 0)
+}
+
+fn tally_with(tally: &Tally, waiting: u64) -> String {
     text::list([
         format!("{} of {} done", text::count(tally.terminated), text::counted(tally.rows, "row")),
         text::if_any(tally.failed, "failed"),
         text::if_any(tally.truncated, "truncated"),
         text::if_any(tally.skipped, "skipped"),
-        text::if_any(tally.pending(), "pending"),
+        text::if_any(waiting, "waiting"),
+        text::if_any(tally.pending().saturating_sub(waiting), "pending"),
     ])
 }
 
@@ -126,7 +132,8 @@ pub fn summary(
 ) -> String {
     let is_done = report.tally.is_done();
     let mark = if report.is_success() { text::good("✓") } else { text::wary("!") };
-    let mut lines = vec![format!("{mark} {} in {}", tally(&report.tally), text::time(elapsed))];
+    let mut lines =
+        vec![format!("{mark} {} in {}", tally_with(&report.tally, report.waiting), text::time(elapsed))];
     lines.extend(bill::summary(&report.tally));
     lines.extend(output.map(|(path, written)| {
         let kept =

@@ -128,7 +128,7 @@ fn run_status(run: &RunSummary) -> &'static str {
     match run {
         RunSummary { is_interrupted: true, .. } => "interrupted",
         RunSummary { result, .. } if result.warning.is_some() => DOUBTFUL,
-        RunSummary { result, .. } => result.status.word(),
+        RunSummary { result, .. } => text::status(result),
     }
 }
 

@@ -86,6 +86,6 @@ fn run(summary: &RunSummary) -> Run<'_> {
     }
 }
 
-fn timestamp(at: SystemTime) -> Option<String> {
+pub(super) fn timestamp(at: SystemTime) -> Option<String> {
     Timestamp::try_from(at).ok().map(|at| at.to_string())
 }

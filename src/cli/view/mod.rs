@@ -15,4 +15,5 @@ pub mod run;
 pub mod screen;
 pub mod text;
 pub mod tree;
+pub mod waiting;
 mod waits;

@@ -65,7 +65,7 @@ pub fn summary(result: &RunResult, tree: &Tree) {
         let (height, width) = screen::size();
         lines = tree.lines(height / 2, width);
     }
-    let head = format!("run {} {}: {}", result.run_id, result.status.word(), tree.totals());
+    let head = format!("run {} {}: {}", result.run_id, text::status(result), tree.totals());
     lines.push(text::faint(
         [head].into_iter().chain(children).chain(tool_errors(result)).collect::<Vec<_>>().join("; "),
     ));

@@ -144,6 +144,12 @@ fn complain(level: Level, label: &str, message: &str) {
 
 /// Asks for a yes or a no. `None` when there is no terminal to ask on.
 pub fn ask(question: &str) -> Option<bool> {
+    read_line(&format!("{question} [y/N] "))
+        .map(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// The line that is typed after `prompt`, which lacks its break if the input ended. `None` when there is no terminal.
+pub fn read_line(prompt: &str) -> Option<String> {
     if !io::stderr().is_terminal() && !io::stdin().is_terminal() {
         return None;
     }
@@ -158,11 +164,11 @@ pub fn ask(question: &str) -> Option<bool> {
     }
     // What was typed before the question was shown is no answer to it.
     let _ = tcflush(&terminal, QueueSelector::IFlush);
-    let _ = terminal.write_all(format!("{question} [y/N] ").as_bytes());
+    let _ = terminal.write_all(prompt.as_bytes());
     let mut answer = String::new();
-    let _ = BufReader::with_capacity(1, terminal.take(1024)).read_line(&mut answer);
+    let _ = BufReader::with_capacity(1, terminal.take(4096)).read_line(&mut answer);
     IS_ASKING.store(false, Ordering::SeqCst);
-    Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    Some(answer)
 }
 
 /// Takes the live view down while `write` runs.

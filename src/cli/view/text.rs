@@ -65,6 +65,11 @@ pub fn if_any(number: u64, what: &str) -> String {
     if number == 0 { String::new() } else { format!("{} {what}", count(number)) }
 }
 
+/// Where a run stands, in a word.
+pub fn status(result: &RunResult) -> &'static str {
+    if result.waiting.is_some() { "waiting" } else { result.status.word() }
+}
+
 /// Why a run has no answer, such as `truncated (max_turns)`. `None` if it has one, or has not ended.
 pub fn cause(result: &RunResult) -> Option<String> {
     match (result.status, result.reason) {

@@ -69,6 +69,9 @@ impl Tree {
             (EventKind::ToolStarted { name, .. }, Some(node)) => node.state = text::line(&name, STATE_WIDTH),
             (EventKind::ToolEnded { .. }, Some(node)) => node.state = Status::Running.to_string(),
             (EventKind::AttemptFailed { .. }, Some(node)) => node.state = "retrying".to_owned(),
+            (EventKind::Parked(_), Some(node)) => {
+                (node.status, node.state) = (Status::Pending, "waiting".to_owned())
+            }
             (EventKind::Ended(result), Some(node)) => node.settle(&result, now),
             _ => {}
         }
@@ -147,8 +150,10 @@ impl Node {
     }
 
     fn settle(&mut self, result: &RunResult, ended: Option<SystemTime>) {
-        self.state = result.reason.map_or(result.status.word(), |reason| reason.as_str()).to_owned();
-        (self.status, self.usage) = (result.status, result.usage);
+        self.state = result.reason.map_or(text::status(result), |reason| reason.as_str()).to_owned();
+        // A node that waits is not at work, and has not stopped.
+        let status = if result.waiting.is_some() { Status::Pending } else { result.status };
+        (self.status, self.usage) = (status, result.usage);
         self.ended = ended.filter(|_| result.status != Status::Running);
     }
 
@@ -180,6 +185,7 @@ fn census<'a>(nodes: impl Iterator<Item = &'a Node> + Clone) -> String {
     let kinds = [
         (Status::Terminated, "done"),
         (Status::Running, "at work"),
+        (Status::Pending, "waiting"),
         (Status::Failed, "failed"),
         (Status::Truncated, "stopped"),
     ];

@@ -1,6 +1,7 @@
 //! Declared agents, prepared when first used and kept in an LRU cache.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     sync::{Arc, Once},
 };
@@ -8,7 +9,7 @@ use std::{
 use async_trait::async_trait;
 use convoke_actors::{Agent, AgentResolver, ResolveError};
 use convoke_config::{AgentConfig, Config, ContextSource};
-use convoke_domain::{Identity, Price, Task, Tier, Wards, controls, mcp};
+use convoke_domain::{Identity, Price, Tier, Wards, controls, mcp};
 use convoke_providers::{ModelClient, Providers};
 use convoke_tools::{Briefing, PreparedTool, Registry, Sources};
 use moka::{future::Cache, policy::EvictionPolicy};
@@ -74,7 +75,10 @@ pub(crate) struct AgentSelection {
     max_tokens: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tier: Option<Tier>,
-    /// What a client's task narrowed it to.
+    /// For the built-in lead of a client's tasks: the agents that those name.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    dispatches_to: BTreeSet<String>,
+    /// What a client's task narrowed it to, in a loom of format 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     wards: Option<Wards>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,6 +89,10 @@ impl AgentSelection {
     /// The recipe of a declared agent.
     pub(crate) fn of(identity: &Identity) -> Option<Self> {
         Self::deserialize(identity.recipe.as_ref()?).ok()
+    }
+
+    pub(crate) fn dispatcher(dispatches_to: BTreeSet<String>) -> Self {
+        Self { id: controls::CALL_AGENT_BATCH.to_owned(), dispatches_to, ..Self::default() }
     }
 
     /// As if `model` had been chosen with the agent.
@@ -195,18 +203,6 @@ impl Catalog {
         .await
     }
 
-    /// `declared`, with no looser wards and no more tools than `task` asks for.
-    pub(crate) async fn for_task(&self, declared: &AgentConfig, task: &Task) -> Result<Agent, Error> {
-        let wards = task.wards.as_ref().map(|asked| declared.wards.narrowed(asked));
-        self.get_or_prepare(AgentSelection {
-            id: declared.id.clone(),
-            wards,
-            tools: task.tools.clone(),
-            ..AgentSelection::default()
-        })
-        .await
-    }
-
     pub(crate) async fn get_or_prepare(&self, recipe: AgentSelection) -> Result<Agent, Error> {
         if let Some(agent) = self.prepared.get(&recipe.key()).await {
             self.lookups.count(true);
@@ -217,10 +213,12 @@ impl Catalog {
     }
 
     async fn prepare_once(&self, recipe: AgentSelection) -> Result<Agent, Error> {
-        let entry = self
-            .prepared
-            .entry(recipe.key())
-            .or_try_insert_with(async { self.prepare(&recipe, self.context(&recipe).await?).await });
+        let entry = self.prepared.entry(recipe.key()).or_try_insert_with(async {
+            match recipe.dispatches_to.first() {
+                Some(first) => self.dispatcher(&recipe, self.config.agent(first)?),
+                None => self.prepare(&recipe, self.context(&recipe).await?).await,
+            }
+        });
         let entry = entry.await.map_err(Arc::unwrap_or_clone)?;
         self.lookups.count(!entry.is_fresh());
         if entry.is_fresh() {
@@ -292,6 +290,19 @@ impl Catalog {
                     .await?
             }
         })
+    }
+
+    /// An agent that only hands tasks on, and limits nothing but how many run at once. The model of `any` is never called.
+    fn dispatcher(&self, recipe: &AgentSelection, any: &AgentConfig) -> Result<Agent, Error> {
+        let mut wards = Wards::default();
+        (wards.max_turns, wards.max_depth, wards.max_eval_ms) = (u32::MAX - 1, u32::MAX, u32::MAX);
+        (wards.max_batch_size, wards.max_child_calls_per_turn) = (u32::MAX, u32::MAX);
+        wards.max_concurrent_children = self.config.mcp().max_concurrent_children;
+        let delegates = recipe.dispatches_to.iter().map(|id| (id.clone(), String::new())).collect();
+        let lead = Agent::builder(&recipe.id).model(self.model(any.model.as_deref(), recipe)?).wards(wards);
+        Ok(lead
+            .declared(vec![controls::CALL_AGENT_BATCH], [delegates, Vec::new()], Vec::new(), json!(recipe))
+            .build()?)
     }
 
     async fn prepare(&self, recipe: &AgentSelection, context: String) -> Result<Agent, Error> {

@@ -1,10 +1,10 @@
 //! The batch actor: it keeps a number of rows at work, as its linked children or on workers.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use convoke_actors::{Agent, Children, Launch, Stop, spans};
-use convoke_domain::{BatchId, Budget, Reason, Status};
-use convoke_loom::{DueRow, Loom, LoomError, Tally};
+use convoke_actors::{Agent, Children, Launch, Residency, Stop, spans};
+use convoke_domain::{BatchId, Budget, Outcome, Reason, RunId, Status};
+use convoke_loom::{DueRow, Loom, LoomError, Signal, SignalKind, Tally};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -15,12 +15,12 @@ use super::{
     concurrency::Concurrency,
     early_stop::EarlyStop,
     executor::{Obstacle, RowEnd, RowExecutor},
-    remote::Asking,
     supply::Supply,
 };
 use crate::{
     runs::{Canceller, Core},
     telemetry,
+    waits::{Feed, Respondent, Subscription, ask_respondent},
 };
 
 /// The next page is fetched while this many rows are still queued, so that no slot stands empty.
@@ -37,10 +37,12 @@ pub(super) struct BatchRun {
     pub rows: u64,
     pub reused: u64,
     pub traceparent: Option<String>,
+    pub respondent: Option<Arc<dyn Respondent>>,
+    pub residency: Residency,
 }
 
 /// Drives a batch that this process has claimed.
-pub(super) async fn spawn(core: Arc<Core>, asking: Asking, job: BatchRun) -> Result<Batch, crate::Error> {
+pub(super) async fn spawn(core: Arc<Core>, job: BatchRun) -> Result<Batch, crate::Error> {
     let (id, loom) = (job.id.clone(), core.loom().clone());
     let progress = BatchProgress {
         rows: job.rows,
@@ -52,10 +54,10 @@ pub(super) async fn spawn(core: Arc<Core>, asking: Asking, job: BatchRun) -> Res
         watch::channel(Standing { progress, settled: 0, report: None, ended: CancellationToken::new() });
     let span = spans::batch(&job.agent, id.as_str(), job.rows);
     telemetry::continue_trace(&span, job.traceparent.as_deref());
-    let executor = RowExecutor::gather(&core, &span, &job, asking).await;
+    let executor = RowExecutor::gather(&core, &span, &job, &job.residency).await;
     let executor = executor.inspect_err(|_| drop(loom.release_batch(id.clone())))?;
     let scope = executor.scope().cloned();
-    let arguments = (job, loom.clone(), executor, standing, span);
+    let arguments = (job, loom.clone(), Arc::clone(&core.feed), executor, standing, span);
     let spawned = Actor::spawn_linked(None, Driver, arguments, core.root.get_cell()).await;
     let (driver, _) = spawned.map_err(|_| crate::Error::ShutDown)?;
     let canceller = Canceller::new(move |stop| {
@@ -71,14 +73,17 @@ enum Message {
     Page(Result<Vec<DueRow>, LoomError>),
     Stop(Stop),
     Reported(Slot, RowEnd),
-    /// Workers have come or gone.
-    Resized,
+    Woken(Result<Vec<DueRow>, LoomError>),
+    Signal(Signal),
+    /// Workers have come or gone, or the batch no longer stays for its parked rows.
+    Tend,
     Released(Result<(Tally, Vec<String>), LoomError>),
 }
 
 /// A row at work.
 struct Slot {
     position: u64,
+    run: RunId,
     was_tried: bool,
 }
 
@@ -91,7 +96,14 @@ struct State {
     standing: watch::Sender<Standing>,
     progress: BatchProgress,
     rows: Children<Slot>,
-    handed_out: usize,
+    /// The rows that workers have, and whether a signal has come for each since it was handed out.
+    handed_out: HashMap<RunId, bool>,
+    _signals: Subscription,
+    _asking: Option<AbortOnDropHandle<()>>,
+    /// Sends [`Message::Tend`] once the batch stays for none of its parked rows.
+    residence: Option<AbortOnDropHandle<()>>,
+    /// Whether it was cancelled by its id, and not only interrupted.
+    is_cancelled: bool,
     _resizing: Option<AbortOnDropHandle<()>>,
     supply: Supply,
     concurrency: Concurrency,
@@ -105,18 +117,29 @@ struct State {
 impl Actor for Driver {
     type Msg = Message;
     type State = State;
-    type Arguments = (BatchRun, Loom, RowExecutor, watch::Sender<Standing>, Span);
+    type Arguments = (BatchRun, Loom, Arc<Feed>, RowExecutor, watch::Sender<Standing>, Span);
 
     async fn pre_start(
         &self,
         myself: ActorRef<Message>,
         arguments: Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
-        let (job, loom, executor, standing, span) = arguments;
+        let (job, loom, feed, executor, standing, span) = arguments;
         let progress = standing.borrow().progress;
+        let (id, driver) = (RunId::from(&job.id), myself.clone());
+        drop(loom.lift_cancellation(id.clone()));
+        let signals = feed.listen(Some(id.clone()), move |signal| {
+            if matches!(signal.kind, SignalKind::Wake | SignalKind::Cancel) {
+                let _ = driver.cast(Message::Signal(signal.clone()));
+            }
+        });
         let mut state = State {
             rows: Children::new(myself.get_cell()),
-            handed_out: 0,
+            handed_out: HashMap::new(),
+            _signals: signals,
+            _asking: job.respondent.clone().map(|one| ask_respondent(&loom, &feed, id, one, &job.residency)),
+            residence: None,
+            is_cancelled: false,
             _resizing: follow_workers(&executor, myself.clone()),
             myself,
             job,
@@ -145,14 +168,22 @@ impl Actor for Driver {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             Message::Page(Ok(page)) => state.supply.add(page),
-            Message::Page(_) | Message::Stop(_) if state.is_releasing => {}
-            Message::Page(Err(error)) => state.on_obstacle(Obstacle::Loom(error)),
+            Message::Woken(Ok(page)) => state.supply.add_woken(page),
+            Message::Page(_) | Message::Woken(_) | Message::Stop(_) | Message::Signal(_)
+                if state.is_releasing => {}
+            Message::Signal(signal) => state.on_signal(&signal),
+            Message::Page(Err(error)) | Message::Woken(Err(error)) => {
+                state.on_obstacle(Obstacle::Loom(error))
+            }
             Message::Stop(stop) => state.stop_as(BatchStop::Cancelled, stop),
             Message::Reported(slot, end) => {
-                state.handed_out -= 1;
+                let was_signalled = state.handed_out.remove(&slot.run) == Some(true);
                 state.on_row(&slot, end);
+                if was_signalled {
+                    state.supply.wake(&slot.run, false);
+                }
             }
-            Message::Resized => {}
+            Message::Tend => {}
             Message::Released(tally) => {
                 state.report(tally);
                 return Ok(());
@@ -168,7 +199,7 @@ impl Actor for Driver {
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         if let Some((slot, report)) = state.rows.on_exit(event).await? {
-            state.on_row(&slot, RowEnd::of(&report.result, report.halt));
+            state.on_row(&slot, RowEnd::reported(report));
             state.tend().await?;
         }
         Ok(())
@@ -194,16 +225,24 @@ impl State {
         if let Some(from) = self.supply.start_fetch(LOW_WATER.min(capacity.saturating_mul(4))) {
             self.when(self.loom.due_rows(self.job.id.clone(), from), Message::Page);
         }
-        if self.supply.is_over() && self.at_work() == 0 && !self.is_releasing {
-            self.is_releasing = true;
-            if let RowExecutor::Workers(remote) = &mut self.executor {
-                remote.close();
-            }
-            self.when(self.loom.release_batch(self.job.id.clone()), Message::Released);
+        if let Some(rows) = self.supply.start_fetch_of_woken(&self.job.id) {
+            self.when(self.loom.woken_rows(rows), Message::Woken);
         }
+        let (is_idle, waits) = (self.supply.is_over() && self.at_work() == 0, self.supply.parked.waits());
+        self.job.residency.set_idle(is_idle);
+        if is_idle && !self.supply.is_closed() && self.job.residency.kinds().meets(waits) {
+            let (left, myself) = (self.job.residency.left(waits), self.myself.clone());
+            self.residence = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                left.await;
+                let _ = myself.cast(Message::Tend);
+            })));
+        } else if is_idle && !self.is_releasing {
+            self.release();
+        }
+        self.progress.waiting = self.supply.parked.len();
         self.progress.running = match &self.executor {
             RowExecutor::Here { .. } => self.rows.len(),
-            RowExecutor::Workers(remote) => self.handed_out.min(*remote.slots().borrow()),
+            RowExecutor::Workers(remote) => self.handed_out.len().min(*remote.slots().borrow()),
         } as u64;
         let (progress, settled) = (self.progress, self.supply.settled());
         self.standing.send_if_modified(|standing| {
@@ -214,7 +253,7 @@ impl State {
     }
 
     async fn start(&mut self, row: DueRow) -> Result<(), ActorProcessingErr> {
-        let slot = Slot { position: row.position, was_tried: row.was_tried };
+        let slot = Slot { position: row.position, run: row.run.clone(), was_tried: row.was_tried };
         match &self.executor {
             RowExecutor::Here { scope, account } => {
                 let launch = Launch::of_row(
@@ -227,7 +266,7 @@ impl State {
                 self.rows.spawn(slot, launch).await?;
             }
             RowExecutor::Workers(remote) => {
-                self.handed_out += 1;
+                self.handed_out.insert(row.run.clone(), false);
                 self.when(remote.hand_out(row.run), |end| Message::Reported(slot, end));
             }
         }
@@ -235,11 +274,48 @@ impl State {
     }
 
     fn at_work(&self) -> usize {
-        self.rows.len() + self.handed_out
+        self.rows.len() + self.handed_out.len()
     }
 
-    fn on_row(&mut self, slot: &Slot, RowEnd { status, usage, cause, obstacle }: RowEnd) {
+    fn on_signal(&mut self, signal: &Signal) {
+        let row = signal.run.root();
+        if row.batch().is_none() {
+            if signal.kind == SignalKind::Cancel {
+                self.is_cancelled = true;
+                self.stop(BatchStop::Cancelled, Stop::GRACE);
+            }
+        } else if let Some(is_signalled) = self.handed_out.get_mut(&row) {
+            // Its worker hears the signal too, unless the row has just parked.
+            *is_signalled = true;
+        } else if !self.rows.signal(&row, signal) {
+            self.supply.wake(&row, signal.kind == SignalKind::Cancel);
+        }
+    }
+
+    fn release(&mut self) {
+        self.is_releasing = true;
+        if let RowExecutor::Workers(remote) = &mut self.executor {
+            remote.close();
+        }
+        let (loom, id, is_cancelled) = (self.loom.clone(), self.job.id.clone(), self.is_cancelled);
+        drop(loom.withdraw_from_dropped_rows(id.clone()));
+        if self.supply.parked.len() == 0 {
+            // Until then, running the batch again is only going on with it.
+            drop(loom.lift_cancellations_of_rows(id.clone()));
+        }
+        let released = async move {
+            let cancelled = Outcome::truncated(Reason::Cancelled, serde_json::Value::Null);
+            let ended = if is_cancelled { loom.end_idle((&id).into(), cancelled).await } else { Ok(()) };
+            ended.and(loom.release_batch(id).await)
+        };
+        self.when(released, Message::Released);
+    }
+
+    fn on_row(&mut self, slot: &Slot, RowEnd { status, usage, cause, obstacle, parked_on }: RowEnd) {
         self.supply.settle(slot.position);
+        if let Some(on) = parked_on {
+            return self.supply.parked.add(&slot.run, slot.position, on);
+        }
         self.progress.usage += usage;
         match status {
             Some(Status::Terminated) => {
@@ -313,7 +389,12 @@ impl State {
         self.span = Span::none();
         let tally = self.broken.take().map_or(tally, Err);
         let report = tally
-            .map(|(tally, warnings)| BatchReport { tally, stopped: self.stopped.take(), warnings })
+            .map(|(tally, warnings)| BatchReport {
+                tally,
+                waiting: self.progress.waiting.min(tally.pending()),
+                stopped: self.stopped.take(),
+                warnings,
+            })
             .map_err(Into::into);
         self.standing.send_modify(|standing| {
             (standing.progress, standing.settled) = (self.progress, self.job.rows);
@@ -333,10 +414,20 @@ impl State {
     }
 }
 
+impl Drop for State {
+    /// A driver that fails gives its batch up, so that it can be run again.
+    fn drop(&mut self) {
+        if !self.is_releasing {
+            drop(self.loom.release_batch(self.job.id.clone()));
+        }
+        self.standing.borrow().ended.cancel();
+    }
+}
+
 fn follow_workers(executor: &RowExecutor, driver: ActorRef<Message>) -> Option<AbortOnDropHandle<()>> {
     let RowExecutor::Workers(remote) = executor else { return None };
     let mut slots = remote.slots();
     let following =
-        async move { while slots.changed().await.is_ok() && driver.cast(Message::Resized).is_ok() {} };
+        async move { while slots.changed().await.is_ok() && driver.cast(Message::Tend).is_ok() {} };
     Some(AbortOnDropHandle::new(tokio::spawn(following)))
 }

@@ -2,17 +2,13 @@
 
 use std::sync::Arc;
 
-use convoke_actors::{Account, Halt, Scope};
-use convoke_domain::{Reason, RunResult, Status, Usage, machine::MISSED_SCHEMA, text};
+use convoke_actors::{Account, Halt, Report, Residency, Scope};
+use convoke_domain::{Reason, RunResult, Status, Usage, WaitSet, machine::MISSED_SCHEMA, text};
 use convoke_loom::LoomError;
 use serde::{Deserialize, Serialize};
 use tracing::Span;
 
-use super::{
-    driver::BatchRun,
-    early_stop::Cause,
-    remote::{Asking, RemoteBatch},
-};
+use super::{driver::BatchRun, early_stop::Cause, remote::RemoteBatch};
 use crate::{
     Error,
     cluster::recall_strays,
@@ -34,6 +30,9 @@ pub(crate) struct RowEnd {
     #[serde(default)]
     pub(super) cause: Option<Cause>,
     pub(super) obstacle: Option<Obstacle>,
+    /// Set if it has parked and not ended.
+    #[serde(default)]
+    pub(super) parked_on: Option<WaitSet>,
 }
 
 /// A [`Halt`] that has reached the batch.
@@ -58,21 +57,16 @@ impl RowExecutor {
         core: &Core,
         span: &Span,
         job: &BatchRun,
-        asking: Asking,
+        residency: &Residency,
     ) -> Result<Self, Error> {
         let (loom, BatchRun { id: batch, agent, budget, .. }) = (core.loom(), job);
         recall_strays(loom, batch).await?;
         if let Some(cluster) = core.cluster.get() {
             let manifest = JobManifest::write(core, agent, *budget, telemetry::traceparent(span)).await?;
-            return Ok(Self::Workers(
-                RemoteBatch::open(Arc::clone(cluster), batch.clone(), manifest, asking).await?,
-            ));
+            return Ok(Self::Workers(RemoteBatch::open(Arc::clone(cluster), batch.clone(), manifest).await?));
         }
-        let approver = match asking {
-            Asking::Here(approver) => approver,
-            Asking::Service(approver) => Some(approver),
-        };
-        let scope = Scope::of_batch(Arc::clone(&core.runtime), approver, job.concurrency.is_none());
+
+        let scope = Scope::of_batch(Arc::clone(&core.runtime), residency.clone(), job.concurrency.is_none());
         Ok(Self::Here { scope, account: Account::of_batch(loom, batch.clone(), *budget).await? })
     }
 
@@ -93,6 +87,10 @@ impl RowExecutor {
 }
 
 impl RowEnd {
+    pub(crate) fn reported(report: Report) -> Self {
+        Self { parked_on: report.parked_on, ..Self::of(&report.result, report.halt) }
+    }
+
     pub(crate) fn of(result: &RunResult, halt: Option<Halt>) -> Self {
         let obstacle = halt.map(|halt| match halt {
             Halt::Budget { shortfall, .. } => Obstacle::Budget(shortfall.to_string()),
@@ -115,7 +113,7 @@ impl RowEnd {
                 Some(Cause { key: reason.to_string(), text: format!("truncated ({reason}){detail}") })
             }
         };
-        Self { status: Some(result.status), usage: result.usage, cause, obstacle }
+        Self { status: Some(result.status), usage: result.usage, cause, obstacle, parked_on: None }
     }
 
     pub(crate) fn broken(error: LoomError) -> Self {

@@ -5,8 +5,9 @@ mod driver;
 mod early_stop;
 mod estimate;
 mod executor;
+mod parked;
 mod plan;
-pub(crate) mod remote;
+mod remote;
 mod supply;
 
 use std::{
@@ -47,7 +48,7 @@ pub struct Batch {
 pub struct Row {
     /// Its place in the input, from 0.
     pub index: u64,
-    /// What it came to. Its status is pending if the batch stopped before reaching it.
+    /// What it came to. Its status is pending if the batch stopped before reaching it, and running if it is parked.
     pub run: RunResult,
 }
 
@@ -67,6 +68,8 @@ pub struct BatchProgress {
     pub failed: u64,
     /// Those being worked on now.
     pub running: u64,
+    /// Those that are parked: they wait for a person, or for a provider's job.
+    pub waiting: u64,
     /// Of the rows that have ended this time.
     pub usage: Usage,
 }
@@ -77,6 +80,8 @@ pub struct BatchProgress {
 pub struct BatchReport {
     /// Where its rows stand.
     pub tally: Tally,
+    /// How many of its pending rows are parked. Running it again goes on with those whose wait is over.
+    pub waiting: u64,
     /// What left rows undone, if anything did.
     pub stopped: Option<BatchStop>,
     /// What is wrong with its answers: a tool that never worked, or rows whose children all failed.

@@ -2,15 +2,15 @@
 
 use std::{convert::Infallible, pin::pin, sync::Arc};
 
-use convoke_actors::{Agent, Approver};
+use convoke_actors::{Agent, Residency};
 use convoke_domain::{BatchId, Budget, Fingerprint, Identity, RunResult, controls};
 use convoke_loom::{BatchSpec, BatchSummary, Draft, Forecast, StagedRow, Submission, Submitted};
 use futures::{Stream, StreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Batch, Estimate, driver, remote::Asking};
-use crate::{Error, runs::Core};
+use super::{Batch, Estimate, driver};
+use crate::{Error, runs::Core, waits::Respondent};
 
 /// Intents are staged this many at a time, or fewer if they are long.
 const CHUNK_ROWS: usize = 4096;
@@ -33,7 +33,7 @@ pub struct BatchBuilder {
     accepts_changes: bool,
     concurrency: Option<usize>,
     budget: Budget,
-    approver: Option<Arc<dyn Approver>>,
+    approver: Option<Arc<dyn Respondent>>,
 }
 
 /// A batch whose whole input has been read and matched with the loom. Nothing has been spent, and
@@ -115,8 +115,8 @@ impl BatchBuilder {
         Self { budget, ..self }
     }
 
-    /// Who decides on calls that need approval. With no one, they are refused.
-    pub fn approver(self, approver: impl Approver) -> Self {
+    /// Who decides on calls that need approval. With no one, those rows park, and wait in the loom.
+    pub fn approver(self, approver: impl Respondent) -> Self {
         Self { approver: Some(Arc::new(approver)), ..self }
     }
 
@@ -146,7 +146,7 @@ impl BatchBuilder {
     pub(crate) async fn take_up(
         self,
         batch: BatchSummary,
-        asking: Asking,
+        residency: Residency,
         traceparent: Option<String>,
     ) -> Result<Batch, Error> {
         let Self { core, agent, concurrency, budget, .. } = self;
@@ -160,9 +160,11 @@ impl BatchBuilder {
             concurrency,
             rows: tally.rows,
             reused: tally.terminated,
+            respondent: None,
+            residency,
             traceparent,
         };
-        driver::spawn(core, asking, job).await
+        driver::spawn(core, job).await
     }
 
     /// Reads `intents` to their end, and works out what running them would come to.
@@ -401,7 +403,6 @@ impl BatchPlan {
             draft.commit().await?;
             driver::spawn(
                 core,
-                Asking::Here(approver),
                 driver::BatchRun {
                     id,
                     agent,
@@ -410,6 +411,8 @@ impl BatchPlan {
                     rows: forecast.rows,
                     reused: forecast.terminated + forecast.borrowed + forecast.shared,
                     traceparent: None,
+                    respondent: approver,
+                    residency: Residency::default(),
                 },
             )
             .await

@@ -1,10 +1,9 @@
 //! A batch's rows, in the hands of workers.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use convoke_actors::{ApprovalRequest, Approver};
 use convoke_domain::{BatchId, RunId};
-use convoke_loom::{Loom, LoomError};
+use convoke_loom::LoomError;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,7 +13,6 @@ use crate::cluster::{Cluster, POLL, QueueMessage};
 /// Rows handed out beyond twice what the workers can take, so that none stands idle while reports travel.
 const SPARE_ROWS: usize = 128;
 const MOST_ROWS: usize = 20_000;
-const MOST_QUESTIONS: u32 = 500;
 
 /// One start of one batch.
 #[derive(Debug)]
@@ -23,16 +21,6 @@ pub(crate) struct RemoteBatch {
     batch: BatchId,
     ticket: String,
     recalling: Option<AbortOnDropHandle<()>>,
-    _answering: Option<AbortOnDropHandle<()>>,
-}
-
-/// Who decides on the calls that wait for approval.
-#[derive(Clone, Debug)]
-pub(crate) enum Asking {
-    /// This approver; with none, they are refused.
-    Here(Option<Arc<dyn Approver>>),
-    /// A service's clients, who find them in the loom.
-    Service(Arc<dyn Approver>),
 }
 
 impl RemoteBatch {
@@ -40,23 +28,11 @@ impl RemoteBatch {
         cluster: Arc<Cluster>,
         batch: BatchId,
         manifest: String,
-        asking: Asking,
     ) -> Result<Self, LoomError> {
         let ticket = RunId::generate().to_string();
         cluster.loom.commission(batch.clone(), ticket.clone(), manifest).await?;
-        let answering = match asking {
-            Asking::Here(approver) => {
-                Some(tokio::spawn(answer(cluster.loom.clone(), batch.clone(), approver)))
-            }
-            Asking::Service(_) => None,
-        };
-        Ok(Self {
-            cluster,
-            batch,
-            ticket,
-            recalling: None,
-            _answering: answering.map(AbortOnDropHandle::new),
-        })
+
+        Ok(Self { cluster, batch, ticket, recalling: None })
     }
 
     /// How many rows the workers can work on at once.
@@ -92,35 +68,5 @@ impl RemoteBatch {
     pub(crate) fn close(&mut self) {
         self.recalling = None;
         drop(self.cluster.loom.dismiss(self.batch.clone()));
-    }
-}
-
-/// Puts the questions of the batch's rows to `approver`. One that is no longer asked is dropped.
-async fn answer(loom: Loom, batch: BatchId, approver: Option<Arc<dyn Approver>>) {
-    let mut asked = HashMap::new();
-    loop {
-        if let Ok(questions) = loom.questions(Some((&batch).into()), MOST_QUESTIONS).await {
-            asked.retain(|id, _| questions.iter().any(|question| question.id == *id));
-            for question in questions {
-                let (loom, approver) = (loom.clone(), approver.clone());
-                asked.entry(question.id.clone()).or_insert_with(|| {
-                    AbortOnDropHandle::new(tokio::spawn(async move {
-                        let request = ApprovalRequest::new(question.run, question.agent, question.call);
-                        let is_approved = match approver {
-                            Some(approver) => approver.approve(&request).await,
-                            None => false,
-                        };
-                        while loom
-                            .answer_question(request.run_id.clone(), question.id.clone(), is_approved)
-                            .await
-                            .is_err()
-                        {
-                            tokio::time::sleep(POLL).await;
-                        }
-                    }))
-                });
-            }
-        }
-        tokio::time::sleep(POLL).await;
     }
 }

@@ -1,8 +1,14 @@
 //! The rows that a batch has yet to start: first those that were never tried, and then those that had no answer.
+//! A row that parks comes round again when it is woken, ahead of the others.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use convoke_domain::{BatchId, RunId};
 use convoke_loom::DueRow;
+
+use super::parked::ParkedRows;
+
+const WOKEN_AT_ONCE: usize = 512;
 
 #[derive(Debug, Default)]
 pub(super) struct Supply {
@@ -17,6 +23,11 @@ pub(super) struct Supply {
     is_fetching: bool,
     /// There are no more pages, or no more are wanted.
     is_exhausted: bool,
+    is_closed: bool,
+    pub parked: ParkedRows,
+    /// The positions and numbers of woken rows, until they are fetched.
+    woken: BTreeMap<u64, u64>,
+    is_fetching_woken: bool,
 }
 
 impl Supply {
@@ -51,14 +62,58 @@ impl Supply {
         self.is_exhausted |= self.is_second_pass && self.put_off.is_empty();
     }
 
+    /// Takes in that the loom has news for `row`, which is not at work.
+    pub(super) fn wake(&mut self, row: &RunId, is_cancelled: bool) {
+        if let Some(position) = self.parked.remove(row) {
+            match row.row_number().filter(|_| !self.is_closed) {
+                Some(number) => drop(self.woken.insert(position, number)),
+                None => drop(self.unsettled.insert(position)),
+            }
+        } else if is_cancelled {
+            // It then reads its cancellation from the loom.
+            self.queue
+                .iter_mut()
+                .filter(|queued| queued.run == *row)
+                .for_each(|queued| queued.has_begun = true);
+        }
+    }
+
+    /// The woken rows to fetch, if there are any and the queue has room.
+    pub(super) fn start_fetch_of_woken(&mut self, batch: &BatchId) -> Option<Vec<(u64, RunId)>> {
+        let is_due =
+            !self.is_fetching_woken && !self.woken.is_empty() && self.queue.len() < 4 * WOKEN_AT_ONCE;
+        self.is_fetching_woken |= is_due;
+        is_due.then(|| {
+            self.woken
+                .iter()
+                .take(WOKEN_AT_ONCE)
+                .map(|(position, number)| (*position, batch.row(*number)))
+                .collect()
+        })
+    }
+
+    pub(super) fn add_woken(&mut self, page: Vec<DueRow>) {
+        self.is_fetching_woken = false;
+        for row in page.into_iter().rev().filter(|row| self.woken.remove(&row.position).is_some()) {
+            self.unsettled.insert(row.position);
+            self.queue.push_front(row);
+        }
+    }
+
     pub(super) fn settle(&mut self, position: u64) {
         self.unsettled.remove(&position);
     }
 
     /// No row before this position will change again.
-    pub(super) fn settled(&self) -> u64 {
-        let firsts = [self.unsettled.first(), self.put_off.first()];
+    pub(super) fn settled(&mut self) -> u64 {
+        let parked = self.parked.first();
+        let firsts =
+            [self.unsettled.first(), self.put_off.first(), self.woken.keys().next(), parked.as_ref()];
         firsts.into_iter().flatten().fold(self.next, |least, first| least.min(*first))
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed
     }
 
     pub(super) fn has_queued(&self) -> bool {
@@ -66,12 +121,14 @@ impl Supply {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.is_exhausted && self.queue.is_empty()
+        self.is_exhausted && self.queue.is_empty() && self.woken.is_empty()
     }
 
     /// Gives no more rows.
     pub(super) fn close(&mut self) {
         (self.is_exhausted, self.is_fetching) = (true, false);
+        self.is_closed = true;
         self.queue.clear();
+        self.unsettled.extend(std::mem::take(&mut self.woken).into_keys());
     }
 }

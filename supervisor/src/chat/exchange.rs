@@ -1,10 +1,10 @@
 //! One intent of a dialogue, followed to its end.
 
-use std::{fmt, ops::ControlFlow, pin::pin, sync::Arc, time::Duration};
+use std::{fmt, ops::ControlFlow, sync::Arc};
 
 use convoke_domain::RunResult;
 use futures::{FutureExt, future::BoxFuture};
-use tokio::sync::mpsc;
+use tokio::sync::{broadcast, mpsc};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
@@ -12,13 +12,13 @@ use super::{
     permission::{Asker, Asking},
     projection::Projection,
 };
-use crate::{Cast, Error, Events};
-
-/// A person who cancels is waiting, so what is under way gets only a moment to be recorded.
-const GRACE: Duration = Duration::from_millis(100);
+use crate::{
+    Error, Events,
+    jobs::{Client, RunOrder, Service, ServiceError, Terms},
+};
 
 /// `None` if it was cancelled.
-type Ending = Result<Option<RunResult>, Error>;
+type Ending = Result<Option<RunResult>, ServiceError>;
 
 /// An intent under way. Dropping it cancels the run.
 #[must_use = "nothing runs until this is listened to"]
@@ -33,18 +33,25 @@ pub struct Exchange {
 impl Exchange {
     pub(super) fn new(dialogue: &Dialogue, intent: String, cancelled: CancellationToken) -> Self {
         let (asked, questions) = mpsc::channel(1);
-        let asker = Asker { standing: Arc::clone(&dialogue.standing), questions: asked };
-        let mut cast = dialogue.entity.send(intent).approver(asker);
-        let events = cast.subscribe();
+        let Dialogue { jobs, agent, name, person, standing, .. } = dialogue.clone();
+        let (events, heard) = broadcast::channel(Events::CAPACITY);
+        let order = RunOrder { intent, conversation: Some(name.to_string()), ..RunOrder::default() };
+        let respondent = Arc::new(Asker { person, standing, questions: asked });
+        let client = Client {
+            events: Some(events),
+            respondent: Some(respondent),
+            agent: Some(agent),
+            ..Client::default()
+        };
         // A task of its own, so that a cancellation does not wait for a slow listener.
         let run = async {
-            let task = AbortOnDropHandle::new(tokio::spawn(run_to_end(cast, cancelled)));
-            task.await.unwrap_or(Err(Error::ShutDown))
+            let task = AbortOnDropHandle::new(tokio::spawn(run_to_end(jobs, order, client, cancelled)));
+            task.await.unwrap_or(Err(Error::ShutDown.into()))
         };
         Self {
             run: run.boxed(),
             ending: None,
-            events,
+            events: Events::new(heard),
             questions,
             projection: Projection::new(dialogue.convoke()),
         }
@@ -82,16 +89,14 @@ impl Exchange {
     }
 }
 
-async fn run_to_end(cast: Cast, cancelled: CancellationToken) -> Ending {
-    let convoke = cast.core.clone();
-    let Some(run) = cancelled.run_until_cancelled(cast.start()).await.transpose()? else { return Ok(None) };
-    let (canceller, mut run) = (run.canceller(), pin!(run));
-    match cancelled.run_until_cancelled(&mut run).await {
-        Some(ended) => ended.map(Some),
-        None => {
-            convoke.cancel_for_client(&canceller, GRACE);
-            run.await.map(|_| None)
-        }
+async fn run_to_end(jobs: Service, order: RunOrder, client: Client, cancelled: CancellationToken) -> Ending {
+    if cancelled.is_cancelled() {
+        return Ok(None);
+    }
+    let mut job = jobs.ask_as(order, Terms { streams: true, ..Terms::default() }, client).await?;
+    match cancelled.run_until_cancelled(job.end()).await {
+        Some(ended) => Ok(Some(ended?.result)),
+        None => job.cancel().await.map(|_| None),
     }
 }
 

@@ -13,8 +13,11 @@ const MAX_INTENTS: u32 = 10_000;
 impl Dialogue {
     /// The runs of its conversation so far, oldest first.
     pub async fn past(&self) -> Result<Vec<RunId>, Error> {
-        let Some(name) = self.name.clone() else { return Ok(Vec::new()) };
-        Ok(self.convoke().loom().conversation_runs(self.entity.agent.id().into(), name, MAX_INTENTS).await?)
+        Ok(self
+            .convoke()
+            .loom()
+            .conversation_runs(self.agent.id().into(), self.name.clone(), MAX_INTENTS)
+            .await?)
     }
 
     /// Those runs as they were told at the time, but without their children's work.

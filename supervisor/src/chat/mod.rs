@@ -1,4 +1,4 @@
-//! A conversation that a person follows as it happens, in the terms of no protocol or screen.
+//! A conversation that a person follows as it happens, in the terms of no protocol or screen. Each intent is a job.
 
 mod exchange;
 mod history;
@@ -6,37 +6,41 @@ mod permission;
 mod projection;
 mod update;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use convoke_actors::Agent;
+use convoke_domain::RunId;
 pub use exchange::Exchange;
 use parking_lot::Mutex;
-pub use permission::{Question, Verdict};
+pub use permission::{Question, StandingDecisions, Verdict};
 use tokio_util::sync::CancellationToken;
 pub use update::{Activity, ChatUpdate, Purpose};
 
-use self::permission::Standing;
-use crate::{Convoke, Entity};
+use crate::{Convoke, jobs::Service};
 
-/// An entity, and what the person has allowed it for good. Cheap to clone.
+/// A person who cancels is waiting, so what is under way gets only a moment to be recorded.
+const GRACE: Duration = Duration::from_millis(100);
+
+/// A conversation, and what the person has allowed its agent for good. Cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Dialogue {
-    convoke: Convoke,
-    entity: Entity,
-    name: Option<Arc<str>>,
-    standing: Arc<Standing>,
+    jobs: Service,
+    agent: Agent,
+    name: Arc<str>,
+    person: Arc<str>,
+    standing: Arc<StandingDecisions>,
     /// Shared by the exchanges begun since the last cancellation.
     cancelled: Arc<Mutex<CancellationToken>>,
 }
 
 impl Dialogue {
-    /// With `agent`'s conversation `name`, or else with an entity summoned for it.
-    pub fn new(convoke: &Convoke, agent: &Agent, name: Option<&str>) -> Self {
-        let entity = name.map_or_else(|| convoke.summon(agent), |name| convoke.conversation(agent, name));
+    /// With `agent`'s conversation `name`, or else a new one. The loom has its decisions as made by `person`.
+    pub fn new(convoke: &Convoke, agent: &Agent, name: Option<&str>, person: &str) -> Self {
         Self {
-            convoke: convoke.clone(),
-            entity,
-            name: name.map(Arc::from),
+            jobs: Service::of_session(convoke.clone(), GRACE),
+            agent: agent.clone(),
+            name: name.map_or_else(|| format!("chat-{}", RunId::generate()).into(), Arc::from),
+            person: person.into(),
             standing: Arc::default(),
             cancelled: Arc::default(),
         }
@@ -44,10 +48,10 @@ impl Dialogue {
 
     /// The runtime that it works in.
     pub fn convoke(&self) -> &Convoke {
-        &self.convoke
+        self.jobs.convoke()
     }
 
-    /// Gives the entity an intent. Nothing runs until the exchange is listened to.
+    /// Gives the agent an intent. Nothing runs until the exchange is listened to.
     pub fn ask(&self, intent: String) -> Exchange {
         Exchange::new(self, intent, self.cancelled.lock().clone())
     }

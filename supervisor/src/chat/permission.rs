@@ -1,71 +1,94 @@
-//! Approvals as questions in a dialogue.
+//! Calls that wait for a person, put to one who is present.
 
 use std::{collections::HashMap, sync::Arc};
 
 use async_trait::async_trait;
-use convoke_actors::{ApprovalRequest, Approver};
+use convoke_domain::Decision;
+use convoke_loom::ApprovalRequest;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::Activity;
+use crate::Respondent;
 
-/// The answers that hold for good, by tool. Whoever is asking holds the lock, so that questions come one at a
-/// time, and an "always" also answers those that wait behind it.
-pub(super) type Standing = Mutex<HashMap<String, bool>>;
 pub(super) type Asking = (ApprovalRequest, oneshot::Sender<Verdict>);
 
-/// A person's answer to a [`Question`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a person who is present says to a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    AllowOnce,
-    /// Also every later call of the tool in this dialogue, at any depth.
-    AllowAlways,
-    RejectOnce,
-    /// Likewise.
-    RejectAlways,
+    /// For this call.
+    Once(Decision),
+    /// Also for every later call of the tool, at any depth.
+    Always(Decision),
 }
 
-/// A call that waits for a person. Dropping it refuses the call.
+/// The decisions that hold for good, by tool.
+#[derive(Debug, Default)]
+pub struct StandingDecisions(Mutex<HashMap<String, Decision>>);
+
+impl StandingDecisions {
+    /// The standing decision on `request`, or else what `person` says. Requests are put one at a time, so an "always"
+    /// also answers those that wait behind it.
+    pub async fn or_ask(
+        &self,
+        request: &ApprovalRequest,
+        person: impl Future<Output = Option<Verdict>>,
+    ) -> Option<Decision> {
+        let mut standing = self.0.lock().await;
+        if let Some(decision) = standing.get(&request.call.name) {
+            return Some(decision.clone());
+        }
+        Some(match person.await? {
+            Verdict::Once(decision) => decision,
+            Verdict::Always(decision) => {
+                standing.entry(request.call.name.clone()).or_insert(decision).clone()
+            }
+        })
+    }
+}
+
+/// A call that waits for the person in a dialogue. Dropping it leaves the call waiting in the loom, and ends the exchange.
 #[derive(Debug)]
 pub struct Question {
     /// The call, which has been told of as planned.
     pub activity: Activity,
-    /// The agent that wants to make it.
-    pub agent: String,
-    /// The tool's name.
-    pub tool: String,
+    /// Who asks, and for what. Its arguments are not redacted.
+    pub request: ApprovalRequest,
     pub(super) reply: oneshot::Sender<Verdict>,
 }
 
 impl Question {
-    /// Answers with what `person` says, unless the run that asked ends first.
-    pub async fn put_to(mut self, person: impl Future<Output = Verdict>) {
+    /// Answers with what `person` says, unless the call stops waiting first.
+    pub async fn put_to(mut self, person: impl Future<Output = Option<Verdict>>) {
         tokio::select! {
-            verdict = person => drop(self.reply.send(verdict)),
+            verdict = person => drop(verdict.map(|verdict| self.reply.send(verdict))),
             () = self.reply.closed() => {}
         }
+    }
+
+    /// Whether the call still waits.
+    pub fn is_open(&self) -> bool {
+        !self.reply.is_closed()
     }
 }
 
 pub(super) struct Asker {
-    pub standing: Arc<Standing>,
+    pub person: Arc<str>,
+    pub standing: Arc<StandingDecisions>,
     pub questions: mpsc::Sender<Asking>,
 }
 
 #[async_trait]
-impl Approver for Asker {
-    async fn approve(&self, request: &ApprovalRequest) -> bool {
-        let mut standing = self.standing.lock().await;
-        if let Some(is_allowed) = standing.get(&request.call.name) {
-            return *is_allowed;
-        }
-        let (reply, verdict) = oneshot::channel();
-        // With no one listening, `reply` is dropped, which refuses.
-        drop(self.questions.send((request.clone(), reply)).await);
-        let verdict = verdict.await.unwrap_or(Verdict::RejectOnce);
-        let is_allowed = matches!(verdict, Verdict::AllowOnce | Verdict::AllowAlways);
-        if matches!(verdict, Verdict::AllowAlways | Verdict::RejectAlways) {
-            standing.insert(request.call.name.clone(), is_allowed);
-        }
-        is_allowed
+impl Respondent for Asker {
+    async fn respond(&self, request: &ApprovalRequest) -> Option<Decision> {
+        let person = async {
+            let (reply, verdict) = oneshot::channel();
+            self.questions.send((request.clone(), reply)).await.ok()?;
+            verdict.await.ok()
+        };
+        self.standing.or_ask(request, person).await
+    }
+
+    fn name(&self) -> String {
+        self.person.to_string()
     }
 }

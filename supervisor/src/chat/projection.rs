@@ -100,8 +100,8 @@ impl Projection {
     pub(super) fn ask(&mut self, (request, reply): Asking) {
         if !reply.is_closed() {
             let activity = self.plan(&request.run_id, &request.call);
-            let (agent, tool) = (request.agent, request.call.name);
-            self.updates.push_back(ChatUpdate::Question(Question { activity, agent, tool, reply }));
+
+            self.updates.push_back(ChatUpdate::Question(Question { activity, request, reply }));
         }
     }
 
@@ -129,8 +129,11 @@ impl Projection {
         self.settle(run, id, text, is_error);
     }
 
-    /// Settles all that is open, and gives the answer if it has not been said.
+    /// Settles all that is open, unless the run has only parked, and gives the answer if it has not been said.
     pub(super) fn conclude(&mut self, result: Option<&RunResult>) {
+        if result.is_some_and(|result| result.waiting.is_some()) {
+            self.runs.clear();
+        }
         for id in self.runs.drain().flat_map(|(_, speaker)| speaker.open.into_iter().rev()) {
             self.updates.push_back(ChatUpdate::Settled { id, text: NO_RESULT.to_owned(), is_error: true });
         }

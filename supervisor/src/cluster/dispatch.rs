@@ -47,7 +47,10 @@ impl Cluster {
             }
         };
         tokio::select! {
-            report = report => Ok(report.ok().and_then(|report| serde_json::from_str(&report).ok())),
+            report = report => serde_json::from_str(report.as_deref().unwrap_or("null")).map_err(|error| {
+                let cause = format!("a worker's report on {} can't be read ({error}); run the same version everywhere", message.run);
+                LoomError::Damaged { path: self.loom.name(), cause }
+            }),
             never = posting => never,
         }
     }

@@ -1,52 +1,131 @@
-//! A run for a client who stays for the answer, and has no use for it once gone.
+//! A job whose client stays for the answer, and has no use for it once gone.
 
-use std::{future::pending, mem};
+use std::time::Duration;
 
-use convoke_domain::{EventKind, RunId, StreamRedactor};
+use convoke_domain::{Fingerprint, RunId, WaitingOn};
+use convoke_loom::{Queue, SignalKind};
+use tokio::sync::broadcast;
 
-use super::{RunOrder, RunView, Service, ServiceError, Terms, Typing};
+use super::{Client, RunOrder, RunView, STREAM_CAPACITY, Service, ServiceError, TaskOrder, Terms};
 use crate::{Error, Events};
 
-/// A promised run that someone is waiting for. Dropping it before the end cancels the run, unless it came with an
-/// idempotency key: such a client means to ask again.
+/// How long a job outlives a client that will try again. OpenAI's clients wait 8 seconds at most.
+const RETRY_PATIENCE: Duration = Duration::from_secs(10);
+/// How old a request can be and still be taken for a retry's first attempt.
+const RETRY_WINDOW: Duration = Duration::from_hours(1);
+
+/// A job that someone is waiting for. Dropping it before the end cancels the job, unless its client means to ask again.
 #[derive(Debug)]
 #[must_use = "dropping it cancels the run"]
 pub struct AwaitedRun {
     service: Service,
     run: RunId,
-    cancels_on_drop: bool,
-    only_talks: bool,
-}
-
-/// What the first entity of a streamed run writes and does on its way to the answer, as text for a person.
-///
-/// None of it is sure to be the answer: a reply may yet end in a tool call, or break off and be asked for again.
-#[derive(Debug)]
-pub struct Commentary {
-    run: RunId,
+    /// How long after a drop it is cancelled. `None` for never.
+    cancels_after: Option<Duration>,
+    is_retryable: bool,
     events: Option<Events>,
-    words: StreamRedactor,
-    is_mid_line: bool,
 }
 
 impl Service {
     /// Like [`submit`](Self::submit), for a client who waits.
     pub async fn ask(&self, order: RunOrder, terms: Terms) -> Result<AwaitedRun, ServiceError> {
-        let (service, cancels_on_drop) = (self.clone(), terms.idempotency_key.is_none());
-        let agent = self.convoke().config().choose_agent(order.agent.as_deref());
-        let only_talks = agent.is_ok_and(|agent| {
-            agent.tools.is_empty()
-                && agent.output_schema.is_none()
-                && order.output_schema.is_none()
-                && !agent.writes_code
-                && !agent.wards.require_done_tool
-        });
+        self.ask_as(order, terms, Client::default()).await
+    }
+
+    /// The same for tasks.
+    pub async fn ask_tasks(&self, order: TaskOrder, terms: Terms) -> Result<AwaitedRun, ServiceError> {
+        let service = self.clone();
+        self.awaited(terms, Client::default(), move |terms, client| async move {
+            service.submit_tasks(order, terms, client).await
+        })
+        .await
+    }
+
+    /// Waits for `run` again, for a client that left it to go on.
+    pub fn await_again(&self, run: RunId) -> AwaitedRun {
+        *self.0.waiters.entry(run.clone()).or_default() += 1;
+        AwaitedRun {
+            service: self.clone(),
+            run,
+            cancels_after: Some(Duration::ZERO),
+            is_retryable: false,
+            events: None,
+        }
+    }
+
+    pub(crate) async fn ask_as(
+        &self,
+        order: RunOrder,
+        terms: Terms,
+        client: Client,
+    ) -> Result<AwaitedRun, ServiceError> {
+        let service = self.clone();
+        self.awaited(terms, client, move |terms, client| async move {
+            service.submit_as(order, terms, client).await
+        })
+        .await
+    }
+
+    async fn awaited<Submitting>(
+        &self,
+        terms: Terms,
+        mut client: Client,
+        submit: impl FnOnce(Terms, Client) -> Submitting,
+    ) -> Result<AwaitedRun, ServiceError>
+    where
+        Submitting: Future<Output = Result<RunId, ServiceError>> + Send + 'static,
+    {
+        let mut events = None;
+        if client.events.is_none() && (terms.streams || terms.is_observed) {
+            (client.events, events) = Some(broadcast::channel(STREAM_CAPACITY)).unzip();
+        }
+        let cancels_after = match (&terms.idempotency_key, terms.attempt) {
+            (Some(_), _) => None,
+            (None, Some(_)) => Some(RETRY_PATIENCE),
+            (None, None) => Some(Duration::ZERO),
+        };
+        let (service, submitting) = (self.clone(), submit(terms, client));
         // A task of its own, so that there is something to drop even if the client leaves this very moment.
-        let asked = tokio::spawn(async move {
-            let run = service.submit(order, terms).await?;
-            Ok(AwaitedRun { service, run, cancels_on_drop, only_talks })
+        let asked = self.0.trackers.spawn(async move {
+            let mut run = service.await_again(submitting.await?);
+            (run.cancels_after, run.events) = (cancels_after, events.map(Events::new));
+            run.is_retryable = cancels_after == Some(RETRY_PATIENCE);
+            Ok(run)
         });
         asked.await.map_err(|_| Error::ShutDown)?
+    }
+
+    /// The job that an earlier attempt at `request` made, if no client has had its answer.
+    pub(super) async fn rejoin(&self, request: Fingerprint) -> Result<Option<RunId>, ServiceError> {
+        let loom = &self.0.loom;
+        let earlier = loom.undelivered(request, loom.now() - RETRY_WINDOW).await?;
+        // A proxy may keep the first attempt's connection open.
+        let abandoned = earlier.iter().find(|run| !self.0.waiters.contains_key(*run));
+        let Some(run) = abandoned.or(earlier.first()).cloned() else { return Ok(None) };
+        loom.rejoin(run.clone()).await?;
+        let standing = loom.submission(run.clone()).await?;
+        if standing.is_some_and(|job| job.is_cancelled) {
+            self.resume(run.clone(), Terms { accepts_changes: true, ..Terms::default() }).await?;
+        }
+        Ok(Some(run))
+    }
+
+    /// Cancels `run` after `delay`, unless a client has come back for it by then.
+    async fn abandon(self, run: RunId, delay: Duration) {
+        let (joined, _subscription) =
+            self.convoke().0.feed.notify(Some(run.clone()), |signal| signal.kind == SignalKind::Joined);
+        if !delay.is_zero() {
+            let is_wanted =
+                self.0.draining.run_until_cancelled(tokio::time::timeout(delay, joined.notified())).await;
+            if is_wanted.is_none_or(|joined| joined.is_ok()) {
+                return;
+            }
+        }
+        if !self.0.waiters.contains_key(&run)
+            && let Err(error) = self.cancel(run.clone()).await
+        {
+            tracing::warn!(run_id = run.as_str(), "a run goes on though its client has left: {error}");
+        }
     }
 }
 
@@ -56,80 +135,65 @@ impl AwaitedRun {
         &self.run
     }
 
-    /// Its answer as it is written, if its agent does nothing but talk. Silent unless the run was submitted to stream.
-    pub fn typing(&self) -> Option<Typing> {
-        let redactor = self.service.convoke().redactor();
-        self.only_talks.then(|| Typing::new(self.service.listen(&self.run), redactor.without_shapes()))
+    /// Its events from the start, for the first to ask, if it was submitted to stream or to be observed.
+    pub fn events(&mut self) -> Option<Events> {
+        self.events.take()
     }
 
-    /// Silent unless the run was submitted to stream.
-    pub fn commentary(&self) -> Commentary {
-        let (events, words) = (self.service.listen(&self.run), self.service.convoke().redactor().stream());
-        Commentary { run: self.run.clone(), events, words, is_mid_line: false }
+    /// Says that the client has had the start of an answer, and so will not try again.
+    pub fn answer_has_begun(&mut self) {
+        self.cancels_after = self.cancels_after.map(|_| Duration::ZERO);
+        if std::mem::take(&mut self.is_retryable) {
+            drop(self.service.0.loom.mark_delivered(self.run.clone()));
+        }
     }
 
     /// The run once it has ended. It is still running only if the service has stopped, and then goes on at the next start.
-    pub async fn end(mut self) -> Result<RunView, ServiceError> {
-        let view = self.service.wait(&self.run).await?;
-        self.cancels_on_drop = false;
+    /// Safe to cancel.
+    pub async fn end(&mut self) -> Result<RunView, ServiceError> {
+        self.end_unless(|_| false).await
+    }
+
+    /// The same, or once all that is left of it waits for a person.
+    pub async fn end_or_wait(&mut self) -> Result<RunView, ServiceError> {
+        self.end_unless(WaitingOn::is_person).await
+    }
+
+    /// Lets it go on, or wait, with no client.
+    pub fn detach(mut self) {
+        self.cancels_after = None;
+    }
+
+    /// Cancels it, and waits until it has ended.
+    pub async fn cancel(mut self) -> Result<RunView, ServiceError> {
+        match self.service.tracked(&self.run).filter(|_| self.service.0.limits.queue == Queue::Session) {
+            // No other process would go on with it, so the loom need not be told first.
+            Some(tracked) => tracked.cancelled.cancel(),
+            None => self.service.cancel(self.run.clone()).await?,
+        }
+        self.end().await
+    }
+
+    async fn end_unless(&mut self, gives_up: impl Fn(WaitingOn) -> bool) -> Result<RunView, ServiceError> {
+        let view = self.service.wait_unless(&self.run, gives_up).await?;
+        if !view.is_open {
+            self.answer_has_begun();
+            self.cancels_after = None;
+        }
         Ok(view)
     }
 }
 
 impl Drop for AwaitedRun {
     fn drop(&mut self) {
+        let service = &self.service.0;
+        service.waiters.remove_if_mut(&self.run, |_, waiters| {
+            *waiters -= 1;
+            *waiters == 0
+        });
         // Connections that a drain closes are no sign that their clients have given up.
-        if self.cancels_on_drop && !self.service.0.drained.is_cancelled() {
-            let (service, run) = (self.service.clone(), self.run.clone());
-            self.service.0.trackers.spawn(async move {
-                if let Err(error) = service.cancel(run.clone()).await {
-                    tracing::warn!(
-                        run_id = run.as_str(),
-                        "a run goes on though its client has left: {error}"
-                    );
-                }
-            });
+        if let Some(delay) = self.cancels_after.filter(|_| !service.drained.is_cancelled()) {
+            service.trackers.spawn(self.service.clone().abandon(self.run.clone(), delay));
         }
-    }
-}
-
-impl Commentary {
-    /// The next piece, redacted. After the last one this waits for ever. Safe to cancel.
-    pub async fn next(&mut self) -> String {
-        while let Some(events) = &mut self.events {
-            let piece = match events.next().await {
-                Some(event) if event.run_id == self.run => self.tell(event.kind),
-                Some(_) => continue,
-                None => break,
-            };
-            if !piece.is_empty() {
-                return piece;
-            }
-        }
-        self.events = None;
-        pending().await
-    }
-
-    fn tell(&mut self, event: EventKind) -> String {
-        match event {
-            EventKind::Text { delta } => {
-                self.is_mid_line = true;
-                self.words.push(&delta)
-            }
-            EventKind::Replied { reply, .. } => {
-                let mut text = self.end_line();
-                for call in reply.calls.iter().take_while(|call| call.name != convoke_domain::controls::DONE)
-                {
-                    text += &self.words.push(&format!("[calling {}]\n", call.name));
-                }
-                text + &self.words.finish()
-            }
-            EventKind::AttemptFailed { .. } => self.end_line() + "[a model call failed]\n",
-            _ => String::new(),
-        }
-    }
-
-    fn end_line(&mut self) -> String {
-        self.words.finish() + if mem::take(&mut self.is_mid_line) { "\n" } else { "" }
     }
 }

@@ -6,17 +6,15 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use convoke_domain::{Event, Outcome, Reason, RunId, Status};
-use convoke_loom::{LoomError, RunSummary};
+use convoke_actors::{Agent, Residency};
+use convoke_domain::{Event, Outcome, Reason, Record, RunId, Status, WaitSet};
+use convoke_loom::{LoomError, RunSummary, SignalKind, Submission};
 use serde_json::Value;
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    order::{Order, RunOrder, Work},
-    signals::Signals,
-};
-use crate::{AgentChoice, BatchStop, Canceller, Cast, Convoke, Error, batches::remote::Asking};
+use super::order::{Order, RunOrder, Work};
+use crate::{AgentChoice, BatchStop, Canceller, Cast, Convoke, Error, Respondent, waits::Subscription};
 
 /// A submission whose turn has come.
 #[derive(Debug)]
@@ -24,11 +22,23 @@ pub(crate) struct Job {
     pub id: RunId,
     /// When it was submitted.
     pub since: SystemTime,
-    /// Whether the run is known not to be in the loom yet, which saves looking.
-    pub is_new: bool,
+
     pub order: Order,
     pub cancelled: CancellationToken,
+    pub client: Client,
+    _cancellation: Subscription,
+}
+
+/// What a job has only in the process that accepted it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Client {
+    /// Whether the run is known not to be in the loom yet, which saves looking.
+    pub is_new: bool,
     pub events: Option<broadcast::Sender<Event>>,
+    pub residency: Residency,
+    pub respondent: Option<Arc<dyn Respondent>>,
+    /// A session's agent, which can't be rebuilt from the loom.
+    pub agent: Option<Agent>,
 }
 
 /// What came of a job.
@@ -38,6 +48,8 @@ pub(crate) enum JobEnd {
     Ended(Option<String>),
     /// It is to be taken up again.
     Unfinished,
+    /// It is to be taken up again once a signal has come.
+    Parked,
 }
 
 /// For how much of a drain work may still start new calls.
@@ -51,9 +63,11 @@ pub(crate) enum Leeway {
 #[derive(Debug)]
 pub(crate) struct Executor {
     convoke: Convoke,
-    pub signals: Signals,
+
     draining: CancellationToken,
     drain: Duration,
+    /// For the calls of a job that is cancelled.
+    grace: Duration,
 }
 
 impl JobEnd {
@@ -72,8 +86,28 @@ impl JobEnd {
 }
 
 impl Executor {
-    pub(crate) fn new(convoke: Convoke, draining: CancellationToken, drain: Duration) -> Self {
-        Self { signals: Signals::start(convoke.loom().clone(), draining.clone()), convoke, draining, drain }
+    pub(crate) fn new(
+        convoke: Convoke,
+        draining: CancellationToken,
+        drain: Duration,
+        grace: Duration,
+    ) -> Self {
+        Self { convoke, draining, drain, grace }
+    }
+
+    /// The job of `submission`, which hears from now on if that is cancelled.
+    pub(crate) fn job(&self, submission: &Submission, order: Order, client: Client) -> Job {
+        let (id, cancelled) = (submission.id.clone(), CancellationToken::new());
+        if submission.is_cancelled {
+            cancelled.cancel();
+        }
+        let (own, token) = (id.clone(), cancelled.clone());
+        let cancellation = self.convoke.0.feed.listen(Some(id.clone()), move |signal| {
+            if signal.kind == SignalKind::Cancel && signal.run == own {
+                token.cancel();
+            }
+        });
+        Job { id, since: submission.at, order, cancelled, client, _cancellation: cancellation }
     }
 
     pub(crate) async fn execute(&self, job: Job) -> JobEnd {
@@ -83,8 +117,9 @@ impl Executor {
         };
         // What a crash left running is not reached by a cancellation that comes before its parent has asked for it again.
         let executed = match executed {
-            Ok(verdict) if job.cancelled.is_cancelled() => {
-                self.mark_cancelled(job.id.clone()).await.map(|()| verdict).map_err(Error::from)
+            Ok(end) if job.cancelled.is_cancelled() => {
+                let end = if let JobEnd::Parked = end { JobEnd::Ended(None) } else { end };
+                self.mark_cancelled(job.id.clone()).await.map(|()| end).map_err(Error::from)
             }
             executed => executed,
         };
@@ -92,22 +127,35 @@ impl Executor {
     }
 
     /// Records as cancelled a tree that no process is working on, and withdraws its questions, or a batch's.
-    pub(crate) async fn mark_cancelled(&self, run: RunId) -> Result<(), LoomError> {
-        self.convoke.loom().end_interrupted(run, Outcome::truncated(Reason::Cancelled, Value::Null)).await
+    async fn mark_cancelled(&self, run: RunId) -> Result<(), LoomError> {
+        self.convoke.loom().end_idle(run, Outcome::truncated(Reason::Cancelled, Value::Null)).await
     }
 
     async fn run(&self, job: &Job) -> Result<JobEnd, Error> {
-        let Job { id, order, cancelled, .. } = job;
-        let begun = if job.is_new { None } else { self.convoke.loom().run(id.clone()).await? };
+        let Job { id, order, cancelled, client, .. } = job;
+        let begun = if client.is_new { None } else { self.convoke.loom().run(id.clone()).await? };
         if cancelled.is_cancelled() || begun.as_ref().is_some_and(|run| job.is_done_by(run)) {
             return Ok(JobEnd::Ended(None));
         } else if self.draining.is_cancelled() {
             return Ok(JobEnd::Unfinished);
         }
-        let cast = self.cast(job, begun.is_some()).await?.budget(order.budget).approver(self.signals.clone());
-        let run = cast.promised(id.clone(), order.traceparent.clone(), job.events.clone()).start().await?;
+        let cast = self
+            .cast(job, begun.is_some())
+            .await?
+            .budget(order.budget)
+            .stream(order.streams && client.events.is_some());
+        let cast = cast.of_job(
+            id.clone(),
+            order.traceparent.clone(),
+            client.events.clone(),
+            client.residency.clone(),
+        );
+        let run = client.respondent.iter().cloned().fold(cast, Cast::approver).start().await?;
         let result = self.await_or_cancel(run.canceller(), run, cancelled, Leeway::Half).await?;
-        Ok(job.verdict(result.reason == Some(Reason::Cancelled), None))
+        Ok(match result.waiting {
+            Some(_) => JobEnd::Parked,
+            None => job.verdict(result.reason == Some(Reason::Cancelled), None),
+        })
     }
 
     async fn cast(&self, job: &Job, has_begun: bool) -> Result<Cast, Error> {
@@ -115,15 +163,25 @@ impl Executor {
         Ok(match &job.order.work {
             Work::Run(RunOrder { agent, intent, conversation, history, output_schema }) if !has_begun => {
                 let (id, output_schema) = (agent.clone(), output_schema.clone());
-                let agent =
-                    convoke.agent(AgentChoice { id, output_schema, ..AgentChoice::default() }).await?;
+                let agent = match job.client.agent.clone() {
+                    Some(agent) => agent,
+                    None => {
+                        convoke.agent(AgentChoice { id, output_schema, ..AgentChoice::default() }).await?
+                    }
+                };
                 match (conversation, history) {
                     (Some(name), _) => convoke.conversation(&agent, name).send(intent),
-                    (None, Some(history)) => {
-                        Cast::seeded(Arc::clone(&convoke.0), agent, history.clone(), intent.clone())
-                    }
+                    (None, Some(history)) => Cast::seeded(
+                        Arc::clone(&convoke.0),
+                        agent,
+                        Record::Seeded(history.clone()),
+                        intent.clone(),
+                    ),
                     (None, None) => convoke.cast(&agent, intent),
                 }
+            }
+            Work::Tasks(order) if !has_begun => {
+                Cast::seeded(Arc::clone(&convoke.0), order.lead(convoke).await?, order.call(), order.intent())
             }
             Work::Fork { from, turn, intent } if !has_begun => {
                 intent.iter().fold(convoke.fork(from, *turn), crate::Fork::intent).cast()
@@ -143,8 +201,11 @@ impl Executor {
         let agent = self.convoke.agent(&standing.batch.agent).await?;
         let builder = self.convoke.batch(&agent).budget(job.order.budget);
         let builder = concurrency.into_iter().fold(builder, crate::BatchBuilder::concurrency);
-        let asking = Asking::Service(Arc::new(self.signals.clone()));
-        let batch = builder.take_up(standing.batch, asking, job.order.traceparent.clone()).await?;
+        // Its parked rows cost next to nothing, so the batch stays until they are answered.
+        job.client.residency.stay_for(WaitSet::PERSON);
+        let batch = builder
+            .take_up(standing.batch, job.client.residency.clone(), job.order.traceparent.clone())
+            .await?;
         let report =
             self.await_or_cancel(batch.canceller(), batch.finish(), &job.cancelled, Leeway::None).await?;
         Ok(job
@@ -173,7 +234,7 @@ impl Executor {
         };
         let stopped = async {
             cancelled.cancelled().await;
-            canceller.cancel();
+            self.convoke.0.cancel_for_client(&canceller, self.grace);
         };
         let mut work = pin!(work);
         tokio::select! {

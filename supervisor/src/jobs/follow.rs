@@ -2,27 +2,36 @@
 
 use std::{
     collections::{HashSet, VecDeque},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use convoke_domain::{EventKind, Reason, RunId, Status};
-use convoke_loom::{Question, StoredEvent, StoredEventKind};
+use convoke_domain::{EventKind, Reason, RunId, Status, WaitSet};
+use convoke_loom::{ApprovalRequest, StoredEvent, StoredEventKind};
+use moka::future::Cache;
 use tokio::time::Instant;
 
 use super::{BatchPhase, RunView, Service, ServiceError};
-use crate::Events;
+use crate::{Events, waits::Commits};
 
 const PAUSE: Duration = Duration::from_millis(100);
 /// A reader of a large tree takes no more than about a tenth of the loom's time.
 const PAUSE_PER_READ: u32 = 10;
+
+/// By tree, cursor and the loom's version.
+pub(super) type Pages = Cache<(RunId, SystemTime, i64), Vec<StoredEvent>>;
+
+pub(super) fn pages() -> Pages {
+    Cache::builder().max_capacity(16).time_to_live(PAUSE * 5).build()
+}
 
 /// Something for a reader of a tree.
 #[derive(Clone, Debug)]
 pub enum JobEvent {
     /// It is in the loom, and a reader can ask for what came after it.
     Happened(StoredEvent),
-    /// A call waits for approval.
-    Asked(Question),
+    /// A call waits for a person.
+    Asked(ApprovalRequest),
     /// More of a reply that is being written.
     Text(String),
     /// That reply is whole.
@@ -43,6 +52,9 @@ pub struct Follower {
     /// Whether the text that is coming may have begun before this reader did.
     is_mid_reply: bool,
     due: Instant,
+    /// Whether the last read found nothing, so that the next needs a commit first.
+    is_caught_up: bool,
+    commits: Commits,
     is_over: bool,
 }
 
@@ -63,12 +75,14 @@ impl Service {
             live,
             is_mid_reply,
             due,
+            is_caught_up: false,
+            commits: self.commits(),
             is_over: false,
         }))
     }
 
     /// The events of a run that was submitted to stream and is tracked_jobs to here. Only the first to ask gets them.
-    pub(super) fn listen(&self, run: &RunId) -> Option<Events> {
+    fn listen(&self, run: &RunId) -> Option<Events> {
         self.tracked(run)?.listen_from_start()
     }
 
@@ -101,7 +115,7 @@ impl Follower {
 
     /// Waits for text until the loom is due to be read.
     async fn live_text(&mut self) -> Option<JobEvent> {
-        let Self { service, run, live, is_mid_reply, due, .. } = self;
+        let Self { service, run, live, is_mid_reply, due, is_caught_up, commits, .. } = self;
         let heard = async {
             while let Some(events) = live {
                 let missed = events.missed();
@@ -121,10 +135,23 @@ impl Follower {
                     None => *live = None,
                 }
             }
-            service.news_of(run).await;
-            None
+            if let Some(tracked) = service.tracked(run) {
+                tracked.over.cancelled().await;
+                return None;
+            }
+            std::future::pending().await
         };
-        tokio::time::timeout_at(*due, heard).await.ok().flatten()
+        let is_due = async {
+            tokio::time::sleep_until(*due).await;
+            if *is_caught_up {
+                service.0.drained.run_until_cancelled(commits.next()).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            text = heard => text,
+            () = is_due => None,
+        }
     }
 
     async fn read(&mut self) -> Result<(), ServiceError> {
@@ -134,7 +161,15 @@ impl Follower {
         let root = service.run(&self.run).await?;
         let goes_on = service.goes_on(&root).await?;
         let loom = &service.0.loom;
-        let mut page = loom.events_after(self.run.clone(), self.after).await?;
+        let mut page = match goes_on {
+            true => {
+                let key = (self.run.clone(), self.after, service.convoke().0.feed.version());
+                let read = service.0.pages.try_get_with(key, loom.events_after(self.run.clone(), self.after));
+                read.await.map_err(Arc::unwrap_or_clone)?
+            }
+            false => loom.events_after(self.run.clone(), self.after).await?,
+        };
+        self.is_caught_up = page.is_empty();
         if let Some(last) = page.last() {
             self.after = last.at;
             page.retain(|one| one.run != self.run || !matches!(one.what, StoredEventKind::Ended(_)));
@@ -156,7 +191,7 @@ impl Follower {
             self.is_over = true;
             return Ok(());
         } else {
-            let questions = service.questions(Some(self.run.clone())).await?;
+            let questions = service.requests(WaitSet::PERSON, Some(self.run.clone())).await?;
             let asked =
                 std::mem::replace(&mut self.asked, questions.iter().map(|one| one.id.clone()).collect());
             self.queue

@@ -20,6 +20,8 @@ use crate::{
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct RunEnd {
     pub note: Option<String>,
+    #[serde(default)]
+    pub is_parked: bool,
 }
 
 impl Service {
@@ -28,7 +30,8 @@ impl Service {
         match self.0.draining.run_until_cancelled(self.report_of(cluster, &job)).await {
             None => JobEnd::Unfinished,
             Some(Err(error)) => JobEnd::of_error(&job.id, error),
-            Some(Ok(Some(RunEnd { note }))) => JobEnd::Ended(note),
+            Some(Ok(Some(RunEnd { is_parked: true, .. }))) => JobEnd::Parked,
+            Some(Ok(Some(RunEnd { note, .. }))) => JobEnd::Ended(note),
             // No worker has it, so all that is left is to record the cancellation.
             Some(Ok(None)) if job.cancelled.is_cancelled() => self.0.executor.execute(job).await,
             Some(Ok(None)) => JobEnd::Unfinished,
@@ -36,7 +39,8 @@ impl Service {
     }
 
     async fn report_of(&self, cluster: &Cluster, job: &Job) -> Result<Option<RunEnd>, Error> {
-        let Job { id, order, cancelled, events, .. } = job;
+        let Job { id, order, cancelled, client, .. } = job;
+        let events = client.events.as_ref().filter(|_| order.streams);
         let agent = self.agent_of(job).await?;
         let begun_in = cluster.loom.run(id.clone()).await?.and_then(|run| run.result.trace_id);
         let span = spans::hand_out(&agent, id, begun_in.as_deref());
@@ -48,7 +52,7 @@ impl Service {
             None => None,
         };
         let relaying = async {
-            if let Some((pieces, events)) = pieces.zip(events.as_ref()) {
+            if let Some((pieces, events)) = pieces.zip(events) {
                 live::receive(pieces, id, events).await;
             }
         };
@@ -74,6 +78,7 @@ impl Service {
             Work::Run(RunOrder { agent, .. }) => {
                 convoke.agent(AgentChoice { id: agent.clone(), ..AgentChoice::default() }).await
             }
+            Work::Tasks(order) => order.lead(convoke).await,
             Work::Fork { from, .. } => convoke.0.declared_agent(from).await,
             Work::Resume | Work::Batch { .. } => convoke.0.declared_agent(&job.id).await,
         }

@@ -1,6 +1,7 @@
-//! A service: work is promised in the loom before it is acknowledged, and seen to its end by whichever process lives.
+//! Jobs: work that is written in the loom before it is acknowledged, and run to its end by whichever process lives.
 //!
-//! `submit` makes the promise, `track` keeps it, `execute` does the work, and `look` and `feed` say where it stands.
+//! `submit` accepts a job, `track` keeps it going, and `execute` does its work. `signal` cancels and answers, and `view`
+//! and `follow` say where it stands. `ask` is for a client that waits for the answer.
 
 mod ask;
 mod error;
@@ -9,36 +10,38 @@ mod follow;
 pub(crate) mod hand_out;
 mod metrics;
 pub(crate) mod order;
-mod signals;
+mod signal;
 mod submit;
+mod tasks;
 mod track;
-mod typing;
 mod view;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
+use convoke_actors::Stop;
 use convoke_domain::RunId;
-use convoke_loom::{Loom, Outage};
+use convoke_loom::{Loom, Outage, Queue};
 use dashmap::DashMap;
+use moka::future::Cache;
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub(crate) use self::track::STREAM_CAPACITY;
 pub use self::{
-    ask::{AwaitedRun, Commentary},
+    ask::AwaitedRun,
     error::ServiceError,
     follow::{Follower, JobEvent},
     order::{BatchOrder, RunOrder, Terms},
-    typing::Typing,
+    tasks::TaskOrder,
     view::{BatchPhase, BatchView, RunView},
 };
+pub(crate) use self::{execute::Client, track::STREAM_CAPACITY};
 use self::{execute::Executor, track::Tracked};
 use crate::{Convoke, notices::Notices};
 
 /// How much a service takes on.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Runs that have been accepted and have not ended. One counts again for each 64 KiB of its request.
+    /// Runs that have been accepted, and have neither ended nor parked. One counts again for each 64 KiB of its request.
     pub open_runs: u32,
     /// Batches, likewise.
     pub open_batches: u32,
@@ -46,6 +49,23 @@ pub struct Limits {
     pub batch_rows: usize,
     /// How long it may take to stop.
     pub drain: Duration,
+    /// How long the calls of a cancelled job may take to finish.
+    pub grace: Duration,
+    /// Whose jobs it enters and adopts.
+    pub queue: Queue,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            open_runs: 10_000,
+            open_batches: 100,
+            batch_rows: 100_000,
+            drain: Duration::from_secs(20),
+            grace: Stop::GRACE,
+            queue: Queue::Service,
+        }
+    }
 }
 
 /// Takes work from clients who may not stay to see it done. Cheap to clone.
@@ -61,8 +81,14 @@ struct Shared {
     executor: Executor,
     run_room: Arc<Semaphore>,
     batch_room: Arc<Semaphore>,
-    tracked_jobs: DashMap<RunId, Arc<Tracked>>,
+    tracked: DashMap<RunId, Arc<Tracked>>,
     trackers: TaskTracker,
+    /// How many clients wait for each run.
+    waiters: DashMap<RunId, usize>,
+    /// How many runs are parked, as it was a moment ago.
+    parked: Cache<(), u64>,
+    /// The latest reads of trees, which readers at the same point share.
+    pages: follow::Pages,
     notices: Notices,
     draining: CancellationToken,
     drained: CancellationToken,
@@ -71,23 +97,35 @@ struct Shared {
 impl Service {
     /// Starts a service, which goes on with whatever an earlier one left open in the loom.
     pub fn start(convoke: Convoke, limits: Limits) -> Self {
+        convoke.loom().set_waits_for_room(limits.queue == Queue::Service);
+        let service = Self::new(convoke, limits);
+        service.0.trackers.spawn(service.clone().adopt_for_ever());
+        service
+    }
+
+    /// For jobs whose agent belongs to one session, and which end with it.
+    pub(crate) fn of_session(convoke: Convoke, grace: Duration) -> Self {
+        Self::new(convoke, Limits { grace, queue: Queue::Session, ..Limits::default() })
+    }
+
+    fn new(convoke: Convoke, limits: Limits) -> Self {
         let draining = CancellationToken::new();
-        convoke.loom().set_waits_for_room(true);
-        let service = Self(Arc::new(Shared {
-            executor: Executor::new(convoke.clone(), draining.clone(), limits.drain),
+        Self(Arc::new(Shared {
+            executor: Executor::new(convoke.clone(), draining.clone(), limits.drain, limits.grace),
             loom: convoke.loom().impatient(),
             convoke,
             limits,
             run_room: Arc::new(Semaphore::new(limits.open_runs as usize)),
             batch_room: Arc::new(Semaphore::new(limits.open_batches as usize)),
-            tracked_jobs: DashMap::new(),
+            tracked: DashMap::new(),
             trackers: TaskTracker::new(),
+            waiters: DashMap::new(),
+            parked: Cache::builder().time_to_live(Duration::from_secs(1)).build(),
+            pages: follow::pages(),
             notices: Notices::default(),
             draining,
             drained: CancellationToken::new(),
-        }));
-        service.0.trackers.spawn(service.clone().adopt_orphans());
-        service
+        }))
     }
 
     /// The runtime that it works through.
@@ -97,8 +135,8 @@ impl Service {
 
     /// How many runs, and how many batches, this process has accepted and not yet seen end.
     pub fn open(&self) -> (usize, usize) {
-        let batches = self.0.tracked_jobs.iter().filter(|tracked| tracked.is_batch).count();
-        (self.0.tracked_jobs.len().saturating_sub(batches), batches)
+        let batches = self.0.tracked.iter().filter(|tracked| tracked.is_batch).count();
+        (self.0.tracked.len().saturating_sub(batches), batches)
     }
 
     /// What holds work up, apart from the limiter.

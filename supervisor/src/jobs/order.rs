@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use convoke_domain::{Budget, Fingerprint, History, RunId};
-use convoke_loom::{Replay, Submission};
+use convoke_loom::{Queue, Replay, Submission};
 use serde::{Deserialize, Serialize};
 
-use super::ServiceError;
+use super::{ServiceError, TaskOrder};
 
 /// What any request may come with.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,12 @@ pub struct Terms {
     pub traceparent: Option<String>,
     /// Whether the first entity's replies are passed on as they are written.
     pub streams: bool,
+    /// Whether it may name a built-in specialist, and not only a configured agent.
+    pub allows_specialists: bool,
+    /// Whether its client follows its events, which it does in any case if it streams.
+    pub is_observed: bool,
+    /// For a client that tries again by itself, with no key: how often it has sent this request before.
+    pub attempt: Option<u32>,
     /// Whether work that is resumed may go on although its agent has changed.
     pub accepts_changes: bool,
 }
@@ -67,6 +73,7 @@ pub(crate) struct Order {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Work {
     Run(RunOrder),
+    Tasks(TaskOrder),
     Fork {
         from: RunId,
         turn: u32,
@@ -98,14 +105,21 @@ impl Order {
         })
     }
 
-    pub(super) fn submission(&self, id: RunId, replay: Option<Replay>) -> Submission {
+    pub(super) fn submission(&self, id: RunId, replay: Option<Replay>, queue: Queue) -> Submission {
         let body = serde_json::to_string(self).unwrap_or_default();
         let line = match &self.work {
-            Work::Run(RunOrder { agent, conversation: Some(name), .. }) => {
-                Some(Fingerprint::of(&(agent, name)))
-            }
+            Work::Run(RunOrder { agent, conversation: Some(name), .. }) => Some(match queue {
+                Queue::Service => Fingerprint::of(&(agent, name)),
+                // A line must not wait for a job that no live process would adopt.
+                _ => Fingerprint::of(&(agent, name, queue.as_str())),
+            }),
             _ => None,
         };
-        Submission { replay, line, ..Submission::new(id, matches!(self.work, Work::Batch { .. }), body) }
+        Submission {
+            replay,
+            line,
+            queue,
+            ..Submission::new(id, matches!(self.work, Work::Batch { .. }), body)
+        }
     }
 }

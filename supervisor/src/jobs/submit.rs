@@ -1,20 +1,22 @@
-//! Taking work on. Whatever can be refused is refused here, before anything is promised.
+//! Taking work on. Whatever can be refused is refused here, before anything is written.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use convoke_actors::Agent;
 use convoke_config::AgentConfig;
-use convoke_domain::{Budget, RunId, Schema, Status, text};
+use convoke_domain::{Budget, Fingerprint, RunId, Schema, Status, text};
 use convoke_loom::{Replay, Submission, Submitted};
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
-    BatchOrder, BatchPhase, RunOrder, Service, ServiceError, Terms,
+    BatchOrder, BatchPhase, RunOrder, Service, ServiceError, TaskOrder, Terms,
+    execute::Client,
     order::{Order, Work},
 };
 use crate::Error;
 
+const MOST_PARKED: u64 = 100_000;
 const MAX_CONCURRENCY: usize = 1000;
 const MAX_CONVERSATION_BYTES: usize = 256;
 const BYTES_PER_PLACE: usize = 64 << 10;
@@ -29,8 +31,17 @@ impl Service {
         if configured.is_empty() { Vec::from_iter(config.choose_agent(None)) } else { configured }
     }
 
-    /// Promises a run, and returns its id.
-    pub async fn submit(&self, mut order: RunOrder, terms: Terms) -> Result<RunId, ServiceError> {
+    /// Accepts a run, and returns its id.
+    pub async fn submit(&self, order: RunOrder, terms: Terms) -> Result<RunId, ServiceError> {
+        self.submit_as(order, terms, Client::default()).await
+    }
+
+    pub(super) async fn submit_as(
+        &self,
+        mut order: RunOrder,
+        terms: Terms,
+        client: Client,
+    ) -> Result<RunId, ServiceError> {
         require_text("intent", &order.intent)?;
         if let Some(name) = &order.conversation
             && (name.trim().is_empty()
@@ -40,7 +51,14 @@ impl Service {
             let problem = format!("a conversation's name is one line of 1 to {MAX_CONVERSATION_BYTES} bytes");
             return Err(ServiceError::invalid("conversation", problem));
         }
-        let agent = self.usable_agent(order.agent.as_deref(), terms.budget).await?;
+        let agent = match &client.agent {
+            Some(agent) => agent.clone(),
+            None if let (true, Some(id)) = (terms.allows_specialists, &order.agent) => {
+                self.checked_agent(id, terms.budget).await?
+            }
+            None => self.usable_agent(order.agent.as_deref(), terms.budget).await?,
+        };
+        self.close_dead_sessions().await?;
         order.agent = Some(agent.id().to_owned());
         // A client that asks only for some object gets the agent's own, more exact one.
         let own =
@@ -53,10 +71,26 @@ impl Service {
             return Err(ServiceError::invalid("response_format", format!("it is {invalid}")));
         }
         let replay = terms.replay(&order);
-        self.enqueue(None, terms.order(Work::Run(order)), replay).await
+        let retryable = terms.attempt.filter(|_| replay.is_none()).map(|_| Fingerprint::of(&order));
+        if let (Some(request), Some(1..)) = (retryable, terms.attempt)
+            && let Some(first) = self.rejoin(request).await?
+        {
+            return Ok(first);
+        }
+        self.enqueue_as(None, terms.order(Work::Run(order)), (replay, retryable), client).await
     }
 
-    /// Promises a fork of `from` after its turn `turn`, and returns the new run's id.
+    pub(super) async fn submit_tasks(
+        &self,
+        order: TaskOrder,
+        terms: Terms,
+        client: Client,
+    ) -> Result<RunId, ServiceError> {
+        self.convoke().check(&order.lead(self.convoke()).await?, terms.budget).await?;
+        self.enqueue_as(None, terms.order(Work::Tasks(order)), (None, None), client).await
+    }
+
+    /// Accepts a fork of `from` after its turn `turn`, and returns the new run's id.
     pub async fn fork(
         &self,
         from: RunId,
@@ -76,15 +110,15 @@ impl Service {
         self.enqueue(None, terms.order(work), replay).await
     }
 
-    /// Promises to go on with a run that has no answer. One that is under way here, or has one, is left as it is.
+    /// Goes on with a run that has no answer. One that is under way here, or has one, is left as it is.
     pub async fn resume(&self, run: RunId, terms: Terms) -> Result<(), ServiceError> {
         self.outlast_cancellation(&run).await?;
         let view = self.run(&run).await?;
-        require_top(&run, "resume")?;
+        require_top(&run)?;
         if view.result.status == Status::Terminated || view.is_open {
             return Ok(());
-        } else if view.result.status == Status::Running && !view.is_interrupted {
-            return Err(elsewhere("run", &run));
+        } else if self.0.loom.is_worked_on(run.clone()).await? {
+            return Err(ServiceError::Conflict(format!("a command or a program is working on run {run}")));
         }
         let convoke = self.convoke();
         let order = match convoke.loom().submission(run.clone()).await?.filter(|_| view.started_at.is_none())
@@ -103,7 +137,7 @@ impl Service {
         self.enqueue(Some(run), order, None).await.map(drop)
     }
 
-    /// Enters a batch's rows, promises to run them, and returns its id.
+    /// Enters a batch's rows, accepts it, and returns its id.
     pub async fn submit_batch(&self, order: BatchOrder, terms: Terms) -> Result<RunId, ServiceError> {
         self.check_batch(&order)?;
         let agent = self.usable_agent(order.agent.as_deref(), terms.budget).await?;
@@ -116,11 +150,15 @@ impl Service {
         let label = intents.first().map(|first| text::one_line(first, 60)).unwrap_or_default();
         let batch = self.convoke().batch(&agent).budget(terms.budget).origin(label, None);
         let plan = batch.plan(futures::stream::iter(intents.into_iter().map(Ok::<_, Infallible>))).await?;
-        let submission = terms.order(Work::Batch { concurrency }).submission(plan.id().into(), replay);
-        self.keep(submission.clone(), false, room, plan.submit(submission)).await
+        let submission = terms.order(Work::Batch { concurrency }).submission(
+            plan.id().into(),
+            replay,
+            self.0.limits.queue,
+        );
+        self.keep(submission.clone(), Client::default(), room, plan.submit(submission)).await
     }
 
-    /// Promises to go on with the rows of a batch that have no answer.
+    /// Goes on with the rows of a batch that have no answer.
     pub async fn resume_batch(&self, batch: RunId, terms: Terms) -> Result<(), ServiceError> {
         self.outlast_cancellation(&batch).await?;
         let view = self.batch(&batch).await?;
@@ -137,49 +175,6 @@ impl Service {
             self.usable_agent(Some(&view.summary.agent), terms.budget.or(view.summary.budget)).await?;
         self.require_same_agents(&batch, &agent, &terms).await?;
         self.enqueue(Some(batch), terms.order(Order::of(&earlier)?.work), None).await.map(drop)
-    }
-
-    /// Stops a run, for good unless it is resumed. Once this returns, no restart brings it back.
-    pub async fn cancel(&self, run: RunId) -> Result<(), ServiceError> {
-        let view = self.run(&run).await?;
-        if self.cancel_promised(&run).await? || view.is_open {
-            return Ok(());
-        }
-        require_top(&run, "cancel")?;
-        match view.result.status {
-            Status::Running if view.is_interrupted => {
-                self.0.executor.mark_cancelled(run).await?;
-                Ok(self.0.loom.sync().await?)
-            }
-            Status::Running => Err(elsewhere("run", &run)),
-            _ => Ok(()),
-        }
-    }
-
-    /// The same for a batch.
-    pub async fn cancel_batch(&self, batch: RunId) -> Result<(), ServiceError> {
-        self.batch(&batch).await?;
-        match self.cancel_promised(&batch).await? || self.batch(&batch).await?.phase != BatchPhase::Running {
-            true => Ok(()),
-            false => Err(elsewhere("batch", &batch)),
-        }
-    }
-
-    /// Answers the question `call` of `run`.
-    pub async fn decide(&self, run: RunId, call: String, is_approved: bool) -> Result<(), ServiceError> {
-        let stands = self.0.loom.answer_question(run.clone(), call.clone(), is_approved).await?;
-        self.0.executor.signals.look_now();
-        self.0.loom.sync().await?;
-        match stands {
-            Some(decision) if decision == is_approved => Ok(()),
-            Some(_) => {
-                Err(ServiceError::Conflict("that call has been given the other answer already".to_owned()))
-            }
-            None => {
-                let id = format!("`{}` waiting in run {run}", text::one_line(&call, 40));
-                Err(ServiceError::NotFound { kind: "call", id })
-            }
-        }
     }
 
     async fn require_same_agents(
@@ -200,23 +195,14 @@ impl Service {
     /// Work that is still stopping would seem to be under way, and then stop.
     async fn outlast_cancellation(&self, id: &RunId) -> Result<(), ServiceError> {
         let stopping = async {
-            let loom = &self.0.loom;
+            let (loom, mut commits) = (&self.0.loom, self.commits());
             while loom.submission(id.clone()).await?.is_some_and(|work| work.is_open && work.is_cancelled) {
-                self.news_of(id).await;
+                self.news_of(id, &mut commits).await;
             }
             Ok(())
         };
         let late = |_| Err(ServiceError::Conflict(format!("{id} is still stopping; try again shortly")));
         tokio::time::timeout(STOPPING_PATIENCE, stopping).await.unwrap_or_else(late)
-    }
-
-    async fn cancel_promised(&self, id: &RunId) -> Result<bool, ServiceError> {
-        let was_open = self.0.loom.cancel_submission(id.clone()).await?;
-        if was_open {
-            self.0.executor.signals.cancel(id);
-            self.0.loom.sync().await?;
-        }
-        Ok(was_open)
     }
 
     async fn usable_agent(&self, id: Option<&str>, budget: Budget) -> Result<Agent, ServiceError> {
@@ -234,6 +220,11 @@ impl Service {
                 return Err(ServiceError::UnknownAgent { hint: text::suggest(&agent, ids()), agent });
             }
         };
+        self.checked_agent(id, budget).await
+    }
+
+    /// The declared agent `id`, if it and all that it can call are ready to work within `budget`.
+    pub async fn checked_agent(&self, id: &str, budget: Budget) -> Result<Agent, ServiceError> {
         let agent = self.convoke().agent(id).await?;
         self.convoke().check(&agent, budget).await?;
         Ok(agent)
@@ -260,14 +251,31 @@ impl Service {
         order: Order,
         replay: Option<Replay>,
     ) -> Result<RunId, ServiceError> {
+        self.enqueue_as(id, order, (replay, None), Client::default()).await
+    }
+
+    async fn enqueue_as(
+        &self,
+        id: Option<RunId>,
+        order: Order,
+        (replay, retryable): (Option<Replay>, Option<Fingerprint>),
+        client: Client,
+    ) -> Result<RunId, ServiceError> {
         let (is_new, id) = (id.is_none(), id.unwrap_or_else(RunId::generate));
-        let submission = Submission { at: self.0.loom.now(), ..order.submission(id, replay) };
+        let submission = Submission {
+            at: self.0.loom.now(),
+            retryable,
+            ..order.submission(id, replay, self.0.limits.queue)
+        };
         let room = match self.room(submission.is_batch, submission.body.len(), replay).await? {
             Ok(room) => room,
             Err(repeated) => return Ok(repeated),
         };
         let loom = self.0.loom.clone();
-        self.keep(submission.clone(), is_new, room, async move { Ok(loom.submit(submission).await?) }).await
+        self.keep(submission.clone(), Client { is_new, ..client }, room, async move {
+            Ok(loom.submit(submission).await?)
+        })
+        .await
     }
 
     /// Room for more work, or else the work that the request repeats, which needs none.
@@ -278,8 +286,15 @@ impl Service {
         replay: Option<Replay>,
     ) -> Result<Result<OwnedSemaphorePermit, RunId>, ServiceError> {
         self.require_loom()?;
+        let parked = self
+            .0
+            .parked
+            .try_get_with((), self.0.loom.parked_submissions())
+            .await
+            .map_err(Arc::unwrap_or_clone)?;
         let refusal = match self.try_room(is_batch, bytes) {
             _ if self.is_draining() => ServiceError::Draining,
+            _ if parked >= MOST_PARKED && !is_batch => ServiceError::Full("runs that wait"),
             Some(room) => return Ok(Ok(room)),
             None => ServiceError::Full(if is_batch { "batches" } else { "runs" }),
         };
@@ -302,17 +317,17 @@ impl Service {
     async fn keep(
         &self,
         submission: Submission,
-        is_new: bool,
+        client: Client,
         room: OwnedSemaphorePermit,
         entering: impl Future<Output = Result<Submitted, Error>> + Send + 'static,
     ) -> Result<RunId, ServiceError> {
         let service = self.clone();
-        // A task of its own, so that a client who hangs up can't leave work promised and unattended.
+        // A task of its own, so that a client who hangs up can't leave a job with no task.
         let kept = self.0.trackers.spawn(async move {
             match entering.await? {
                 Submitted::Accepted => {
                     let id = submission.id.clone();
-                    service.track(submission, Some(room), is_new);
+                    service.track(submission, Some(room), client);
                     Ok(id)
                 }
                 Submitted::Repeated(id) => Ok(id),
@@ -333,18 +348,14 @@ fn require_text(field: &str, intent: &str) -> Result<(), ServiceError> {
     }
 }
 
-fn require_top(run: &RunId, verb: &str) -> Result<(), ServiceError> {
+fn require_top(run: &RunId) -> Result<(), ServiceError> {
     match (run.batch(), run.parent()) {
         (Some(batch), _) => {
-            Err(ServiceError::Conflict(format!("{run} is part of a batch; {verb} that, {batch}")))
+            Err(ServiceError::Conflict(format!("{run} is part of a batch; resume that, {batch}")))
         }
         (_, Some(_)) => {
-            Err(ServiceError::Conflict(format!("{run} is a child; {verb} its root, {}", run.root())))
+            Err(ServiceError::Conflict(format!("{run} is a child; resume its root, {}", run.root())))
         }
         _ => Ok(()),
     }
-}
-
-fn elsewhere(kind: &str, id: &RunId) -> ServiceError {
-    ServiceError::Conflict(format!("a command or a program is working on {kind} {id}; only that can stop it"))
 }

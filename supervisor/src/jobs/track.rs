@@ -1,31 +1,31 @@
-//! Keeping a promise: one task for each open submission that this process has.
+//! Runs each accepted submission until it ends or parks, one task each.
 
 use std::{sync::Arc, time::Duration};
 
-use convoke_domain::{Event, RunId};
-use convoke_loom::{LoomError, Submission};
+use convoke_domain::{Event, RunId, WaitSet};
+use convoke_loom::{LoomError, Queue, SignalKind, Submission};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, broadcast};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Service,
-    execute::{Job, JobEnd},
+    execute::{Client, Job, JobEnd},
     order::{Order, Work},
 };
-use crate::Events;
+use crate::{Events, waits::Commits};
 
-/// How often the loom is asked about what another process is doing.
-pub(super) const POLL: Duration = Duration::from_millis(200);
+/// How often the loom is asked for the work of processes that have died.
 const ADOPTION_INTERVAL: Duration = Duration::from_secs(2);
 /// How far a reader of a streamed reply may fall behind.
 pub(crate) const STREAM_CAPACITY: usize = 1024;
 
-/// What others can see of an attendant.
+/// What others can see of a job that this process has.
 #[derive(Debug)]
 pub(super) struct Tracked {
     pub is_batch: bool,
-    /// Cancelled once the submission is closed, or left for another process.
+    pub cancelled: CancellationToken,
+    /// Cancelled once the submission is closed, parked, or left for another process.
     pub over: CancellationToken,
     /// For a run that streams.
     events: Option<broadcast::Sender<Event>>,
@@ -46,47 +46,60 @@ impl Tracked {
 }
 
 impl Service {
-    /// Sees an open submission of this process to its end.
-    pub(super) fn track(&self, submission: Submission, room: Option<OwnedSemaphorePermit>, is_new: bool) {
-        let (id, order) = (submission.id.clone(), Order::of(&submission));
-        let streams = order.as_ref().is_ok_and(|order| order.streams);
-        let (events, unheard) = streams.then(|| broadcast::channel(STREAM_CAPACITY)).unzip();
+    /// Runs an open submission that this process has taken.
+    pub(super) fn track(
+        &self,
+        submission: Submission,
+        room: Option<OwnedSemaphorePermit>,
+        mut client: Client,
+    ) {
+        let (id, loom) = (submission.id.clone(), self.convoke().loom());
+        let order = match Order::of(&submission) {
+            Ok(order) => order,
+            Err(error) => return drop(loom.close_submission(id, Some(error.to_string()))),
+        };
+        let mut unheard = None;
+        if order.streams && client.events.is_none() {
+            (client.events, unheard) = Some(broadcast::channel(STREAM_CAPACITY)).unzip();
+        }
+        if order.streams && submission.queue != Queue::Session {
+            // Its readers would miss the text that comes after a wait.
+            client.residency.stay_for(WaitSet::PERSON);
+        }
+        let (is_session, is_in_line) = (submission.queue == Queue::Session, submission.line.is_some());
+        let job = self.0.executor.job(&submission, order, client);
+        if is_session && job.client.agent.is_none() {
+            // Its session has died, and the agent with it.
+            job.cancelled.cancel();
+        }
         let tracked = Arc::new(Tracked {
             is_batch: submission.is_batch,
+            cancelled: job.cancelled.clone(),
             over: CancellationToken::new(),
-            events: events.clone(),
+            events: job.client.events.clone(),
             unheard: Mutex::new(unheard),
         });
-        self.0.tracked_jobs.insert(id.clone(), Arc::clone(&tracked));
-        let (service, watch) = (self.clone(), self.0.executor.signals.watch(&submission));
+        self.0.tracked.insert(id.clone(), Arc::clone(&tracked));
+        let service = self.clone();
         self.0.trackers.spawn(async move {
-            let verdict = match order {
-                Ok(order) => {
-                    let job = Job {
-                        id: id.clone(),
-                        since: submission.at,
-                        is_new,
-                        order,
-                        cancelled: watch.cancelled(),
-                        events,
-                    };
-                    service.run_to_end(job, submission.line.is_some()).await
-                }
-                Err(error) => JobEnd::Ended(Some(error.to_string())),
-            };
-            let loom = service.convoke().loom();
+            let (end, loom) = (service.run_job(job, is_in_line, is_session).await, service.convoke().loom());
             // Not waited for: whoever hears that it is over reads the loom behind this write.
-            drop(match verdict {
+            drop(match end {
                 JobEnd::Ended(note) => loom.close_submission(id.clone(), note),
+                JobEnd::Parked if is_session => loom.close_submission(id.clone(), None),
+                JobEnd::Unfinished if is_session => {
+                    loom.close_submission(id.clone(), Some("it could not be run to its end".to_owned()))
+                }
+                JobEnd::Parked => loom.park_submission(id.clone()),
                 JobEnd::Unfinished => loom.release_submission(id.clone()),
             });
-            service.0.tracked_jobs.remove_if(&id, |_, listed| Arc::ptr_eq(listed, &tracked));
+            service.0.tracked.remove_if(&id, |_, listed| Arc::ptr_eq(listed, &tracked));
             drop(room);
             tracked.over.cancel();
         });
     }
 
-    async fn run_to_end(&self, job: Job, is_in_line: bool) -> JobEnd {
+    async fn run_job(&self, job: Job, is_in_line: bool, is_session: bool) -> JobEnd {
         if is_in_line {
             tokio::select! {
                 biased;
@@ -97,54 +110,70 @@ impl Service {
                 },
             }
         }
-        match self.convoke().cluster() {
-            // A batch is driven from here, and hands its rows out itself.
-            Some(cluster) if !matches!(job.order.work, Work::Batch { .. }) => {
-                Box::pin(self.hand_out(cluster, job)).await
-            }
-            _ => self.0.executor.execute(job).await,
+        // A batch is driven from here, and hands its rows out itself.
+        let is_for_workers = !matches!(job.order.work, Work::Batch { .. }) && !is_session;
+        match self.convoke().cluster().filter(|_| is_for_workers) {
+            Some(cluster) => Box::pin(self.hand_out(cluster, job)).await,
+            None => self.0.executor.execute(job).await,
         }
     }
 
     /// Waits until nothing is ahead of `id` in its line.
     async fn turn_of(&self, id: &RunId) -> Result<(), LoomError> {
+        let mut commits = self.commits();
         while let Some(ahead) = self.convoke().loom().submission_ahead(id.clone()).await? {
-            self.news_of(&ahead).await;
+            self.news_of(&ahead, &mut commits).await;
         }
         Ok(())
     }
 
-    /// Waits until the submission `id` may have closed.
-    pub(super) async fn news_of(&self, id: &RunId) {
+    /// Waits until the submission `id` may have closed or parked.
+    pub(super) async fn news_of(&self, id: &RunId, commits: &mut Commits) {
         match self.tracked(id) {
             Some(tracked) => tracked.over.cancelled().await,
-            None => tokio::time::sleep(POLL).await,
+            None => commits.next().await,
         }
     }
 
-    pub(super) fn tracked(&self, id: &RunId) -> Option<Arc<Tracked>> {
-        self.0.tracked_jobs.get(id).map(|tracked| Arc::clone(&tracked))
+    pub(super) fn commits(&self) -> Commits {
+        self.convoke().0.feed.commits()
     }
 
-    /// Takes on what processes that died or stopped have left open, and what this one had to put down.
-    pub(super) async fn adopt_orphans(self) {
+    pub(super) fn tracked(&self, id: &RunId) -> Option<Arc<Tracked>> {
+        self.0.tracked.get(id).map(|tracked| Arc::clone(&tracked))
+    }
+
+    /// Closes what dead sessions have left open, for a session whose own job may stand behind it.
+    pub(super) async fn close_dead_sessions(&self) -> Result<(), LoomError> {
+        if self.0.limits.queue == Queue::Session { self.adopt().await } else { Ok(()) }
+    }
+
+    /// Takes on the jobs that have been woken, and those that processes which died or stopped have left open.
+    pub(super) async fn adopt_for_ever(self) {
+        let (woken, _subscription) = self.convoke().0.feed.notify(None, |signal| {
+            matches!(signal.kind, SignalKind::Wake | SignalKind::Cancel) && signal.run.batch().is_none()
+        });
         let adopting = async {
             loop {
-                // Always one, so that a queue full of work that waits on an orphan does not wait for ever.
-                let room = self.0.run_room.available_permits().max(1);
-                let adopted = self.convoke().loom().adopt_submissions(room).await;
-                let trouble = adopted.as_ref().err();
+                let trouble = self.adopt().await.err();
                 self.0.notices.set(
                     "loom",
                     trouble.map(|error| format!("unfinished work can't be taken up for now: {error}")),
                 );
-                for submission in adopted.unwrap_or_default() {
-                    let room = self.try_room(submission.is_batch, submission.body.len());
-                    self.track(submission, room, false);
-                }
-                tokio::time::sleep(ADOPTION_INTERVAL).await;
+                let _ = tokio::time::timeout(ADOPTION_INTERVAL, woken.notified()).await;
             }
         };
         self.0.draining.run_until_cancelled(adopting).await;
+    }
+
+    async fn adopt(&self) -> Result<(), LoomError> {
+        let loom = self.convoke().loom();
+        // Always one, so that a queue full of work that waits on an orphan does not wait for ever.
+        let room = self.0.run_room.available_permits().max(1);
+        for submission in loom.adopt_submissions(self.0.limits.queue, room).await? {
+            let room = self.try_room(submission.is_batch, submission.body.len());
+            self.track(submission, room, Client::default());
+        }
+        Ok(())
     }
 }

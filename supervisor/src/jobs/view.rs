@@ -1,11 +1,13 @@
-//! Where work stands, as a client is told. Promised work is running until its submission is closed, even
+//! Where work stands, as a client is told. A job is running until its submission is closed, even
 //! while it waits its turn or for a restart.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use convoke_domain::{BatchId, Journal, Outcome, Reason, RunId, RunResult, Status, Turn, Waiting};
+use convoke_domain::{
+    BatchId, Journal, Outcome, Reason, RunId, RunResult, Status, Turn, WaitSet, Waiting, WaitingOn,
+};
 use convoke_loom::{
-    BatchStanding, BatchSummary, Outage, Question, RunStanding, RunSummary, Setback, Submission,
+    ApprovalRequest, BatchStanding, BatchSummary, Outage, RunStanding, RunSummary, Setback, Submission,
 };
 use futures::{Stream, TryStreamExt, stream};
 use serde_json::Value;
@@ -15,7 +17,9 @@ use super::{
     order::{Order, Work},
 };
 
-const MAX_QUESTIONS: u32 = 500;
+const MOST_REQUESTS: u32 = 500;
+/// A parked run stirs only after a signal. This is for what else can end a wait, such as the loss of the loom.
+const PARKED_POLL: Duration = Duration::from_secs(5);
 
 /// A run at any depth, or one that is only promised so far.
 #[derive(Clone, Debug)]
@@ -30,6 +34,8 @@ pub struct RunView {
     pub forked_from: Option<(RunId, u32)>,
     /// Whether a service has still to see it to its end.
     pub is_open: bool,
+    /// Whether it is open, and no process has it until a signal comes.
+    pub is_parked: bool,
 }
 
 /// A batch.
@@ -64,18 +70,35 @@ impl Service {
 
     /// The same once it has ended, or this service has stopped.
     pub async fn wait(&self, run: &RunId) -> Result<RunView, ServiceError> {
-        let mut is_known_open = self.tracked(run).is_some();
+        self.wait_unless(run, |_| false).await
+    }
+
+    /// The same, or once it has parked on something that `gives_up` accepts.
+    pub(super) async fn wait_unless(
+        &self,
+        run: &RunId,
+        gives_up: impl Fn(WaitingOn) -> bool,
+    ) -> Result<RunView, ServiceError> {
+        let mut commits = self.commits();
+        let (signalled, _subscription) = self.convoke().0.feed.notify(Some(run.root()), |_| true);
         loop {
-            if is_known_open {
-                self.0.drained.run_until_cancelled(self.news_of(run)).await;
+            if let Some(tracked) = self.tracked(run) {
+                self.0.drained.run_until_cancelled(tracked.over.cancelled()).await;
             }
             let view = self.run(run).await?;
+            let waits_on = view.result.waiting.as_ref().map(|waiting| waiting.on).filter(|_| view.is_parked);
             if self.0.loom.outage() == Some(Outage::Removed) {
                 return Err(ServiceError::Outage(Outage::Removed));
-            } else if !view.is_open || self.0.drained.is_cancelled() {
+            } else if !view.is_open || self.0.drained.is_cancelled() || waits_on.is_some_and(&gives_up) {
                 return Ok(view);
             }
-            is_known_open = true;
+            let news = async {
+                match view.is_parked {
+                    true => drop(tokio::time::timeout(PARKED_POLL, signalled.notified()).await),
+                    false => self.news_of(run, &mut commits).await,
+                }
+            };
+            self.0.drained.run_until_cancelled(news).await;
         }
     }
 
@@ -106,9 +129,13 @@ impl Service {
         }
     }
 
-    /// The oldest calls that wait for approval: in any run, or in the tree of `within`.
-    pub async fn questions(&self, within: Option<RunId>) -> Result<Vec<Question>, ServiceError> {
-        Ok(self.0.loom.questions(within, MAX_QUESTIONS).await?)
+    /// The oldest calls that wait for a person in these ways: in any run, or in the tree of `within`.
+    pub async fn requests(
+        &self,
+        kinds: WaitSet,
+        within: Option<RunId>,
+    ) -> Result<Vec<ApprovalRequest>, ServiceError> {
+        Ok(self.0.loom.requests(within, kinds, MOST_REQUESTS).await?)
     }
 
     /// Where a batch stands.
@@ -171,8 +198,8 @@ impl RunView {
         let has_begun = run.is_some();
         let mut view = run.map_or_else(|| Self::promised(&submission), Self::from);
         let outcome = match submission {
-            Submission { is_open: true, .. } => {
-                (view.is_open, view.ended_at) = (true, None);
+            Submission { is_open: true, is_parked, .. } => {
+                (view.is_open, view.is_parked, view.ended_at) = (true, is_parked, None);
                 Outcome::open(Status::Running)
             }
             Submission { note: Some(note), .. } if !has_begun || view.is_interrupted => Outcome::failed(note),
@@ -189,6 +216,7 @@ impl RunView {
     fn promised(submission: &Submission) -> Self {
         let (agent, intent, forked_from) = match Order::of(submission).map(|order| order.work) {
             Ok(Work::Run(RunOrder { agent, intent, .. })) => (agent, Some(intent), None),
+            Ok(Work::Tasks(order)) => (None, Some(order.intent()), None),
             Ok(Work::Fork { from, turn, intent }) => (None, intent, Some((from, turn))),
             _ => (None, None, None),
         };
@@ -201,6 +229,7 @@ impl RunView {
             is_interrupted: false,
             forked_from,
             is_open: false,
+            is_parked: false,
         }
     }
 }
@@ -208,7 +237,17 @@ impl RunView {
 impl From<RunSummary> for RunView {
     fn from(run: RunSummary) -> Self {
         let RunSummary { result, agent, intent, started_at, ended_at, is_interrupted, forked_from, .. } = run;
-        Self { result, agent, intent, started_at, ended_at, is_interrupted, forked_from, is_open: false }
+        Self {
+            result,
+            agent,
+            intent,
+            started_at,
+            ended_at,
+            is_interrupted,
+            forked_from,
+            is_open: false,
+            is_parked: false,
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use convoke_actors::{Agent, Approver, Scope};
-use convoke_domain::{Budget, Event, History, RunId, RunResult};
+use convoke_actors::{Agent, Residency, Scope};
+use convoke_domain::{Budget, Event, Record, RunId, RunResult};
 use futures::future::BoxFuture;
 use tokio::sync::{broadcast, oneshot};
 use tracing::Instrument;
@@ -14,7 +14,10 @@ use super::{
     root::{Message, Ticket},
     starter::{Resumption, Starter},
 };
-use crate::{Error, telemetry};
+use crate::{
+    Error, telemetry,
+    waits::{Respondent, ask_respondent},
+};
 
 /// A run that has not started yet. Await it to run it to its end, or [`start`](Self::start) it.
 #[derive(Debug)]
@@ -25,7 +28,8 @@ pub struct Cast {
     budget: Budget,
     events: Option<broadcast::Sender<Event>>,
     streams: Option<bool>,
-    approver: Option<Arc<dyn Approver>>,
+    approver: Option<Arc<dyn Respondent>>,
+    residency: Residency,
     /// For a new run whose id has been given out already.
     id: Option<RunId>,
     traceparent: Option<String>,
@@ -35,7 +39,8 @@ pub struct Cast {
 #[derive(Debug)]
 enum Work {
     Fresh(Agent, String),
-    Seeded(Agent, Arc<History>, String),
+    /// With its first record given.
+    Seeded(Agent, Box<Record>, String),
     Send(Entity, String),
     Resume(RunId, Option<Agent>),
     Fork(Branch),
@@ -46,8 +51,8 @@ impl Cast {
         Self::new(core, Work::Fresh(agent, intent))
     }
 
-    pub(crate) fn seeded(core: Arc<Core>, agent: Agent, history: Arc<History>, intent: String) -> Self {
-        Self::new(core, Work::Seeded(agent, history, intent))
+    pub(crate) fn seeded(core: Arc<Core>, agent: Agent, first: Record, intent: String) -> Self {
+        Self::new(core, Work::Seeded(agent, Box::new(first), intent))
     }
 
     pub(crate) fn send(entity: Entity, intent: String) -> Self {
@@ -70,6 +75,7 @@ impl Cast {
             events: None,
             streams: None,
             approver: None,
+            residency: Residency::default(),
             id: None,
             traceparent: None,
             resumption: Resumption::default(),
@@ -93,8 +99,8 @@ impl Cast {
         Self { streams: Some(streams), ..self }
     }
 
-    /// Who decides on calls that need approval, anywhere in the tree. With no one, they are refused.
-    pub fn approver(self, approver: impl Approver) -> Self {
+    /// Who decides on calls that need approval, anywhere in the tree. With no one, they wait in the loom.
+    pub fn approver(self, approver: impl Respondent) -> Self {
         Self { approver: Some(Arc::new(approver)), ..self }
     }
 
@@ -116,31 +122,29 @@ impl Cast {
         self
     }
 
-    /// Makes it the run that a service has promised: with this id, in its caller's trace, and heard by `events`.
-    pub(crate) fn promised(
+    /// Makes it the run of a job: with this id, in its caller's trace, heard by `events`, and kept in memory by `residency`.
+    pub(crate) fn of_job(
         self,
         id: RunId,
         traceparent: Option<String>,
         events: Option<broadcast::Sender<Event>>,
+        residency: Residency,
     ) -> Self {
-        Self { id: Some(id), traceparent, streams: Some(events.is_some()), events, ..self }
-    }
-
-    /// Puts the run in its caller's trace.
-    pub(crate) fn continuing(self, traceparent: Option<String>) -> Self {
-        Self { traceparent, ..self }
+        Self { id: Some(id), traceparent, events, residency, ..self }
     }
 
     /// Starts the run. Once this returns, the run is in the loom.
     pub async fn start(self) -> Result<Run, Error> {
-        let Self { core, work, budget, events, streams, approver, id, traceparent, resumption } = self;
+        let Self { core, work, budget, events, streams, approver, residency, id, traceparent, resumption } =
+            self;
         let streams = streams.unwrap_or(events.is_some() || core.runtime.events.receiver_count() > 0);
         let mut occupancy = match &work {
             Work::Send(entity, _) => Some(entity.occupy().await),
             Work::Fresh(..) | Work::Seeded(..) | Work::Resume(..) | Work::Fork(_) => None,
         };
         let admission = Arc::clone(&core.admission).acquire_owned().await.map_err(|_| Error::ShutDown)?;
-        let scope = Scope::of_run(Arc::clone(&core.runtime), events, streams, approver);
+        let scope = Scope::of_run(Arc::clone(&core.runtime), events, streams, residency.clone());
+        let is_job = id.is_some();
         let starter = Starter { core, scope, budget, id };
         // A task of its own, so that a caller who stops waiting can't leave the run claimed and never
         // launched. The `Run` is then dropped, which cancels it.
@@ -150,9 +154,7 @@ impl Cast {
                     starter.enter(agent, intent, occupancy.as_mut()).await?
                 }
                 // The rarer ways are boxed, so that a plain run does not carry their state.
-                Work::Seeded(agent, history, intent) => {
-                    Box::pin(starter.seed(agent, history, intent)).await?
-                }
+                Work::Seeded(agent, first, intent) => Box::pin(starter.seed(agent, *first, intent)).await?,
                 Work::Fork(branch) => Box::pin(starter.fork(branch)).await?,
                 Work::Resume(run, agent) => {
                     (run.clone(), Box::pin(starter.reenter(run, agent, resumption)).await?)
@@ -160,8 +162,18 @@ impl Cast {
             };
             telemetry::continue_trace(launch.span(), traceparent.as_deref());
             let (ended, report) = oneshot::channel();
-            let ticket =
-                Ticket { run: run.clone(), is_claimed: true, ended, occupancy, _admission: admission };
+            let core = &starter.core;
+            let asking = approver
+                .map(|approver| ask_respondent(core.loom(), &core.feed, run.clone(), approver, &residency));
+            let ticket = Ticket {
+                run: run.clone(),
+                is_claimed: true,
+                ended,
+                occupancy,
+                _admission: admission,
+                _signals: core.relay_signals(&run, is_job),
+                _asking: asking,
+            };
             starter.core.tell(Message::Launch(Box::new((ticket, launch))))?;
             Ok(Run::new(run.clone(), report, starter.canceller(run)))
         };

@@ -7,7 +7,7 @@ use std::{
 
 use convoke_actors::{Agent, Runtime};
 use convoke_domain::{Budget, Journal, RunId};
-use convoke_loom::Loom;
+use convoke_loom::{Loom, SignalKind};
 use ractor::{Actor, ActorRef};
 use tokio::sync::Semaphore;
 
@@ -20,6 +20,7 @@ use crate::{
     Error,
     agents::{AgentSelection, Catalog},
     cluster::Cluster,
+    waits::{Feed, Subscription},
 };
 
 /// Runs that may be alive at once, not counting children and rows. More wait to be admitted, since
@@ -33,6 +34,7 @@ pub(crate) struct Core {
     pub root: ActorRef<root::Message>,
     pub admission: Arc<Semaphore>,
     pub conversations: Conversations,
+    pub feed: Arc<Feed>,
     pub cluster: OnceLock<Arc<Cluster>>,
     /// See [`Convoke::set_shutdown_grace`](crate::Convoke::set_shutdown_grace).
     pub shutdown_grace: Arc<OnceLock<Duration>>,
@@ -45,11 +47,16 @@ impl Core {
         runtime: Runtime,
         sibling: Option<&Self>,
     ) -> Result<Arc<Self>, Error> {
+        let feed = match sibling {
+            Some(core) => Arc::clone(&core.feed),
+            None => Feed::start(&runtime.loom).await?,
+        };
         let (root, _) = Actor::spawn(None, Root, runtime.loom.clone()).await.map_err(|_| Error::ShutDown)?;
         Ok(Arc::new(Self {
             conversations: Conversations::new(catalog.capacity()),
             runtime: Arc::new(runtime),
             catalog,
+            feed,
             root,
             admission: sibling
                 .map_or_else(|| Arc::new(Semaphore::new(MAX_LIVE_RUNS)), |core| Arc::clone(&core.admission)),
@@ -120,6 +127,20 @@ impl Core {
             *agent = self.catalog.refreshed(agent).await?;
         }
         Ok(reachable)
+    }
+
+    /// Passes the loom's signals for the top run or row `run` to its first entity. A job cancels that one by itself.
+    pub(crate) fn relay_signals(&self, run: &RunId, is_job: bool) -> Subscription {
+        let root = self.root.clone();
+        self.feed.listen(Some(run.clone()), move |signal| {
+            let is_for_entity = match signal.kind {
+                SignalKind::Cancel => !is_job || signal.run.parent().is_some(),
+                kind => kind == SignalKind::Wake,
+            };
+            if is_for_entity {
+                let _ = root.cast(root::Message::Signal(signal.clone()));
+            }
+        })
     }
 
     pub(crate) fn tell(&self, message: root::Message) -> Result<(), Error> {

@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use convoke_actors::{Children, Launch, Report, Stop};
 use convoke_domain::{Reason, RunId};
-use convoke_loom::Loom;
+use convoke_loom::{Loom, Signal};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::conversations::Occupancy;
+use crate::waits::Subscription;
 
 #[derive(Debug)]
 pub(crate) enum Message {
     Launch(Box<(Ticket, Launch)>),
     Stop(RunId, Stop),
+    Signal(Signal),
     /// The loom takes no more writes, so nothing that is under way could be recorded.
     Fenced,
     /// The last handle is gone. The root ends once its work has.
@@ -31,6 +33,8 @@ pub(crate) struct Ticket {
     /// For a summoned entity, which takes one intent at a time.
     pub occupancy: Option<Occupancy>,
     pub _admission: OwnedSemaphorePermit,
+    pub _signals: Subscription,
+    pub _asking: Option<AbortOnDropHandle<()>>,
 }
 
 pub(crate) struct Root;
@@ -66,6 +70,7 @@ impl Actor for Root {
             Message::Launch(order) => state.runs.spawn(order.0, order.1).await?,
             Message::Stop(run, stop) => state.runs.stop(stop, |ticket| ticket.run == run),
             Message::Fenced => state.runs.stop(Stop::within(Reason::Cancelled, Duration::ZERO), |_| true),
+            Message::Signal(signal) => drop(state.runs.signal(&signal.run.root(), &signal)),
             Message::Retire => state.is_retiring = true,
         }
         state.retire_if_idle(&myself);

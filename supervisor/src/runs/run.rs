@@ -14,10 +14,9 @@ use tokio::sync::oneshot;
 
 use crate::Error;
 
-/// How long a cancelled run's requests and tools may take to finish.
-const GRACE: Duration = Duration::from_secs(3);
-
 /// A run that has started. Await it for the result; dropping it cancels the run.
+///
+/// If it has to wait for a person and has no approver, the result is still running, with `waiting` set.
 #[derive(Debug)]
 #[must_use = "dropping a run cancels it"]
 pub struct Run {
@@ -38,7 +37,7 @@ impl Canceller {
 
     /// Starts nothing new, and gives what is under way three seconds to finish and be recorded.
     pub fn cancel(&self) {
-        self.cancel_within(GRACE);
+        self.cancel_within(Stop::GRACE);
     }
 
     /// The same, with another grace.
@@ -48,7 +47,11 @@ impl Canceller {
 
     /// The same, but only model calls get `grace`. Tools get their three seconds.
     pub fn interrupt(&self, grace: Duration) {
-        (self.0)(Stop { reason: Reason::Cancelled, grace: grace.min(Stop::PATIENT), tool_grace: GRACE });
+        (self.0)(Stop {
+            reason: Reason::Cancelled,
+            grace: grace.min(Stop::PATIENT),
+            tool_grace: Stop::GRACE,
+        });
     }
 }
 
@@ -63,7 +66,7 @@ impl Run {
         Self { id, ended, canceller, cancels_on_drop: true }
     }
 
-    /// Waits for it to end, and returns all that its supervisor was told.
+    /// Waits for it to end or park, and returns all that its supervisor was told.
     pub(crate) async fn report(mut self) -> Option<Report> {
         let report = (&mut self.ended).await.ok();
         self.cancels_on_drop = false;

@@ -3,17 +3,17 @@
 use std::{sync::Arc, time::Duration};
 
 use convoke_actors::{Account, Agent, Launch, Past, Scope};
-use convoke_domain::{Budget, Fingerprint, History, Identity, Record, RunId, Status, Tier};
-use convoke_loom::{DueRow, RunStart};
+use convoke_domain::{Budget, Fingerprint, Identity, Outcome, Reason, Record, RunId, Status, Tier};
+use convoke_loom::{ConversationHead, DueRow, RunStart};
+use serde_json::Value;
 use tokio::time::Instant;
 use tracing::Span;
 
 use super::{Canceller, Core, conversations::Occupancy, fork::Branch, root::Message};
-use crate::{Error, agents::AgentSelection, cluster::recall_strays};
+use crate::{Error, agents::AgentSelection, cluster::recall_strays, waits::Commits};
 
 /// How long an intent waits for another process to finish with its conversation.
 const CONVERSATION_PATIENCE: Duration = Duration::from_secs(600);
-const CONVERSATION_POLL: Duration = Duration::from_millis(50);
 
 pub(crate) struct Starter {
     pub core: Arc<Core>,
@@ -47,7 +47,11 @@ impl Starter {
         loop {
             let mut earlier = occupancy.as_ref().map(|occupancy| occupancy.past.clone()).unwrap_or_default();
             if let Some(name) = &conversation {
-                let latest = self.latest_once_idle(&agent, name).await?;
+                let ConversationHead { latest, is_waiting, .. } = self.latest_once_idle(&agent, name).await?;
+                if let Some(waiting) = latest.clone().filter(|_| is_waiting) {
+                    // The conversation goes on without it, so what it waited for can no longer be used.
+                    loom.end_idle(waiting, Outcome::truncated(Reason::Cancelled, Value::Null)).await?;
+                }
                 if latest != earlier.follows {
                     earlier = Past { follows: latest, ..Past::default() };
                 }
@@ -77,13 +81,13 @@ impl Starter {
     pub(crate) async fn seed(
         &self,
         agent: Agent,
-        history: Arc<History>,
+        first: Record,
         intent: String,
     ) -> Result<(RunId, Launch), Error> {
         let agent = self.core.prepare(&agent, self.budget).await?.into_iter().next().unwrap_or(agent);
         let (start, past) = (start_of(self.new_id(), &agent, None, intent.into()), Past::none(&agent));
         // As for a fork, the run and its first record are one write, and the entity reads that back.
-        self.core.loom().claim_fork(start.clone(), self.budget, Vec::new(), Record::Seeded(history)).await?;
+        self.core.loom().claim_fork(start.clone(), self.budget, Vec::new(), first).await?;
         Ok((
             start.id.clone(),
             Launch::of_run(Arc::clone(&self.scope), agent, start, self.budget, past).resumed(None),
@@ -91,16 +95,20 @@ impl Starter {
     }
 
     /// A conversation's latest run, once no other process is working on it.
-    async fn latest_once_idle(&self, agent: &Agent, name: &Arc<str>) -> Result<Option<RunId>, Error> {
+    async fn latest_once_idle(&self, agent: &Agent, name: &Arc<str>) -> Result<ConversationHead, Error> {
         let deadline = Instant::now() + CONVERSATION_PATIENCE;
+        let mut commits = None;
         loop {
             let head = self.core.loom().conversation(agent.id().into(), Arc::clone(name)).await?;
             if !head.is_busy {
-                return Ok(head.latest);
+                return Ok(head);
             } else if Instant::now() >= deadline {
                 return Err(Error::ConversationBusy(name.to_string()));
             }
-            tokio::time::sleep(CONVERSATION_POLL).await;
+            match &mut commits {
+                Some(commits) => Commits::next(commits).await,
+                None => commits = Some(self.core.feed.commits()),
+            }
         }
     }
 
@@ -131,6 +139,9 @@ impl Starter {
             self.core.require_same_agents(&run, &agent).await?;
         }
         let trace_id = stored.result.trace_id.clone();
+        if stored.is_cancelled {
+            loom.lift_cancellation(run.clone()).await?;
+        }
         Ok(if let Some(batch) = run.batch() {
             let earlier =
                 loom.batch(batch.clone()).await?.ok_or_else(|| Error::UnknownRun(run.clone()))?.budget;

@@ -6,11 +6,12 @@ use std::{
     time::Duration,
 };
 
-use convoke_actors::{Account, Agent, Halt, Launch, Scope, Stop};
+use convoke_actors::{Account, Agent, Halt, Launch, Residency, Scope, Stop};
 use convoke_domain::{Reason, RunId, Status};
 use convoke_loom::{DueRow, Loom, LoomError, Slice};
+use parking_lot::Mutex;
 use tokio::{
-    sync::{Mutex, oneshot, watch},
+    sync::{OnceCell, oneshot, watch},
     time::Instant,
 };
 use tokio_util::sync::CancellationToken;
@@ -20,18 +21,22 @@ use super::{WorkerState, task::Ack};
 use crate::{
     Canceller, Run,
     batches::RowEnd,
-    cluster::{POLL, QueueMessage},
+    cluster::QueueMessage,
     jobs::execute::Leeway,
     runs::root::{Message, Ticket},
     telemetry,
+    waits::Commits,
 };
 
-/// How long a worker_batch with no rows is kept. While it is, its agent stays as it was, as a batch's does on one machine.
+/// How long a batch with no rows is kept. While it is, its agent stays as it was, as a batch's does on one machine.
 const LINGER: Duration = Duration::from_secs(60);
 
 /// By ticket.
 #[derive(Debug, Default)]
-pub(super) struct WorkerBatches(Mutex<HashMap<String, Weak<WorkerBatch>>>);
+pub(super) struct WorkerBatches(Mutex<HashMap<String, Weak<Slot>>>);
+
+/// Filled by the first row, while rows of other batches go by.
+type Slot = OnceCell<Arc<WorkerBatch>>;
 
 #[derive(Debug)]
 pub(super) struct WorkerBatch {
@@ -49,29 +54,48 @@ impl WorkerBatches {
         worker: &WorkerState,
         QueueMessage { run, ticket }: &QueueMessage,
     ) -> Result<Arc<WorkerBatch>, Ack> {
-        let mut batches = self.0.lock().await;
-        if let Some(worker_batch) = batches.get(ticket).and_then(Weak::upgrade) {
-            return Ok(worker_batch);
-        }
-        let (batch, loom) = (run.batch().ok_or(Ack::Done)?, &worker.cluster.loom);
-        let (manifest, agent) = worker.manifest((&batch).into(), ticket).await?;
-        let approver = Arc::new(worker.executor.signals.clone());
-        let worker_batch = Arc::new(WorkerBatch {
-            agent,
-            scope: Scope::of_batch(Arc::clone(&worker.convoke.0.runtime), Some(approver), false),
-            account: Account::of_slice(loom, Slice::new(batch.clone(), ticket.clone(), manifest.budget)),
-            batch_span: manifest.traceparent,
-            recall: watch::Sender::new(None),
-        });
-        batches.retain(|_, worker_batch| worker_batch.strong_count() > 0);
-        batches.insert(ticket.clone(), Arc::downgrade(&worker_batch));
-        let listening = Arc::clone(&worker_batch).listen(loom.clone(), (&batch).into(), ticket.clone());
-        tokio::spawn(worker.over.clone().run_until_cancelled_owned(listening));
-        Ok(worker_batch)
+        let slot = {
+            let mut batches = self.0.lock();
+            batches.retain(|_, slot| slot.strong_count() > 0);
+            let slot = batches.get(ticket).and_then(Weak::upgrade).unwrap_or_default();
+            batches.insert(ticket.clone(), Arc::downgrade(&slot));
+            slot
+        };
+        slot.get_or_try_init(|| WorkerBatch::prepare(worker, run, ticket, Arc::clone(&slot))).await.cloned()
     }
 }
 
 impl WorkerBatch {
+    /// `slot` is kept for as long as the batch is.
+    async fn prepare(
+        worker: &WorkerState,
+        run: &RunId,
+        ticket: &str,
+        slot: Arc<Slot>,
+    ) -> Result<Arc<Self>, Ack> {
+        let (batch, loom) = (run.batch().ok_or(Ack::Done)?, &worker.cluster.loom);
+        let (manifest, agent) = worker.manifest((&batch).into(), ticket).await?;
+
+        let worker_batch = Arc::new(WorkerBatch {
+            agent,
+            scope: Scope::of_batch(Arc::clone(&worker.convoke.0.runtime), Residency::default(), false),
+            account: Account::of_slice(loom, Slice::new(batch.clone(), ticket.to_owned(), manifest.budget)),
+            batch_span: manifest.traceparent,
+            recall: watch::Sender::new(None),
+        });
+        let listening = Arc::clone(&worker_batch).listen(
+            loom.clone(),
+            worker.convoke.0.feed.commits(),
+            (&batch).into(),
+            ticket.to_owned(),
+        );
+        tokio::spawn(worker.over.clone().run_until_cancelled_owned(async move {
+            listening.await;
+            drop(slot);
+        }));
+        Ok(worker_batch)
+    }
+
     /// How the row ended, or `None` if it is to go on elsewhere.
     pub(super) async fn work_on(&self, worker: &WorkerState, row: DueRow) -> Option<RowEnd> {
         let run = self.start(worker, row).await?;
@@ -83,7 +107,7 @@ impl WorkerBatch {
                     Some(grace) => canceller.interrupt(grace),
                     None => {}
                 }
-                // The sender is the worker_batch's, and outlives this.
+                // The sender is the batch's, and outlives this.
                 let _ = recall.changed().await;
             }
         };
@@ -96,8 +120,8 @@ impl WorkerBatch {
             report.result.status == Status::Pending || report.result.reason == Some(Reason::Cancelled);
         match &report.halt {
             Some(Halt::Loom(error)) if !matches!(error, LoomError::Damaged { .. }) => None,
-            None if was_stopped && self.recall.borrow().is_none() => None,
-            _ => Some(RowEnd::of(&report.result, report.halt)),
+            None if was_stopped && !report.is_cancelled && self.recall.borrow().is_none() => None,
+            _ => Some(RowEnd::reported(report)),
         }
     }
 
@@ -108,8 +132,15 @@ impl WorkerBatch {
         let launch = Launch::of_row(scope, agent, row, self.account.clone(), &Span::none());
         telemetry::link(launch.span(), self.batch_span.as_deref());
         let (ended, report) = oneshot::channel();
-        let ticket =
-            Ticket { run: run.clone(), is_claimed: false, ended, occupancy: None, _admission: admission };
+        let ticket = Ticket {
+            run: run.clone(),
+            is_claimed: false,
+            ended,
+            occupancy: None,
+            _admission: admission,
+            _signals: convoke.0.relay_signals(&run, false),
+            _asking: None,
+        };
         convoke.0.tell(Message::Launch(Box::new((ticket, launch)))).ok()?;
         let id = run.clone();
         Some(Run::new(
@@ -119,12 +150,13 @@ impl WorkerBatch {
         ))
     }
 
-    /// Listens for the batch's recall while there are rows, and keeps the worker_batch for a while after.
-    async fn listen(self: Arc<Self>, loom: Loom, batch: RunId, ticket: String) {
+    /// Listens for the batch's recall while there are rows, and keeps the batch for a while after.
+    async fn listen(self: Arc<Self>, loom: Loom, mut commits: Commits, batch: RunId, ticket: String) {
         let mut busy_at = Instant::now();
         while busy_at.elapsed() < LINGER {
-            tokio::time::sleep(POLL).await;
-            if Arc::strong_count(&self) == 1 {
+            commits.next().await;
+            // This task has one, and the slot another.
+            if Arc::strong_count(&self) <= 2 {
                 continue;
             }
             busy_at = Instant::now();

@@ -11,6 +11,7 @@ use std::{
     time::Duration,
 };
 
+use convoke_actors::Stop;
 use futures::StreamExt;
 use tokio::sync::{Mutex, Semaphore};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -73,7 +74,7 @@ impl Worker {
         let (draining, over) = (CancellationToken::new(), CancellationToken::new());
         let _ending = over.clone().drop_guard();
         let worker = Arc::new(WorkerState {
-            executor: Executor::new(convoke.clone(), draining.clone(), drain),
+            executor: Executor::new(convoke.clone(), draining.clone(), drain, Stop::GRACE),
             convoke,
             cluster,
             batches: WorkerBatches::default(),

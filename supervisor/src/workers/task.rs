@@ -20,7 +20,7 @@ use crate::{
     cluster::{Delivery, Lane, QueueMessage, REDELIVERY, live},
     jobs::{
         STREAM_CAPACITY,
-        execute::{Job, JobEnd},
+        execute::{Client, JobEnd},
         hand_out::RunEnd,
         order::Order,
     },
@@ -122,7 +122,7 @@ impl WorkerState {
 
     /// The report, or `None` if the run is to go on elsewhere.
     async fn execute(&self, run: &RunId, manifest: JobManifest) -> Result<Option<String>, LoomError> {
-        let report = |note| Ok(Some(json!(RunEnd { note }).to_string()));
+        let report = |note| Ok(Some(json!(RunEnd { note, is_parked: false }).to_string()));
         let Some(submission) = self.cluster.loom.submission(run.clone()).await?.filter(|one| one.is_open)
         else {
             return report(None);
@@ -136,17 +136,10 @@ impl WorkerState {
             let (cluster, run) = (Arc::clone(&self.cluster), run.clone());
             self.spawn(async move { live::send(&*cluster.queue, &run, heard).await });
         }
-        let watch = self.executor.signals.watch(&submission);
-        let job = Job {
-            id: run.clone(),
-            since: submission.at,
-            is_new: false,
-            order,
-            cancelled: watch.cancelled(),
-            events,
-        };
+        let job = self.executor.job(&submission, order, Client { events, ..Client::default() });
         match self.executor.execute(job).await {
             JobEnd::Ended(note) => report(note),
+            JobEnd::Parked => Ok(Some(json!(RunEnd { note: None, is_parked: true }).to_string())),
             JobEnd::Unfinished => Ok(None),
         }
     }
@@ -157,8 +150,8 @@ impl WorkerState {
         let why = format!("{deaths} workers died while they had it, so it is not handed out again");
         tracing::warn!(run_id = run.as_str(), "{run} has failed: {why}");
         if let Plan::Run(_) = plan {
-            loom.end_interrupted(run.clone(), Outcome::failed(&why)).await?;
-            return Ok(json!(RunEnd { note: Some(why) }).to_string());
+            loom.end_idle(run.clone(), Outcome::failed(&why)).await?;
+            return Ok(json!(RunEnd { note: Some(why), is_parked: false }).to_string());
         }
         let mut result = RunResult::new(run.clone(), Outcome::failed(why));
         match loom.run(run.clone()).await?.map(|so_far| so_far.result) {

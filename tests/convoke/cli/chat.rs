@@ -25,8 +25,8 @@ fn tools_are_noted_on_stderr_and_a_pipe_approves_nothing() {
     });
     let settings = "enable_tools = ['echo', 'bash']\nrequire_approval = ['bash']";
     let project = Project::new(&mock, &agent("lead", settings, ""));
-    let printed = fed(&project, "chat", "go\nyes\n", 0);
-    assert_eq!(printed.says(&["· echo: ping", "✗ bash: touch ran", "no terminal"]).out, "over\nover\n");
+    let printed = fed(&project, "chat", "go\nyes\n", 1);
+    assert_eq!(printed.says(&["· echo: ping", "wants to call `bash`", "convoke approve"]).out, "");
     assert!(!project.path().join("ran").exists());
 }
 

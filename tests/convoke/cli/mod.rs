@@ -5,6 +5,7 @@ mod bad_input;
 mod batch;
 mod chat;
 mod cost;
+mod doors;
 mod failures;
 mod formats;
 mod history;
@@ -26,6 +27,7 @@ mod service;
 mod setup;
 mod stopping;
 mod threads;
+mod waiting;
 
 use std::{
     io::Write,

@@ -15,8 +15,13 @@ struct Replica {
 impl Replica {
     fn of(cluster: &Cluster) -> Self {
         let node = cluster.node();
-        let limits =
-            Limits { open_runs: 100, open_batches: 10, batch_rows: 100, drain: Duration::from_secs(1) };
+        let limits = Limits {
+            open_runs: 100,
+            open_batches: 10,
+            batch_rows: 100,
+            drain: Duration::from_secs(1),
+            ..Limits::default()
+        };
         Self { service: node.wait(async { Service::start(node.convoke.clone(), limits) }), node }
     }
 

@@ -117,7 +117,16 @@ async fn wards_and_approvals_hold_inside_code() {
     let attempt = || script([js("try { done(shout('hi')) } catch (error) { done(error.message) }")]);
     assert!(cast(coder(&attempt()).read_only(true), "go").await.text().contains("`read_only` ward"));
     let careful = || coder(&attempt()).require_approval(["shout"]).build().unwrap();
-    assert!(runtime().await.cast(&careful(), "go").await.unwrap().text().contains("needs approval"));
+    assert!(
+        runtime()
+            .await
+            .cast(&careful(), "go")
+            .approver(|_: &convoke::ApprovalRequest| false)
+            .await
+            .unwrap()
+            .text()
+            .contains("needs approval")
+    );
     assert_eq!(
         runtime().await.cast(&careful(), "go").approver(|_: &ApprovalRequest| true).await.unwrap().result,
         "HI"

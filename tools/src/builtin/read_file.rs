@@ -97,7 +97,7 @@ pub(super) fn run(
     let read = part(whole.as_slice().chain(file), range, search, size, caller);
     let (text, shown) = read.map_err(|error| FileError::Io(path, error))?;
     if is_editable {
-        caller.state::<Seen>().note(place.path(), &whole, shown);
+        Seen::note(caller, place.path(), &whole, shown);
     }
     Ok(text)
 }

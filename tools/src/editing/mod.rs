@@ -53,7 +53,7 @@ impl<'a> Edit<'a> {
         let before = file.read()?;
         let unseen = if caller.is_direct() {
             None
-        } else if !caller.state::<Seen>().check(file.place.path(), &file.shown, before.as_bytes())? {
+        } else if !Seen::by(caller).check(file.place.path(), &file.shown, before.as_bytes())? {
             Some("you have read only part of it as it is now; read all of it, or use `file_edit`")
         } else {
             (access.redactor.for_model(&before) != before)
@@ -110,7 +110,7 @@ impl<'a> Edit<'a> {
         }
         file.write(&after)?;
         let known = if unseen.is_none() { 0..after.len() } else { 0..0 };
-        caller.state::<Seen>().note(file.place.path(), after.as_bytes(), known);
+        Seen::note(caller, file.place.path(), after.as_bytes(), known);
         let mut change = FileChange::new(&file.shown, before, Some(after));
         change.is_in_project = true;
         caller.file_changed(change);

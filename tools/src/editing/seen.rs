@@ -1,14 +1,17 @@
 //! The version of each file that an entity last read or wrote, and how much of it the entity has seen.
 
-use std::{collections::HashMap, ops::Range, path::Path};
+use std::{collections::HashMap, ops::Range, path::Path, sync::Arc};
 
-use blake3::Hash;
 use parking_lot::Mutex;
 
-use crate::ToolError;
+use crate::{ToolContext, ToolError};
 
+const TOPIC: &str = "files seen";
 const MAX_FILES: usize = 10_000;
 const MAX_RANGES: usize = 64;
+
+/// In hex, as the notes have it.
+type Hash = String;
 
 /// An entity's state: a version for each hash of a real path.
 #[derive(Default)]
@@ -36,9 +39,23 @@ impl Version {
 }
 
 impl Seen {
-    /// Notes that the entity was shown the bytes `shown` of `content`.
-    pub(crate) fn note(&self, path: &Path, content: &[u8], shown: Range<usize>) {
-        let (file, content) = (key(path), blake3::hash(content));
+    /// What `caller` has seen, rebuilt from its notes if it is not in memory.
+    pub(crate) fn by(caller: &ToolContext) -> Arc<Self> {
+        caller.state_or(|| {
+            let seen = Self::default();
+            caller.notes(TOPIC).into_iter().for_each(|(file, content, shown)| seen.add(file, content, shown));
+            seen
+        })
+    }
+
+    /// Notes that `caller` was shown the bytes `shown` of `content`.
+    pub(crate) fn note(caller: &ToolContext, path: &Path, content: &[u8], shown: Range<usize>) {
+        let (file, content) = (key(path), hash(content));
+        caller.note(TOPIC, &(&file, &content, &shown));
+        Self::by(caller).add(file, content, shown);
+    }
+
+    fn add(&self, file: Hash, content: Hash, shown: Range<usize>) {
         let mut versions = self.0.lock();
         // Forgetting is safe: it costs one more read.
         if versions.len() >= MAX_FILES && !versions.contains_key(&file) {
@@ -53,7 +70,7 @@ impl Seen {
     /// Fails unless `content` is what the entity last saw at `path`, which errors call `shown`. Otherwise says
     /// whether it has seen all of it.
     pub(super) fn check(&self, path: &Path, shown: &str, content: &[u8]) -> Result<bool, ToolError> {
-        let now = blake3::hash(content);
+        let now = hash(content);
         let problem = match self.0.lock().get(&key(path)) {
             Some(version) if version.content == now => {
                 return Ok(version.shown.contains(&(0..content.len())));
@@ -67,5 +84,9 @@ impl Seen {
 }
 
 fn key(path: &Path) -> Hash {
-    blake3::hash(path.as_os_str().as_encoded_bytes())
+    hash(path.as_os_str().as_encoded_bytes())
+}
+
+fn hash(bytes: &[u8]) -> Hash {
+    blake3::hash(bytes).to_hex()[..32].to_owned()
 }

@@ -33,7 +33,7 @@ async fn a_copy_reads_the_same_and_can_be_gone_on_with() {
     say(&target, 2).await;
     assert_eq!(target.conversation_runs("a".into(), "talk".into(), 10).await.unwrap(), talk);
     assert_eq!(plan(&target, spec("b"), &["a", "b", "c"]).await.1.terminated, 2);
-    assert_eq!(target.adopt_submissions(10).await.unwrap().len(), 1);
+    assert_eq!(target.adopt_submissions(convoke_loom::Queue::Service, 10).await.unwrap().len(), 1);
 
     let again = target.copy_from(&disk.path()).await.unwrap_err();
     assert!(again.to_string().contains("holds work already"), "{again}");

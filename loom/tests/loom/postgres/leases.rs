@@ -45,8 +45,10 @@ async fn every_way_of_taking_work_fences_its_owner() {
                     well.claim_in_conversation("talk".into(), Some(run.clone()), next, budget).await.unwrap()
                 );
             }
-            "adoption" => assert_eq!(well.adopt_submissions(10).await.unwrap().len(), 1),
-            "ending" => well.end_interrupted(run.clone(), stopped(Reason::Cancelled)).await.unwrap(),
+            "adoption" => {
+                assert_eq!(well.adopt_submissions(convoke_loom::Queue::Service, 10).await.unwrap().len(), 1)
+            }
+            "ending" => well.end_idle(run.clone(), stopped(Reason::Cancelled)).await.unwrap(),
             _ => assert_eq!(well.prune(Duration::ZERO).await.unwrap().runs, 1),
         }
         let late = lapsed.append(run, vec![reply("late", 0)]).await;

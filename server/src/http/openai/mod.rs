@@ -1,12 +1,14 @@
 //! Each agent as a model of OpenAI's Chat Completions API.
 
+mod answer_text;
+mod commentary;
 mod reply;
 mod request;
 mod stream;
 
 use axum::{
     extract::{Path, State, rejection::PathRejection},
-    http::StatusCode,
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
 use convoke_domain::text;
@@ -87,6 +89,7 @@ async fn get_model(
 /// Chat with an agent, as with an OpenAI model
 ///
 /// One request is one run, whose id is in `x-request-id`. Hanging up cancels it, unless it has an `Idempotency-Key`.
+/// An official client's retry joins its first request.
 #[utoipa::path(post, path = "/v1/chat/completions", request_body = ChatRequest,
     params(("Idempotency-Key" = Option<String>, Header, description = "A repeat gets the first request's answer")),
     responses((status = 200, description = "The answer; with `stream`, as chunks",
@@ -94,14 +97,18 @@ async fn get_model(
 async fn complete_chat(
     State(app): State<App>,
     Asked(terms): Asked,
+    headers: HeaderMap,
     Body(request): Body<ChatRequest>,
 ) -> Result<Response, ApiError> {
     let (streams, includes_usage, model) =
         (request.streams(), request.includes_usage(), request.model.clone());
-    let run = app.service().ask(request.into_order()?, Terms { streams, ..terms }).await.map_err(refusal)?;
-    let (id, reply) = (run.run().to_string(), Reply::new(app, run.run(), model));
+    let attempt = headers.get("x-stainless-retry-count").and_then(|count| count.to_str().ok()?.parse().ok());
+    let (order, convoke) = (request.into_order()?, app.service().convoke());
+    let only_talks = streams && stream::only_talks(convoke, &order);
+    let mut run = app.service().ask(order, Terms { streams, attempt, ..terms }).await.map_err(refusal)?;
+    let (id, reply) = (run.run().to_string(), Reply::new(app.clone(), run.run(), model));
     let answer = match streams {
-        true => stream::respond(reply, run, includes_usage).await,
+        true => stream::respond(reply, run, convoke.redactor(), only_talks, includes_usage).await,
         false => Ending::of(run.end().await).map(|ending| reply.whole(ending)),
     };
     // From here on, a client that tried again would start, and pay for, another run.

@@ -10,12 +10,20 @@ use axum::response::{
     IntoResponse, Response,
     sse::{KeepAlive, Sse},
 };
-use convoke_supervisor::jobs::{AwaitedRun, Commentary, Typing};
+use convoke_domain::Redactor;
+use convoke_supervisor::{
+    Convoke,
+    jobs::{AwaitedRun, RunOrder},
+};
 use futures::{FutureExt, StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::reply::{Ending, Reply};
+use super::{
+    answer_text::AnswerText,
+    commentary::Commentary,
+    reply::{Ending, Reply},
+};
 use crate::http::error::ApiError;
 
 /// A run that ends this soon with nothing to show can still be given the status of its error.
@@ -23,7 +31,7 @@ const QUIET: Duration = Duration::from_secs(2);
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
 enum Live {
-    Answer(Box<Typing>),
+    Answer(Box<AnswerText>),
     Commentary(Box<Commentary>),
 }
 
@@ -46,25 +54,41 @@ impl Live {
     }
 }
 
+/// Whether the agent's first reply is nearly sure to be its answer.
+pub(super) fn only_talks(convoke: &Convoke, order: &RunOrder) -> bool {
+    convoke.config().choose_agent(order.agent.as_deref()).is_ok_and(|agent| {
+        agent.tools.is_empty()
+            && agent.output_schema.is_none()
+            && order.output_schema.is_none()
+            && !agent.writes_code
+            && !agent.wards.require_done_tool
+    })
+}
+
 pub(super) async fn respond(
     reply: Reply,
-    run: AwaitedRun,
+    mut run: AwaitedRun,
+    redactor: &Redactor,
+    only_talks: bool,
     includes_usage: bool,
 ) -> Result<Response, ApiError> {
-    let mut live = run
-        .typing()
-        .map_or_else(|| Live::Commentary(run.commentary().into()), |typing| Live::Answer(typing.into()));
+    let mut live = match only_talks {
+        true => Live::Answer(AnswerText::new(run.events(), redactor.without_shapes()).into()),
+        false => Live::Commentary(Commentary::new(run.run().clone(), run.events(), redactor.stream()).into()),
+    };
     let mut opening = vec![reply.delta(json!({ "role": "assistant", "content": "" }))];
-    let mut ending = run.end().map(Ending::of).boxed();
+
     let ended = tokio::select! {
         biased;
-        ending = &mut ending => Some(ending?),
+        ended = run.end() => Some(Ending::of(ended)?),
         first = live.next(), if matches!(live, Live::Answer(_)) => {
             opening.push(reply.delta(first));
             None
         }
         () = sleep(QUIET) => None,
     };
+    run.answer_has_begun();
+    let ending = async move { Ending::of(run.end().await) }.boxed();
     let rest = match ended {
         Some(ending) => stream::iter(reply.last_events(Ok(ending), includes_usage)).boxed(),
         None => stream::unfold(Some((reply, live, ending)), move |state| async move {

@@ -126,7 +126,7 @@ impl Args {
         let (expected, origin) = resumed.unzip();
         let origin = origin.or_else(|| Origin::of_process(&convoke).filter(|_| job.can_be_read_again()));
         let is_resumable = origin.is_some();
-        let plan = job.plan(self.run_options(origin)).await?;
+        let plan = job.plan(self.run_options(&convoke, origin)).await?;
         if let Some(expected) = expected.filter(|expected| *expected != plan.id()) {
             return Err(Failure::new(format!(
                 "batch {expected} has been started over, or its input or agent is now another; \
@@ -168,7 +168,7 @@ impl Args {
         options
     }
 
-    fn run_options(&self, origin: Option<Origin>) -> RunOptions {
+    fn run_options(&self, convoke: &Convoke, origin: Option<Origin>) -> RunOptions {
         let mut options = RunOptions::default();
         options.name.clone_from(&self.name);
         options.fresh = self.fresh;
@@ -178,7 +178,7 @@ impl Args {
         options.accept_changes = self.yes;
         options.concurrency = self.concurrency.map(NonZeroUsize::get);
         options.budget = self.budget.budget();
-        options.approver = Some(Arc::new(AtTerminal));
+        options.approver = Some(Arc::new(AtTerminal::new(convoke)));
         options.origin = origin.and_then(|origin| serde_json::to_value(origin).ok());
         options
     }

@@ -62,6 +62,10 @@ impl Work<'_> {
         if let Some(advice) = advice::for_batch(&report, budget, &causes, again) {
             screen::note(advice);
         }
+        let command = |arguments| self.context.command(arguments);
+        view::waiting::report(self.convoke, &(&id).into(), command, &again(""))
+            .await
+            .map_err(Failure::midway)?;
         Ok(Exit::done_if(report.is_success()))
     }
 

@@ -58,12 +58,12 @@ impl Keyboard {
         Some(intent)
     }
 
-    /// The first line that is typed from now on.
-    pub async fn answer(&mut self) -> String {
+    /// The first line that is typed from now on. `None` at the end of the input.
+    pub async fn answer(&mut self) -> Option<String> {
         while let Ok(line) = self.lines.try_recv() {
             self.typed_ahead.push_back(line);
         }
-        self.lines.recv().await.and_then(Result::ok).unwrap_or_default()
+        self.lines.recv().await.map(Result::unwrap_or_default)
     }
 
     async fn line(&mut self) -> Option<Line> {

@@ -4,8 +4,8 @@ mod keyboard;
 
 use std::ops::ControlFlow;
 
-use convoke::{Budget, RunResult};
-use convoke_supervisor::chat::{ChatUpdate, Dialogue, Question, Verdict};
+use convoke::{Budget, RunId, RunResult};
+use convoke_supervisor::chat::{ChatUpdate, Dialogue, Question};
 
 use self::keyboard::Keyboard;
 use crate::cli::{
@@ -14,7 +14,7 @@ use crate::cli::{
     view::{
         chat::Transcript,
         screen::{self, Unprinted},
-        text,
+        text, waiting,
     },
 };
 
@@ -41,6 +41,8 @@ struct Chat<'a> {
     dialogue: Dialogue,
     keyboard: Keyboard,
     interrupt: &'a Interrupt,
+    /// The run of a turn that waits for a person. The chat can't go on past it.
+    waiting: Option<RunId>,
 }
 
 impl Args {
@@ -48,7 +50,7 @@ impl Args {
         let convoke = context.open().await?;
         let agent = self.agent.agent(&convoke).await?;
         convoke.check(&agent, Budget::default()).await?;
-        let dialogue = Dialogue::new(&convoke, &agent, self.conversation.as_deref());
+        let dialogue = Dialogue::new(&convoke, &agent, self.conversation.as_deref(), &approval::person());
         let keyboard = Keyboard::open()?;
         if keyboard.is_terminal {
             let earlier = match dialogue.past().await?.len() as u64 {
@@ -61,14 +63,21 @@ impl Args {
             )));
         }
         context.interrupt.defer();
-        let exit = Chat { dialogue, keyboard, interrupt: &context.interrupt }.hold().await;
+        let mut chat = Chat { dialogue, keyboard, interrupt: &context.interrupt, waiting: None };
+        let exit = chat.hold().await;
+        if let Some(id) = &chat.waiting {
+            let command = |arguments| context.command(arguments);
+            waiting::report(&convoke, id, command, &command(format!("resume {id}")))
+                .await
+                .map_err(Failure::midway)?;
+        }
         convoke.flush().await.map_err(Failure::midway)?;
         exit.map_err(Failure::midway)
     }
 }
 
 impl Chat<'_> {
-    async fn hold(mut self) -> Result<Exit, Unprinted> {
+    async fn hold(&mut self) -> Result<Exit, Unprinted> {
         let (is_terminal, mut is_all_done) = (self.keyboard.is_terminal, true);
         let convoke = self.dialogue.convoke().clone();
         while self.interrupt.forget() && convoke.fenced_by().is_none() {
@@ -83,7 +92,12 @@ impl Chat<'_> {
             };
             match intent {
                 Some(Ok(intent)) if intent.trim().is_empty() => {}
-                Some(Ok(intent)) => is_all_done &= self.take_turn(intent).await?,
+                Some(Ok(intent)) => {
+                    is_all_done &= self.take_turn(intent).await?;
+                    if self.waiting.is_some() {
+                        return Ok(Exit::WorkLeft);
+                    }
+                }
                 Some(Err(problem)) => {
                     screen::warn(problem);
                     is_all_done = false;
@@ -130,6 +144,7 @@ impl Chat<'_> {
         };
         transcript.end_line()?;
         match &ending {
+            Ok(Some(result)) if result.waiting.is_some() => self.waiting = Some(result.run_id.clone()),
             Ok(Some(result)) => report(result),
             Ok(None) => screen::note(text::wary("Cancelled.")),
             Err(error) => drop(Failure::midway(error).report()),
@@ -154,21 +169,11 @@ impl Chat<'_> {
     }
 
     async fn put(&mut self, question: Question) {
-        let (agent, tool) = (text::line(&question.agent, 80), text::line(&question.tool, 80));
-        if !self.keyboard.is_terminal {
-            return approval::warn_of_refusal(&agent, &tool);
+        if self.keyboard.is_terminal {
+            let request = question.request.clone();
+            self.prompt(approval::prompt(&request));
+            question.put_to(async { approval::verdict(&request, &self.keyboard.answer().await?) }).await;
         }
-        let words = approval::question(&agent, &tool, &question.activity.arguments.to_string());
-        self.prompt(format!("{words} [y/N/always/never] "));
-        let verdict = async {
-            match self.keyboard.answer().await.trim().to_lowercase().as_str() {
-                "y" | "yes" => Verdict::AllowOnce,
-                "a" | "always" => Verdict::AllowAlways,
-                "never" => Verdict::RejectAlways,
-                _ => Verdict::RejectOnce,
-            }
-        };
-        question.put_to(verdict).await;
     }
 
     fn prompt(&self, view: impl AsRef<str>) {

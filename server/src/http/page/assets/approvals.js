@@ -1,4 +1,4 @@
-// Calls that wait for a person's yes.
+// Calls that wait for a person: for approval, or for the answer to a question.
 
 import { get, path, post } from "./api.js";
 import { argumentList } from "./content.js";
@@ -53,44 +53,75 @@ export class ApprovalCards {
   }
 
   #card(key, card, isWaiting, open) {
-    const { run_id, agent, tool, arguments: text, asked_at } = card.approval;
+    const { run_id, agent, tool, question, asked_at } = card.approval;
     const verdict = card.verdict ?? (isWaiting || card.busy ? null : "No longer waiting");
-    const inert = Boolean(verdict || card.busy);
-    const answer = (label, approved, kind) =>
-      button(null, label, () => inert || this.#answer(card, approved), { class: kind, "aria-disabled": inert });
+    card.inert = Boolean(verdict || card.busy);
+    const asks = question ? "asks a question" : "asks to call ";
     return h(
       "section.approval",
-      { key, class: verdict && "settled", "aria-label": `${agent} asks to call ${tool}` },
+      { key, class: verdict && "settled", "aria-label": `${agent} ${asks}${tool ?? ""}` },
       h(
         "header",
         null,
         icon("approval"),
-        h("span", null, open ? h("a", { href: runLink(run_id), onclick: open }, agent) : agent, " asks to call "),
-        h("code", null, tool),
+        h("span", null, open ? h("a", { href: runLink(run_id), onclick: open }, agent) : agent, ` ${asks}`),
+        tool && h("code", null, tool),
         time(asked_at),
       ),
       open && h("p.purpose", null, card.intent),
-      h("dl.arguments", null, argumentList(text, (value) => h("pre.code", null, visible(asText(value))))),
-      h(
-        "div.actions",
-        null,
-        h("span.verdict", { role: "status" }, verdict ?? card.error),
-        answer("Refuse", false),
-        answer("Approve", true, "primary"),
-      ),
+      question
+        ? h("p.question", null, visible(question))
+        : h("dl.arguments", null, argumentList(card.approval.arguments, (value) => h("pre.code", null, visible(asText(value))))),
+      h("div.actions", null, h("span.verdict", { role: "status" }, verdict ?? card.error), question ? this.#answers(card) : this.#decisions(card)),
     );
   }
 
-  async #answer(card, approved) {
-    card.busy = true;
+  #decisions(card) {
+    const { run_id, call } = card.approval;
+    const decide = (approved) => post(path`runs/${run_id}/approvals/${call}`, { approved, reason: card.text });
+    return [
+      this.#input(card, "Reason for refusing"),
+      this.#button(card, "Refuse", "Refused", () => decide(false)),
+      this.#button(card, "Approve", "Approved", () => decide(true), "primary"),
+    ];
+  }
+
+  #answers(card) {
+    const { run_id, call, options } = card.approval;
+    const answer = (answer) => post(path`runs/${run_id}/questions/${call}`, { answer });
+    return [
+      options.map((option) => this.#button(card, visible(option), "Answered", () => answer(option))),
+      this.#input(card, "Your answer"),
+      this.#button(card, "Answer", "Answered", () => answer(card.text ?? ""), "primary"),
+    ];
+  }
+
+  #input(card, label) {
+    const oninput = ({ target }) => (card.text = target.value);
+    return h("input", { "aria-label": label, placeholder: label, autocomplete: "off", disabled: card.inert, oninput });
+  }
+
+  #button(card, label, verdict, send, kind) {
+    return button(null, label, () => card.inert || this.#settle([card], verdict, send), { class: kind, "aria-disabled": card.inert });
+  }
+
+  /** Buttons for all the approvals that are drawn, if there are several. */
+  forAll() {
+    const cards = [...this.#cards.values()].filter(({ inert, approval }) => !inert && !approval.question);
+    const calls = cards.map(({ approval: { run_id, call } }) => ({ run_id, call }));
+    const all = (label, approved, verdict) =>
+      button(null, `${label} all ${count(calls.length)}`, () => this.#settle(cards, verdict, () => post("approvals", { approved, calls })));
+    return calls.length > 1 && h("div.actions", null, all("Refuse", false, "Refused"), all("Approve", true, "Approved"));
+  }
+
+  async #settle(cards, verdict, send) {
+    for (const card of cards) card.busy = true;
     this.redraw();
-    try {
-      await post(path`runs/${card.approval.run_id}/approvals/${card.approval.call}`, { approved });
-      card.verdict = approved ? "Approved" : "Refused";
-    } catch (error) {
-      card.error = sentence(error.message);
-    }
-    card.busy = false;
+    const outcome = await send().then(
+      () => ({ verdict }),
+      (error) => ({ error: sentence(error.message) }),
+    );
+    for (const card of cards) Object.assign(card, outcome, { busy: false });
     this.redraw();
     refresh();
   }
@@ -106,7 +137,8 @@ export function showApprovals() {
       "div.approvals",
       { tabindex: -1, autofocus: true },
       drawn,
-      !drawn.length && empty("Nothing is waiting", "A call of a tool in an agent's require_approval appears here."),
+      cards.forAll(),
+      !drawn.length && empty("Nothing is waiting", "A call of a tool in an agent's require_approval appears here, and so does a question."),
       hidden > 0 && h("p.muted", null, `${count(hidden)} more will appear as these are answered.`),
     );
   }

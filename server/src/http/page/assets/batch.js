@@ -3,7 +3,7 @@
 import { download, get, path, query } from "./api.js";
 import { draw, h } from "./dom.js";
 import * as format from "./format.js";
-import { cancel, resume } from "./forms.js";
+import { cancel, decideAll, resume } from "./forms.js";
 import { icon } from "./icons.js";
 import { asText } from "./json.js";
 import { batchLink, runLink } from "./links.js";
@@ -99,8 +99,9 @@ export function batchView(host, { id, options }, signal) {
   }
 
   function heading() {
+    const answerAll = batch.waiting?.on === "approval" && button("approval", "Answer all", () => decideAll(id));
     const action = isLive(batch)
-      ? button("stop", "Cancel", () => cancel("batches", id))
+      ? [answerAll, button("stop", "Cancel", () => cancel("batches", id))]
       : batch.terminated < batch.rows && button("play", "Resume", () => resume("batches", id));
     return h(
       "header.heading",

@@ -136,7 +136,7 @@ export class EntityPane {
       run.error && notice("failed", run.error),
       run.warning && notice("truncated", "This answer rests on work that failed: ", run.warning),
       run.reason && notice("truncated", REASONS[run.reason] ?? run.reason, run.detail && ` ${format.sentence(run.detail)}`),
-      run.waiting?.on === "provider" && notice("pending", "Waiting for the provider: ", run.waiting.detail),
+      run.waiting?.on.startsWith("provider") && notice("pending", "Waiting for the provider: ", run.waiting.detail),
       run.interrupted && notice("interrupted", "It has not ended, and no process is working on it."),
       source && h("p.muted", null, "Forked from ", h("a", { href: runLink(source.run_id) }, `turn ${source.turn} of another run`), "."),
       section("Intent", copyButton("Copy the intent", run.intent), reader.text("intent", run.intent)),

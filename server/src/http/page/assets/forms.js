@@ -137,3 +137,15 @@ export const resume = (section, id) =>
   });
 
 export const cancel = (section, id) => attempt(() => post(path`${section}/${id}/cancel`));
+
+export const decideAll = (batch) =>
+  form({
+    title: "Answer every waiting call",
+    verb: "Answer all",
+    fields: () => [
+      h("p.muted", null, "This covers every call in the batch that waits for approval now, also those that you have not looked at."),
+      field("Answer", h("select", { name: "approved" }, h("option", { value: "" }, "Refuse"), h("option", { value: "yes" }, "Approve"))),
+      field("Reason for refusing", h("input", { name: "reason", placeholder: "None", autocomplete: "off" })),
+    ],
+    submit: ({ approved, reason }) => post("approvals", { within: batch, approved: approved === "yes", reason }).then(refresh),
+  });

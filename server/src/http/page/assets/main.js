@@ -46,7 +46,7 @@ function navigate() {
 
 function redraw() {
   const { length } = service.approvals;
-  if (length > waiting) announce(`${plural(length, "call")} waiting for approval`);
+  if (length > waiting) announce(`${plural(length, "call")} waiting for you`);
   waiting = length;
   document.title = `${waiting ? `(${waiting}) ` : ""}${current.view.title()} · convoke`;
   drawFrame(current.section);

@@ -1,4 +1,4 @@
-// What every view may want to know: the service's state, its clock, and the calls that wait for approval.
+// What every view may want to know: the service's state, its clock, and the calls that wait for a person.
 
 import { get } from "./api.js";
 import { CALM_MS, poll, refresh } from "./poll.js";
@@ -25,8 +25,9 @@ export function watchService() {
     // A reply's delay looks like skew, so small differences are let be.
     const measured = Date.parse(status.now) - Date.now();
     if (Math.abs(measured - skew) > 1_000) skew = measured;
-    Object.assign(service, { status, approvals: (await get("approvals")).approvals });
-    return status.open_runs + status.open_batches ? BUSY_MS : CALM_MS;
+    const [{ approvals }, { questions }] = await Promise.all([get("approvals"), get("questions")]);
+    Object.assign(service, { status, approvals: [...questions, ...approvals] });
+    return status.open_runs + status.open_batches + service.approvals.length ? BUSY_MS : CALM_MS;
   }
   poll(new AbortController().signal, step, (error) => {
     if (service.error && !error) refresh();

@@ -8,7 +8,7 @@ import { now, service } from "./service.js";
 const MEANINGS = {
   pending: "Not reached yet",
   running: "At work",
-  approval: "Waits for a person's yes",
+  approval: "Waits for a person",
   interrupted: "It has not ended, and no process is working on it",
   terminated: "Finished with an answer",
   truncated: "Stopped before it finished",
@@ -32,7 +32,7 @@ export const wordFor = (state) => WORDS[state] ?? state;
 
 export function runBadge(run, state = stateOf(run)) {
   if (run.warning) return badge("truncated", "doubtful", run.warning);
-  if (state === "running" && run.waiting?.on === "provider") return badge("pending", "waiting", run.waiting.detail);
+  if (state === "running" && run.waiting) return badge("pending", "waiting", run.waiting.detail);
   return badge(state, wordFor(state), MEANINGS[state]);
 }
 

@@ -8,8 +8,9 @@ use convoke_tools::{PreparedTool, ToolTraits};
 use futures::future::join_all;
 use tokio::time::timeout;
 
-use super::{agent, fan_out};
-use crate::{Convoke, Error, agents::NESTED_VARIABLE};
+use convoke_supervisor::{Convoke, Error};
+
+use super::{agents, tasks};
 
 const READ_TOOLS_VARIABLE: &str = "MCP_READ_TOOLS";
 /// These run any code that they are given, so they are served only if the config asks.
@@ -20,7 +21,7 @@ const IMPORT_PATIENCE: Duration = Duration::from_secs(15);
 /// The tools that a client is offered, each name once. Cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Menu {
-    pub(super) convoke: Convoke,
+    convoke: Convoke,
     offers: Arc<[Offer]>,
     /// The MCP servers whose tools are passed on. They start only when those are asked for.
     servers: Arc<[String]>,
@@ -49,7 +50,7 @@ impl Offer {
     #[must_use]
     pub fn without_memory(mut self) -> Self {
         if matches!(self.target, Target::Agent(_)) {
-            self.spec.parameters = agent::schema(false);
+            self.spec.parameters = agents::schema(false);
         }
         self
     }
@@ -72,12 +73,12 @@ impl Menu {
         let Self { convoke, offers, .. } = Self::of_agents(convoke);
         let config = convoke.config();
         let fan_out = Offer {
-            spec: fan_out::spec(config),
+            spec: tasks::spec(config),
             traits: traits_of(&convoke, config.agents()),
             target: Target::FanOut,
         };
         let specialists = controls::SPECIALISTS.into_iter().filter_map(|id| config.agent(id).ok());
-        let tools = convoke.0.catalog.tools.iter().filter_map(|tool| offer_tool(tool, config));
+        let tools = convoke.all_tools().filter_map(|tool| offer_tool(tool, config));
         let all = (offers.iter().cloned().chain([fan_out]))
             .chain(specialists.map(|specialist| offer_agent(&convoke, specialist)))
             .chain(tools);
@@ -85,7 +86,7 @@ impl Menu {
         let mut taken = HashSet::new();
         let offers = all.filter(|offer| taken.insert(offer.spec.name.clone())).collect();
         // Otherwise a config that names itself as a server would start convoke without end.
-        let is_nested = config.var(NESTED_VARIABLE).is_some();
+        let is_nested = convoke.is_nested();
         let servers = config.mcp_servers().filter(|_| !is_nested).map(str::to_owned).collect();
         Self { convoke, offers, servers }
     }
@@ -128,7 +129,8 @@ impl Menu {
 fn offer_tool(tool: &PreparedTool, config: &Config) -> Option<Offer> {
     let name = &tool.spec().name;
     let is_read_tool = tool.traits().reads_content || mcp::covers(&config.mcp().read_tools, name);
-    let is_gated = (is_read_tool && !matches!(config.var(READ_TOOLS_VARIABLE), Some("true" | "1")))
+    let is_gated = tool.traits().asks_person
+        || (is_read_tool && !matches!(config.var(READ_TOOLS_VARIABLE), Some("true" | "1")))
         || (OPT_IN_TOOLS.contains(&name.as_str()) && !config.mcp().enable_tools.contains(name));
     (!is_gated).then(|| Offer {
         spec: tool.spec().clone(),
@@ -140,7 +142,7 @@ fn offer_tool(tool: &PreparedTool, config: &Config) -> Option<Offer> {
 fn offer_agent(convoke: &Convoke, declared: &AgentConfig) -> Offer {
     let is_persistent = matches!(declared.memory_size, MemorySize::Persistent(_));
     Offer {
-        spec: ToolSpec::new(&declared.name, &declared.description, agent::schema(is_persistent)),
+        spec: ToolSpec::new(&declared.name, &declared.description, agents::schema(is_persistent)),
         traits: traits_of(convoke, [declared]),
         target: Target::Agent(declared.id.clone()),
     }
@@ -156,7 +158,7 @@ fn traits_of<'a>(convoke: &'a Convoke, agents: impl IntoIterator<Item = &'a Agen
         }
         let is_read_only = |name: &String| {
             controls::spawning(name).is_some()
-                || convoke.0.catalog.tools.get(name).is_some_and(|tool| tool.traits().read_only)
+                || convoke.all_tools().any(|tool| tool.spec().name == *name && tool.traits().read_only)
         };
         if !agent.tools.iter().all(is_read_only) {
             return ToolTraits::new();

@@ -5,11 +5,11 @@ use std::{future::pending, mem};
 use convoke_domain::{EventKind, Redactor, StreamRedactor};
 use futures::FutureExt;
 
-use crate::Events;
+use convoke_supervisor::Events;
 
 /// Gives out text that can't be taken back, and in the end says what completes it.
 #[derive(Debug)]
-pub struct Typing {
+pub(super) struct AnswerText {
     /// `None` once nothing more is to be given out.
     events: Option<Events>,
     redactor: Redactor,
@@ -20,20 +20,20 @@ pub struct Typing {
     is_whole: bool,
 }
 
-impl Typing {
+impl AnswerText {
     pub(super) fn new(events: Option<Events>, redactor: Redactor) -> Self {
         let (ready, given, is_whole) = Default::default();
         Self { events, words: redactor.stream(), redactor, ready, given, is_whole }
     }
 
     /// All that has been written since the last call. After the last piece this waits for ever. Safe to cancel.
-    pub async fn next(&mut self) -> String {
+    pub(super) async fn next(&mut self) -> String {
         loop {
             self.catch_up();
             if !self.ready.trim().is_empty() {
                 self.given += &self.ready;
                 return mem::take(&mut self.ready);
-            } else if !self.hear().await {
+            } else if !self.read_event().await {
                 return pending().await;
             }
         }
@@ -41,7 +41,7 @@ impl Typing {
 
     /// What must follow the text given out for the reader to have `answer`. `None` if that text broke off, and
     /// another attempt has said something else.
-    pub fn rest(mut self, answer: &str) -> Option<String> {
+    pub(super) fn rest(mut self, answer: &str) -> Option<String> {
         self.catch_up();
         let answer = self.redactor.redact(answer);
         match answer.strip_prefix(&self.given).or_else(|| answer.strip_prefix(self.given.trim())) {
@@ -52,11 +52,11 @@ impl Typing {
     }
 
     fn catch_up(&mut self) {
-        while self.hear().now_or_never() == Some(true) {}
+        while self.read_event().now_or_never() == Some(true) {}
     }
 
     /// Takes in one event, or returns false if there will be none.
-    async fn hear(&mut self) -> bool {
+    async fn read_event(&mut self) -> bool {
         let Some(events) = &mut self.events else { return false };
         match events.next().await.filter(|_| events.missed() == 0).map(|event| event.kind) {
             Some(EventKind::Text { delta }) => self.ready += &self.words.push(&delta),

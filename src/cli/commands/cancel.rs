@@ -1,0 +1,28 @@
+//! `convoke cancel`.
+
+use convoke::RunId;
+
+use crate::cli::{Context, Exit, Outcome, view::screen};
+
+const EXAMPLES: &str = "\
+It works whichever process has the work. The parent of a cancelled child or row goes on.
+
+Example:
+  convoke cancel 01k8z3v6qe9c2m4t7w5xbyhdna";
+
+/// Stop a run, a batch, or one child or row
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The id of a run, a batch, a row or a child
+    #[arg(value_name = "RUN")]
+    id: RunId,
+}
+
+impl Args {
+    pub async fn execute(self, context: &Context<'_>) -> Outcome {
+        context.inspect().await?.cancel(&self.id).await?;
+        screen::note(format!("Whatever had not ended in {} is cancelled. Finished work is kept.", self.id));
+        Ok(Exit::Done)
+    }
+}

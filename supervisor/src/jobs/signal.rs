@@ -1,0 +1,52 @@
+//! What a client can tell work that has been accepted. It goes through the loom, so any process may be told.
+
+use convoke_domain::{Decision, RunId, text};
+
+use super::{Service, ServiceError};
+
+impl Service {
+    /// Stops a batch, or a run at any depth, for good unless it is resumed. Once this returns, no restart brings it back.
+    pub async fn cancel(&self, id: RunId) -> Result<(), ServiceError> {
+        self.0.loom.cancel(id.clone()).await?;
+        self.tracked(&id).inspect(|tracked| tracked.cancelled.cancel());
+        Ok(self.0.loom.sync().await?)
+    }
+
+    /// Gives each of `calls` that still waits the same answer, and counts those that have it.
+    pub async fn decide_each(
+        &self,
+        calls: impl Iterator<Item = (RunId, String)>,
+        decision: Decision,
+        by: &str,
+    ) -> Result<u64, ServiceError> {
+        let loom = &self.0.loom;
+        let decided =
+            Vec::from_iter(calls.map(|(run, call)| loom.decide(run, call, decision.clone(), by.to_owned())));
+        let stand = futures::future::try_join_all(decided).await?;
+        loom.sync().await?;
+        Ok(stand.iter().flatten().filter(|stands| **stands == decision).count() as u64)
+    }
+
+    /// Answers the waiting call `call` of `run`, in the name of `by`.
+    pub async fn decide(
+        &self,
+        run: RunId,
+        call: String,
+        decision: Decision,
+        by: &str,
+    ) -> Result<(), ServiceError> {
+        let stands = self.0.loom.decide(run.clone(), call.clone(), decision.clone(), by.to_owned()).await?;
+        self.0.loom.sync().await?;
+        match (stands, decision) {
+            (Some(Decision::Deny(_)), Decision::Deny(_)) => Ok(()),
+            (Some(stands), decision) if stands == decision => Ok(()),
+            (Some(_), _) => {
+                Err(ServiceError::Conflict("that call has been given another answer already".to_owned()))
+            }
+            (None, _) => {
+                let id = format!("`{}` waiting in run {run}", text::one_line(&call, 40));
+                Err(ServiceError::NotFound { kind: "call", id })
+            }
+        }
+    }
+}
