@@ -104,15 +104,17 @@ pub(crate) async fn recall(launch: &Launch) -> Result<Recalled, LoomError> {
 
 /// What an entity remembers once `latest`, and every run that it follows, is behind it.
 async fn memory_after(loom: &Loom, latest: RunId) -> Result<Memory, LoomError> {
-    let (mut chain, mut first) = (Vec::new(), latest);
-    while let Some(stored) = loom.load(first.clone()).await? {
-        let earlier = stored.follows.clone();
-        chain.push(stored);
-        let Some(earlier) = earlier else { break };
-        first = earlier;
+    let (checkpoint, since) = loom.since_checkpoint(latest.clone()).await?;
+    let mut memory = match checkpoint {
+        Some(memory) => memory,
+        None => first_memory(loom, since.last().cloned().unwrap_or(latest)).await?,
+    };
+    for run in since.into_iter().rev() {
+        if let Some(stored) = loom.load(run).await? {
+            memory = replay(memory, &stored).into_memory();
+        }
     }
-    let memory = first_memory(loom, first).await?;
-    Ok(chain.iter().rev().fold(memory, |memory, stored| replay(memory, stored).into_memory()))
+    Ok(memory)
 }
 
 /// The memory that `run`, which follows no other, began with.

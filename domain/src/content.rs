@@ -4,13 +4,15 @@
 
 use std::{fmt, sync::Arc};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Attachment, Fingerprint};
 
 /// Begins a line that stands for an attachment. JSON follows.
 const MARK: &str = "\n[attachment] ";
 
 /// The parts of a user's message. It converts into the `String` that a cast or a batch takes as an intent.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Content {
     /// What was written.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{History, Message, Move, Remark, Reply, RunId, ToolResult};
 
 /// The history that an entity's model is shown. A snapshot of it costs nothing.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
     messages: Arc<Vec<Message>>,
     context: Option<Arc<str>>,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{Attachment, Content, Memory, RunId, Schema, ToolSpecs};
 
 /// One entry of an entity's history.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Message {
     /// An intent, or a word from the runtime.
@@ -207,7 +207,7 @@ impl ToolCall {
 }
 
 /// What the model is told that a call came to.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolResult {
     /// The id of the call that this answers.

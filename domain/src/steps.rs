@@ -43,7 +43,7 @@ pub enum Step {
 }
 
 /// One thing that a medium was made to do.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Move {
     /// Begin on a model's call, with these arguments.
     Begin { arguments: Arc<str>, moment: Moment, cut_at: Option<u64> },

@@ -23,7 +23,7 @@ wards = { max_batch_size = 500 }
 [agents.worker]
 description = "Does one part."
 system_message = "You work."
-enable_tools = ["echo", "bash"]
+enable_tools = ["echo", "bash", "ask_user"]
 require_approval = ["bash"]
 """
 PRICE = "price = { input = 100, output = 200 }"  # so a call of 20 and 5 tokens costs $0.003
@@ -48,6 +48,8 @@ class Puppet:
                 return call("echo", message=rest)
             case "bash":
                 return call("bash", command=rest)
+            case "ask":
+                return call("ask_user", question=rest, options=["eu", "us"])
             case "call":
                 return call(rest, **{rest: {"tag": "img", "props": {"id": "planted"}}})
             case "hold":

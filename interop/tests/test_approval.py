@@ -45,7 +45,7 @@ def model():
 
 def answer(screen, keys):
     shown = b""
-    while b"[y/N] " not in shown:
+    while b"Allow it? " not in shown:
         assert select.select([screen], [], [], 60)[0], f"no question in {shown!r}"
         shown += os.read(screen, 4096)
     os.write(screen, keys)
@@ -73,3 +73,63 @@ def test_each_call_is_asked_about_and_a_doubled_yes_approves_only_one(project, s
             process.kill()
     assert (project.folder / "first").exists()
     assert not (project.folder / "second").exists()
+
+
+@contextlib.contextmanager
+def batch_at_terminal(project, base_url):
+    """A batch of a hundred rows, whose controlling terminal is the one yielded."""
+    project.configure(base_url, AGENT)
+    project.write("in.txt", "".join(f"row {n}\n" for n in range(100)))
+    screen, terminal = os.openpty()
+    process = subprocess.Popen(
+        [
+            "setsid",
+            "--ctty",
+            project.binary,
+            "batch",
+            "in.txt",
+            "--output",
+            "out.jsonl",
+            "--concurrency",
+            "4",
+        ],
+        cwd=project.folder,
+        env=project.env | {"TERM": "dumb"},
+        stdin=terminal,
+        stdout=terminal,
+        stderr=terminal,
+    )
+    os.close(terminal)
+    try:
+        with open(screen, "rb", buffering=0) as shown:
+            yield process, shown
+    finally:
+        process.kill()
+
+
+def read_to_the_end(screen):
+    shown = b""
+    with contextlib.suppress(OSError):
+        while select.select([screen], [], [], 120)[0] and (more := screen.read(4096)):
+            shown += more
+    return shown
+
+
+def test_always_answers_a_whole_batch(project):
+    with model() as base_url, batch_at_terminal(project, base_url) as (process, screen):
+        answer(screen.fileno(), b"always\n")
+        assert b"Allow it?" not in read_to_the_end(screen)
+        assert process.wait(60) == 0
+
+
+@pytest.mark.parametrize("keys", [b"later\n", b"\x04", b"\x03", None])
+def test_leaving_the_question_refuses_nothing(project, keys):
+    with model() as base_url, batch_at_terminal(project, base_url) as (process, screen):
+        answer(screen.fileno(), keys or b"")
+        if keys:
+            assert b"convoke approve" in read_to_the_end(screen)
+        screen.close()
+        assert process.wait(60) in (1, 130)
+        rows = project.batch("in.txt", exits=(1,))
+    assert {row["waiting"]["on"] for row in rows} == {"approval"}
+    assert len(project.result("approvals")["approvals"]) == 100

@@ -72,6 +72,40 @@ def test_one_call_is_approved_and_one_refused(open_tab, project):
     assert not (project.folder / "no").exists()
 
 
+def test_questions_are_answered_and_many_calls_are_approved_at_once(open_tab, project):
+    service, tab = open_tab()
+    intent = f"split ask {HTML.replace(';', '')};ask Where?;bash touch one;bash touch two"
+    page = tab.visit(f"runs/{start(service, 'lead', intent, wait=False)}")
+    button(page, "Approvals 4").click()
+    drawer = page.get_by_role("dialog")
+    questions = drawer.get_by_role("region", name="worker asks a question")
+    button(questions.filter(has_text="planted"), "us").click()
+    typed = questions.filter(has_text="Where?")
+    typed.get_by_label("Your answer").fill("mars")
+    button(typed, "Answer").click()
+    button(drawer, "Approve all 2").click()
+    expect(badge(page)).to_have_text("done")
+    expect(page.locator("#planted")).to_have_count(0)
+    assert (project.folder / "one").exists()
+    assert (project.folder / "two").exists()
+    exported = project.run("export", service.json("/v1/runs")["runs"][0]["run_id"])
+    assert '"result":"mars"' in exported
+    assert '"result":"us"' in exported
+
+
+def test_every_waiting_call_of_a_batch_is_refused_with_a_reason(open_tab, project):
+    service, tab = open_tab()
+    order = {"agent": "worker", "intents": [f"bash touch {n}" for n in range(3)], "concurrency": 1}
+    batch = service.json("/v1/batches", order)["batch_id"]
+    page = tab.visit(f"batches/{batch}")
+    expect(button(page, "Approvals 3")).to_be_visible()
+    button(page, "Answer all").click()
+    page.get_by_label("Reason for refusing").fill("NOT-TODAY")
+    button(page.get_by_role("dialog"), "Answer all").click()
+    expect(badge(page)).to_have_text("finished")
+    assert project.run("export", batch).count("NOT-TODAY") == 3
+
+
 def test_a_run_is_cancelled_with_its_children_and_resumed(open_tab, puppet):
     service, tab = open_tab()
     page = tab.visit(f"runs/{start(service, 'lead', 'split hold a;hold b', wait=False)}")

@@ -111,3 +111,10 @@ CREATE TABLE signals (
     kind  TEXT NOT NULL,
     at_us INTEGER NOT NULL
 ) STRICT;
+
+-- What an entity remembered at the end of a run in which its history was folded, so that waking it need not replay
+-- the runs before. It only repeats the records: one that can't be read is passed over.
+CREATE TABLE checkpoints (
+    run    TEXT PRIMARY KEY,
+    memory TEXT NOT NULL
+) STRICT;

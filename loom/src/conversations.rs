@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use convoke_domain::{Budget, RunId, WaitSet};
+use convoke_domain::{Budget, Memory, RunId, WaitSet};
 
 use crate::{
     Loom, Pending, RunStart,
-    connection::{Connection, params},
+    connection::{Connection, Row, params},
     error::Fault,
     journal, questions, sql,
 };
@@ -35,6 +35,30 @@ impl Loom {
                 latest: Some(run),
             })
         })
+    }
+
+    /// Keeps what the entity of `run` remembers now that the run has finished.
+    pub fn put_checkpoint(&self, run: RunId, memory: Memory) -> Pending<()> {
+        self.write(move |connection| {
+            let put = "INSERT INTO checkpoints VALUES ($1, $2) ON CONFLICT DO NOTHING";
+            connection.send(put, params![run.as_str(), serde_json::to_string(&memory)?])
+        })
+    }
+
+    /// The latest checkpoint at or before `latest`, if there is one, and the runs since, newest first.
+    pub fn since_checkpoint(&self, latest: RunId) -> Pending<(Option<Memory>, Vec<RunId>)> {
+        self.read(move |connection| {
+let link = "SELECT follows, (SELECT memory FROM checkpoints WHERE run = runs.id) FROM runs WHERE id = $1";
+let (mut since, mut next) = (Vec::new(), Some(latest.clone()));
+while let Some(run) = next {
+let read = |row: &Row<'_>| Ok((sql::text(row, 0)?.map(|_| sql::run_id(row, 0)).transpose()?, sql::json(row, 1).ok().flatten()));
+let (follows, memory) = connection.one(link, params![run.as_str()], read)?.unwrap_or_default();
+if memory.is_some() { return Ok((memory, since)); }
+since.push(run);
+next = follows;
+}
+Ok((None, since))
+})
     }
 
     /// The conversation's latest `limit` runs, oldest first.

@@ -22,6 +22,7 @@ const REMAINS: &[(&str, &str, &str)] = &[
     ("submissions", "id", "id"),
     ("questions", "run", "run"),
     ("cancellations", "run", "run"),
+    ("checkpoints", "run", "run"),
     ("assignments", "id", "id"),
     ("slices", "batch, ticket, holder", "batch"),
     ("runs", "id", "id"),

@@ -166,6 +166,9 @@ impl Effects {
         drops_waits: bool,
     ) {
         let (context, settled) = (Arc::clone(context), self.settled.take());
+        let may_be_woken = context.launch.rank() == Rank::Run && result.is_terminated();
+        let checkpoint =
+            (may_be_woken && progress.has_folded()).then(|| Box::new(progress.clone().into_memory()));
         let (has_children, mut tool_use) = (progress.has_delegated(), progress.tool_use().clone());
         self.start(async move {
             let launch = &context.launch;
@@ -200,6 +203,8 @@ impl Effects {
             let result = Arc::new(result);
             let written = loom.end(records, Arc::clone(&result), tool_use);
             drop(settled);
+            // Not waited for: without it, waking only takes longer.
+            drop(checkpoint.map(|memory| loom.put_checkpoint(launch.run.clone(), *memory)));
             written.await?;
             Ok(Done::Recorded(result))
         });

@@ -30,6 +30,7 @@ pub struct Progress {
     unseen_turn: Option<OpenTurn>,
     answer: Option<Value>,
     has_delegated: bool,
+    has_folded: bool,
     /// The model of the latest reply.
     model: Option<String>,
     tool_use: ToolUse,
@@ -104,6 +105,7 @@ impl Progress {
             unseen_turn: None,
             answer: None,
             has_delegated: false,
+            has_folded: false,
             model: None,
             tool_use: ToolUse::default(),
             refusals: 0,
@@ -194,6 +196,7 @@ impl Progress {
                 }
             }
             Record::Folded { cut, summary, usage, .. } => {
+                self.has_folded = true;
                 self.usage += *usage;
                 self.unseen_turn.take_if(|_| *cut == self.memory.messages().len());
                 self.intent_at = self.memory.fold(*cut, self.intent_at, summary);
@@ -277,6 +280,11 @@ impl Progress {
     /// Whether the run may have children.
     pub fn has_delegated(&self) -> bool {
         self.has_delegated
+    }
+
+    /// Whether its history was folded in this run.
+    pub fn has_folded(&self) -> bool {
+        self.has_folded
     }
 
     /// The name of the model that gave the latest reply.

@@ -97,3 +97,8 @@ CREATE TABLE signals (
     kind  TEXT NOT NULL,
     at_us BIGINT NOT NULL
 );
+
+CREATE TABLE checkpoints (
+    run    TEXT COLLATE "C" PRIMARY KEY,
+    memory TEXT NOT NULL
+);

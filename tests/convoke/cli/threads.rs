@@ -132,3 +132,26 @@ fn secrets_stay_out_of_mcp_output() {
     drop(stdin);
     finish(server, 0);
 }
+
+#[test]
+fn waking_a_conversation_reads_nothing_from_before_its_last_fold() {
+    let mock = convoke_testkit::MockProvider::start(|request| {
+        convoke_testkit::say(if request.contains("SYSTEM-worker") { "ok" } else { "SUMMARY" })
+    });
+    let project = convoke_testkit::Project::new(
+        &mock,
+        &convoke_testkit::agent("worker", "max_turns_in_context = 2", ""),
+    );
+    for intent in ["one", "two", "three", "four"] {
+        convoke(&project, &format!("run {intent} --conversation talk"), 0);
+    }
+    let loom = rusqlite::Connection::open(project.path().join(".convoke/loom.db")).unwrap();
+    loom.execute(
+        "UPDATE records SET body = 'torn' WHERE run IN (SELECT id FROM runs WHERE intent = 'one')",
+        [],
+    )
+    .unwrap();
+    convoke(&project, "run five --conversation talk", 0);
+    let last = mock.requests().pop().unwrap();
+    assert!(last.contains("SUMMARY") && last.said("user").ends_with(&["four", "five"]));
+}

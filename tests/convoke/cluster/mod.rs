@@ -202,3 +202,18 @@ fn the_submitter_is_asked_for_approval() {
     assert_eq!(results[0].text(), "ping");
     assert!(results[1].text().contains("refused"), "{results:?}");
 }
+
+#[test]
+fn one_row_is_cancelled_on_its_worker_and_the_batch_goes_on() {
+    let cluster =
+        Cluster::plain(|request| if request.intent() == "task-0" { hang() } else { two_turns(request) });
+    let (submitter, _worker) = (cluster.node(), cluster.worker(1));
+    let batch = submitter.batch(2, |batch| batch);
+    until("the call", || cluster.calls("task-0") == 1);
+    submitter.wait(submitter.convoke.cancel(&batch.id().row(0))).unwrap();
+    let (results, _) = submitter.finish(batch);
+    assert_eq!(
+        (results[0].reason, &*results[1].text(), cluster.calls("task-0")),
+        (Some(convoke::Reason::Cancelled), "re: task-1", 1)
+    );
+}

@@ -75,3 +75,24 @@ fn a_run_is_cancelled_from_any_replica_whether_or_not_a_worker_has_it() {
     }
     assert_eq!(cluster.mock.count(), 1);
 }
+
+#[test]
+fn a_run_that_parks_frees_its_worker_and_goes_on_with_another() {
+    let careful = agent("worker", "enable_tools = ['echo']\nrequire_approval = ['echo']", "");
+    let cluster = Cluster::new(&careful, "", super::two_turns);
+    let (replica, first) = (Replica::of(&cluster), cluster.worker(1));
+    let runs = ["one", "two"].map(|intent| replica.submit(intent, None));
+    for run in &runs {
+        until("it to park", || replica.node.wait(replica.service.run(run)).unwrap().is_parked);
+    }
+    drop(first);
+    let (_second, convoke) = (cluster.worker(1), &replica.node.convoke);
+    let approved = convoke.decide_all(convoke::WaitingOn::Approval, &runs[0], true.into(), "test");
+    assert_eq!(replica.node.wait(approved).unwrap(), 1);
+    replica.node.wait(convoke.cancel(&runs[1])).unwrap();
+    assert_eq!(
+        (replica.result(&runs[0]).text().as_ref(), replica.result(&runs[1]).reason),
+        ("re: one", Some(Reason::Cancelled))
+    );
+    assert_eq!(cluster.mock.count(), 3);
+}

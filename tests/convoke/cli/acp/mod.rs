@@ -251,3 +251,14 @@ fn malformed_input_gets_an_error_and_the_process_goes_on() {
     assert_eq!(editor.prompt(&session, "hi"), "end_turn");
     editor.leave();
 }
+
+#[test]
+fn a_question_ends_the_turn_and_the_next_prompt_is_its_answer() {
+    let (mock, project) =
+        super::calling("ask_user", json!({ "question": "Where?", "options": ["eu"] }), "", "");
+    let mut editor = Editor::start(&project, "");
+    let session = editor.session(project.path());
+    assert_eq!((editor.prompt(&session, "go"), editor.said()), (json!("end_turn"), "Where?\n- eu".into()));
+    editor.prompt(&session, "Oslo");
+    assert_eq!((editor.said(), mock.requests()[1].said("user")), ("Oslo".into(), vec!["go"]));
+}

@@ -72,3 +72,11 @@ fn a_batch_is_bounded_and_starts_nothing_once_cancelled() {
     client.stdin = None;
     assert_eq!((client.exit_status(), mock.count()), (Some(0), 2));
 }
+
+#[test]
+fn the_tasks_of_one_call_share_its_budget() {
+    let (mock, project) = scene(&worker(), |_| say("ok").usage(3_000, 100));
+    let arguments = json!({ "tasks": vec!["go"; 8], "max_total_tokens": 12_000 });
+    let outcomes = Client::of(&project).call("call_agent_batch", arguments).unwrap();
+    assert!((1..4).contains(&mock.count()) && outcomes.contains("max_total_tokens"), "{outcomes}");
+}

@@ -1,6 +1,7 @@
 //! `convoke mcp`, as a client meets it.
 
 mod agents;
+mod elicitation;
 mod fan_out;
 mod lifetime;
 mod listing;

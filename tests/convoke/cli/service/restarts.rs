@@ -128,3 +128,23 @@ fn a_cancellation_cuts_a_drain_short() {
     until("the call to be dropped", || mock.in_flight() == 0);
     service.stopped();
 }
+
+#[test]
+fn an_approval_that_waited_in_a_loom_of_format_1_is_answered_by_its_old_id() {
+    let mock =
+        convoke_testkit::MockProvider::start(|request| convoke_testkit::say(request.results().join("+")));
+    let agents = format!("{}require_approval = ['echo']", include_str!("../../../fixtures/agents.toml"));
+    let project = Project::new(&mock, &agents);
+    let loom = rusqlite::Connection::open(project.write(".convoke/loom.db", "")).unwrap();
+    loom.execute_batch(concat!(
+        include_str!("../../../fixtures/loom-1.sql"),
+        include_str!("../../../fixtures/waiting-1.sql")
+    ))
+    .unwrap();
+    drop(loom);
+    let (service, run) = (Service::start(&project, ""), "/v1/runs/01map4dkzzzzzzzzzzzzzzzzzz");
+    let path = format!("{run}/approvals/01map4dm000000000000000000");
+    assert_eq!(question(&service), path);
+    service.post(&path, json!({ "approved": true }), 200);
+    assert_eq!((&service.ended(run)["result"], mock.count()), (&json!("ping"), 1));
+}

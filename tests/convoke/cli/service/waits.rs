@@ -1,0 +1,72 @@
+//! Approvals and questions over HTTP, and chat clients that try again.
+
+use super::*;
+
+#[test]
+fn parked_runs_leave_the_queue_and_are_answered_together() {
+    let (mock, project) = cautious();
+    let service = Service::start(&project, "--max-queue 1");
+    let runs = [1, 2, 3].map(|count| {
+        until("room", || service.get("/v1/status")["open_runs"] == 0);
+        let run = service.submit(json!({ "intent": "write" }));
+        until("its question", || {
+            service.get("/v1/approvals")["approvals"].as_array().unwrap().len() == count
+        });
+        run
+    });
+    let calls = service.get("/v1/approvals")["approvals"].take();
+    service.post("/v1/approvals", json!({ "approved": true }), 400);
+    let refusal = json!({ "approved": false, "reason": "NOT-TODAY", "calls": calls });
+    assert_eq!(service.post("/v1/approvals", refusal, 200)["answered"], 3);
+    assert!(runs.iter().all(|run| service.ended(run)["result"] == "over"));
+    assert_eq!(mock.requests().iter().filter(|request| request.contains("NOT-TODAY")).count(), 3);
+    assert!(!project.path().join("note.txt").exists());
+}
+
+#[test]
+fn a_question_takes_an_answer_and_no_approval() {
+    let mock = MockProvider::start(|request| match request.results().first() {
+        None => call("ask_user", json!({ "question": "Where?", "options": ["eu", "us"] })),
+        Some(told) => say(*told),
+    });
+    let project = Project::new(&mock, &agent("worker", "enable_tools = ['all', 'ask_user']", ""));
+    let service = Service::start(&project, "");
+    let run = service.submit(json!({ "intent": "go" }));
+    until("the question", || service.get(&run)["waiting"]["on"] == "question");
+    let asked = &service.get("/v1/questions")["questions"][0];
+    assert_eq!(
+        (&asked["options"], &service.get("/v1/approvals")["approvals"]),
+        (&json!(["eu", "us"]), &json!([]))
+    );
+    let path = |kind| format!("{run}/{kind}/{}", asked["call"].as_str().unwrap());
+    service.post(&path("approvals"), json!({ "approved": true }), 404);
+    service.post(&path("questions"), json!({ "answer": " " }), 400);
+    service.post(&path("questions"), json!({ "answer": "mars" }), 200);
+    assert_eq!(service.ended(&run)["result"], "mars");
+}
+
+#[test]
+fn a_retry_joins_its_first_attempt_also_after_a_crash_and_a_new_request_does_not() {
+    let (mock, project, gate) = gated(&worker(), |_| true);
+    let chat = |service: &Service, attempt: u32| {
+        let body = json!({ "model": "worker", "messages": [{ "role": "user", "content": "go" }] });
+        service.posting("/v1/chat/completions").header("x-stainless-retry-count", attempt).json(&body)
+    };
+    let service = Service::start(&project, "");
+    for attempt in 0..2 {
+        assert!(chat(&service, attempt).timeout(Duration::from_secs(1)).send().is_err());
+        until("the call", || mock.count() == 1);
+    }
+    drop(service);
+    gate.open();
+    let service = Service::start(&project, "");
+    let runs = || service.get("/v1/runs")["runs"].as_array().unwrap().len();
+    assert_eq!(
+        (&answer(chat(&service, 2), 200)["choices"][0]["message"]["content"], runs()),
+        (&json!("re: go"), 1)
+    );
+    for (attempt, count) in [(0, 2), (1, 3)] {
+        answer(chat(&service, attempt), 200);
+        assert_eq!(runs(), count, "an answer that was delivered is no retry's");
+    }
+}
