@@ -10,7 +10,7 @@ use convoke_domain::{
     machine::ToolRule,
 };
 use convoke_providers::ModelClient;
-use convoke_tools::{Medium, PreparedTool, ToolTraits};
+use convoke_tools::{FILE_READER, Medium, PreparedTool, ToolTraits};
 use serde_json::Value;
 
 use crate::AgentBuilder;
@@ -71,6 +71,8 @@ pub(crate) struct Delegate {
 /// The tools on offer, as the model and the loop each need them.
 pub(crate) struct Toolset {
     pub specs: ToolSpecs,
+    /// The same, as the agent's identity has them.
+    defined: Arc<[ToolSpec]>,
     pub rules: Arc<[ToolRule]>,
     /// With a medium: the name of its tool, and the tools that it may call.
     pub medium: Option<Arc<str>>,
@@ -176,8 +178,9 @@ impl Agent {
             system_message: definition.system_message.clone(),
             context: definition.options.context.clone(),
             model: definition.model.identity(),
-            tools: if definition.wards.max_depth > 0 { &whole_toolset } else { &leaf_toolset }.specs[..]
-                .into(),
+            tools: if definition.wards.max_depth > 0 { &whole_toolset } else { &leaf_toolset }
+                .defined
+                .clone(),
             commands: definition
                 .tools
                 .iter()
@@ -306,7 +309,14 @@ impl Toolset {
             Some(tool) => (Some(tool.name.as_str().into()), vec![tool], all),
             None => (None, all, Vec::new()),
         };
+        let defined = specs[..].into();
+        let is_reader = |tool: &PreparedTool| tool.spec().name == FILE_READER && tool.traits().reads_content;
+        let specs = match definition.tools.iter().any(is_reader) {
+            true => specs.into_iter().map(controls::with_attachments).collect(),
+            false => specs,
+        };
         Self {
+            defined,
             bytes: serde_json::json!(specs).to_string().len(),
             specs: specs.into_iter().collect(),
             rules,

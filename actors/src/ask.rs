@@ -105,7 +105,7 @@ pub(crate) async fn ask(
     let reply = match call(model, &prompt, &mut meter, cut_at).instrument(span.clone()).await {
         Ok(mut answer) => {
             let Completion { reply, usage, .. } = &mut answer.completion;
-            if prompt_cut::was_cut(&prompt, usage, earlier_intent.as_deref().unwrap_or_default()) {
+            if prompt_cut::was_cut(&answer.prompt, usage, earlier_intent.as_deref().unwrap_or_default()) {
                 reply.finish = Finish::PromptCut;
             }
             spans::answered(&span, &answer);
@@ -224,6 +224,11 @@ impl Meter<'_> {
         written.map_err(|error| self.halt(Halt::Loom(error)))
     }
 
+    async fn stored_text(&mut self, file: &str) -> Result<Option<String>, Stopped> {
+        let text = self.context.launch.scope.runtime.loom.file_text(file.to_owned()).await;
+        text.map_err(|error| self.halt(Halt::Loom(error)))
+    }
+
     fn halt(&mut self, halt: Halt) -> Stopped {
         self.halt = Some(halt);
         Stopped
@@ -250,6 +255,21 @@ impl Attempts for Meter<'_> {
 
     fn flow(&self) -> Flow {
         self.context.launch.scope.flow
+    }
+
+    async fn file_text(&mut self, id: &str) -> Result<Option<String>, Stopped> {
+        let redactor = &self.context.launch.scope.runtime.redactor;
+        Ok(self.stored_text(id).await?.map(|text| redactor.for_model(&text).into_owned()))
+    }
+
+    async fn file_holds_secret(&mut self, id: &str) -> Result<bool, Stopped> {
+        let redactor = &self.context.launch.scope.runtime.redactor;
+        Ok(self.stored_text(id).await?.is_some_and(|text| redactor.for_model(&text) != text))
+    }
+
+    async fn file(&mut self, id: &str) -> Result<Option<Vec<u8>>, Stopped> {
+        let file = self.context.launch.scope.runtime.loom.file(id.to_owned()).await;
+        file.map_err(|error| self.halt(Halt::Loom(error)))
     }
 
     async fn reserve(&mut self, bound: Spend) -> Result<(), Stopped> {

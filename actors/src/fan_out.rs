@@ -6,14 +6,16 @@ use std::{
 };
 
 use convoke_domain::{
-    EventKind, Outcome, RunId, RunResult, Status, Task, ToolUse, WaitSet, Waiting, Wards, controls,
+    Content, EventKind, Outcome, RunId, RunResult, Status, Task, ToolUse, WaitSet, Waiting, Wards, controls,
     machine::Delegation, text,
 };
 use convoke_loom::{LoomError, RunStart, Signal};
 use ractor::{ActorCell, SpawnErr};
 use tracing::Span;
 
-use crate::{Agent, Children, Launch, Past, Report, Stop, entity::EntityContext, launch::Above, spans};
+use crate::{
+    Agent, Children, Launch, Past, Report, Stop, attach, entity::EntityContext, launch::Above, spans,
+};
 
 /// One task, made ready to run.
 #[derive(Debug)]
@@ -30,6 +32,29 @@ struct Child {
     wards: Wards,
     intent: Arc<str>,
     past: Past,
+}
+
+impl Child {
+    /// Adds the files at `paths` to its intent, or says why they can't go.
+    async fn attach(
+        &mut self,
+        parent: &Launch,
+        run: &RunId,
+        paths: &[String],
+    ) -> Result<Result<(), String>, LoomError> {
+        if paths.is_empty() {
+            return Ok(Ok(()));
+        }
+        // A child that has begun keeps the files that it began with, whatever has become of them.
+        let earlier = parent.scope.runtime.loom.load(run.clone()).await?;
+        if let Some(earlier) = earlier.filter(|earlier| !Content::attachments_of(&earlier.intent).is_empty())
+        {
+            self.intent = earlier.intent;
+            return Ok(Ok(()));
+        }
+        let files = attach::for_child(parent, paths).await?;
+        Ok(files.map(|files| self.intent = Content::new(&*self.intent, files).to_string().into()))
+    }
 }
 
 /// Decides which agent, under which wards, takes each task of `group`.
@@ -53,6 +78,11 @@ pub(crate) async fn assign(
                 }
             }
             let run = parent.run.child(turn, delegation.call, position);
+            if let (Ok(Task { attachments: Some(paths), .. }), Ok(taker)) = (task, &mut child)
+                && let Err(why) = taker.attach(parent, &run, paths).await?
+            {
+                child = Err(why);
+            }
             if let Err(why) = &child {
                 record_refusal(parent, &run, task.as_ref().ok(), why).await?;
             }
@@ -76,7 +106,7 @@ async fn record_refusal(
         agent: text::one_line(agent, 80).into(),
         identity: (key, Arc::clone(identity)),
         follows: None,
-        intent: task.map_or("(a malformed task)", |task| &task.intent).into(),
+        intent: Content::escape(task.map_or("(a malformed task)", |task| &task.intent).to_owned()).into(),
     };
     let result = Arc::new(RunResult::new(run.clone(), Outcome::failed(why)));
     let (begun, ended) =
@@ -125,7 +155,7 @@ async fn child_for(parent: &Launch, tool: &str, task: &Task) -> Result<Child, St
         }
         None => (task.opening(), Past::none(&agent)),
     };
-    Ok(Child { past, agent, wards, intent: intent.into() })
+    Ok(Child { past, agent, wards, intent: Content::escape(intent).into() })
 }
 
 /// The children of one group of calls.

@@ -8,6 +8,7 @@ mod act;
 mod agent;
 
 mod ask;
+pub mod attach;
 mod builder;
 mod children;
 mod clock;

@@ -2,7 +2,7 @@
 
 use convoke_domain::{Fingerprint, Source};
 use convoke_loom::{LoomError, Reading};
-use convoke_tools::{PreparedTool, Sources};
+use convoke_tools::{FILE_READER, PreparedTool, Sources};
 use serde_json::Value;
 
 use crate::Launch;
@@ -44,6 +44,17 @@ impl<'a> CallSources<'a> {
             note(launch, file, version, true);
         }
         note_changes(launch, before).await;
+    }
+}
+
+/// Notes a file that a row's tree gives to a child, as one that it has read.
+pub(crate) async fn note_attached(launch: &Launch, path: &str) {
+    if launch.scope.is_batch {
+        let sources = &launch.scope.runtime.sources;
+        for source in sources.read_by(FILE_READER, &serde_json::json!({ "path": path })).await {
+            let version = sources.version(&source).await;
+            note(launch, source, version, false);
+        }
     }
 }
 

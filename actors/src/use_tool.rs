@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use convoke_domain::{EventKind, Memory, Message, Record, RunId, ToolNote, controls, fan_in};
+use convoke_domain::{EventKind, Memory, Message, Record, RunId, ToolNote, controls, fan_in, machine::Input};
 use convoke_loom::LoomError;
 use convoke_tools::ToolContext;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tracing::Instrument;
 
-use crate::{entity::EntityContext, sources::CallSources, spans};
+use crate::{attach, entity::EntityContext, sources::CallSources, spans};
 
 const MAX_PAGE_BYTES: usize = 32_000;
 
@@ -22,12 +22,12 @@ pub(crate) struct Call {
     pub allowance: usize,
 }
 
-/// Returns the tool's output (for a medium its value, and for a model its text), or its error. The tool adds to `notes`.
+/// Returns the tool's output (for a medium its value, and for a model its text and files), or its error. The tool adds to `notes`.
 pub(crate) async fn use_tool(
     context: &EntityContext,
     call: Call,
     notes: Arc<Mutex<Vec<ToolNote>>>,
-) -> Result<Result<Value, String>, LoomError> {
+) -> Result<Input, LoomError> {
     let EntityContext { launch, clock, .. } = context;
     let (call_id, name) = (&call.id, &call.name);
     let traces_content = launch.scope.runtime.traces_content;
@@ -42,7 +42,7 @@ pub(crate) async fn use_tool(
         arguments: call.arguments.to_string(),
     });
     let _working = clock.as_ref().map(|clock| clock.work());
-    let mut value = None;
+    let (mut value, mut shown) = (None, Vec::new());
     let tool = launch.agent.tool(name);
     let mut result = match tool {
         Some(tool) => {
@@ -57,6 +57,7 @@ pub(crate) async fn use_tool(
                 .await;
             let result = output.map_err(|error| error.to_string()).map(|output| {
                 value = launch.has_medium().then_some(output.value);
+                shown = output.shown;
                 output.text
             });
             if let Some(sources) = sources {
@@ -86,7 +87,14 @@ pub(crate) async fn use_tool(
         text: text.clone(),
         is_error: result.is_err(),
     });
-    Ok(result.map(|text| value.unwrap_or_else(|| text.into())))
+    let mut files = Vec::new();
+    for document in shown {
+        files.push(attach::keep(&launch.scope.runtime.loom, document).await?);
+    }
+    Ok(match result.map(|text| value.unwrap_or_else(|| text.into())) {
+        Ok(output) if !files.is_empty() => Input::Showed(output, files),
+        result => Input::Returned(result),
+    })
 }
 
 fn tool_context(context: &EntityContext, is_read_only: bool) -> ToolContext {

@@ -4,6 +4,7 @@ use std::{
     env,
     fs::{self, File},
     io::{BufRead, BufReader, BufWriter, Write},
+    path::PathBuf,
     process::Command,
 };
 
@@ -14,6 +15,12 @@ use crate::{
     process::{self, Cost, MockProcess},
     workload::Workload,
 };
+
+/// The binary that is measured.
+pub fn binary() -> PathBuf {
+    let binary = env::var_os("CONVOKE").unwrap_or_else(|| env!("CARGO_BIN_EXE_convoke").into());
+    fs::canonicalize(binary).expect("the binary")
+}
 
 /// A scratch project with a workload's intents as its input.
 pub struct Batch {
@@ -42,8 +49,7 @@ impl Batch {
     }
 
     pub fn command(&self) -> Command {
-        let binary = env::var_os("CONVOKE").unwrap_or_else(|| env!("CARGO_BIN_EXE_convoke").into());
-        let mut command = self.project.command(fs::canonicalize(binary).expect("the binary"));
+        let mut command = self.project.command(binary());
         let at_once = self.workload.at_once.to_string();
         command.args(["batch", "in.jsonl", "--output", "out.jsonl", "--concurrency", &at_once]);
         command

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     library,
-    parts::{conversations, fan_out, million, rate_limits, waiting, workloads},
+    parts::{conversations, fan_out, images, million, rate_limits, waiting, workloads},
     process::MockProcess,
     raw,
     workload::Workload,
@@ -19,6 +19,7 @@ pub enum Role {
     RefusingModel,
     LimitedModel(rate_limits::Binding),
     RecitingModel,
+    SeeingModel,
     BarrierModel { entities: usize },
     Collector,
     RawLoop { base_url: String, workload: Workload },
@@ -40,6 +41,7 @@ impl Role {
             Self::RefusingModel => MockProcess::serve(million::model()),
             Self::LimitedModel(binding) => MockProcess::serve(binding.model()),
             Self::RecitingModel => MockProcess::serve(conversations::model()),
+            Self::SeeingModel => MockProcess::serve(images::model()),
             Self::BarrierModel { entities } => MockProcess::serve(waiting::model(entities)),
             Self::Collector => MockProcess::serve(fan_out::collector()),
             Self::RawLoop { base_url, workload } => raw::run(&base_url, workload),

@@ -3,7 +3,7 @@
 use std::{io, sync::Arc};
 
 use convoke_actors::Agent;
-use convoke_domain::{BatchId, Fingerprint, RunResult};
+use convoke_domain::{BatchId, Content, Fingerprint, RunResult};
 use convoke_loom::StagedRow;
 use convoke_rows::{Input, RowInput};
 use convoke_supervisor::{Batch, BatchBuilder, BatchPlan, BatchReport, Canceller, Convoke, Estimate};
@@ -94,7 +94,11 @@ fn configure(batch: BatchBuilder, step: &AgentStep, options: &RunOptions) -> Bat
 
 /// One row, as the loom is given it.
 fn staged(intent: String, row: &RowInput) -> StagedRow {
-    StagedRow { intent, cells: Some(Fingerprint::of_text(row.as_json())) }
+    // With another file it is another row, and not the same row under another template.
+    let files = Content::attachments_of(&intent).into_iter().map(|file| file.id);
+    let cells =
+        files.fold(Fingerprint::of_text(row.as_json()), |cells, id| Fingerprint::of(&(cells.as_bytes(), id)));
+    StagedRow { intent, cells: Some(cells) }
 }
 
 /// An agent step that is under way.

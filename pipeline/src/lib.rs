@@ -3,6 +3,7 @@
 //! A [`Pipeline`] reads its input into a [`Job`], which is matched with the loom into a [`Plan`], which starts a
 //! [`Run`]. Nothing is spent before that last call. The run gives [`Row`]s in order, and an [`Output`] writes them.
 
+mod attach;
 mod batch;
 mod error;
 mod job;

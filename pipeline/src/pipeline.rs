@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use convoke_rows::{Input, ReadOptions, Source};
 use convoke_supervisor::Convoke;
 
-use crate::{AgentStep, Error, Job, blocking};
+use crate::{AgentStep, Error, Job, attach::Attacher, blocking};
 
 /// What is to be done with an input's rows.
 #[derive(Clone, Debug)]
@@ -42,7 +42,13 @@ impl Pipeline {
             options.template.clone_from(&self.step.template);
             options.template_file.clone_from(&self.step.template_file);
             options.loom = convoke.loom_path().map(PathBuf::from);
-            let input = Arc::new(Input::read(source.clone(), &options)?);
+            options.attach.clone_from(&self.step.attach);
+            let mut input = Input::read(source.clone(), &options)?;
+            if !options.attach.is_empty() {
+                let attacher = Attacher::new(&convoke, &source, options.dry_run);
+                input.change_intents(|intent| attacher.complete(intent).map_err(Error::from))?;
+            }
+            let input = Arc::new(input);
             Ok(Job { convoke, pipeline: self, source, input })
         })
         .await

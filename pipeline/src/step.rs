@@ -22,12 +22,14 @@ pub struct AgentStep {
     pub template: Option<String>,
     /// A file that holds the template, in place of `template`.
     pub template_file: Option<PathBuf>,
+    /// The columns that hold the paths of files to go with each row. Paths start at the input's folder.
+    pub attach: Vec<String>,
 }
 
 impl AgentStep {
     /// A step for `agent`, with nothing else set.
     pub fn new(agent: &Agent) -> Self {
-        Self { agent: agent.clone(), template: None, template_file: None }
+        Self { agent: agent.clone(), template: None, template_file: None, attach: Vec::new() }
     }
 
     /// Sets the template.

@@ -75,6 +75,11 @@ pub trait Attempts: Send {
         Ok(None)
     }
 
+    /// Whether that text had secrets taken out of it, so that the file must not go as it is.
+    async fn file_holds_secret(&mut self, _id: &str) -> Result<bool, Stopped> {
+        Ok(false)
+    }
+
     /// The bytes of the attachment with this id, asked for once the limiter has admitted an attempt.
     async fn file(&mut self, _id: &str) -> Result<Option<Vec<u8>>, Stopped> {
         Ok(None)

@@ -66,8 +66,10 @@ impl Intake<'_> {
             let (mut whole, mut texts) = (Vec::new(), Vec::new());
             for file in message.attachments() {
                 match self.takes_whole(file) {
-                    Ok(true) => whole.push(file.clone()),
-                    Ok(false) => {
+                    Ok(true) if file.text_bytes == 0 || !attempts.file_holds_secret(&file.id).await? => {
+                        whole.push(file.clone())
+                    }
+                    Ok(_) => {
                         let text = attempts.file_text(&file.id).await?.ok_or_else(|| missing(file))?;
                         texts.push(format!("<document name={:?}>\n{text}\n</document>", file.caption()));
                     }

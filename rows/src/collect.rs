@@ -134,6 +134,7 @@ impl<'a> Collector<'a> {
     }
 
     pub(crate) fn finish(self) -> Result<Collected, Problem> {
+        self.maker.check()?;
         if self.skipped > 0 && self.skipped == self.inputs.len() {
             let used = match self.wanted() {
                 [_, ..] if !self.maker.uses_all_of(self.columns.order.len()) => {

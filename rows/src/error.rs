@@ -202,6 +202,10 @@ pub(crate) enum Problem {
         shown(.0)
     )]
     NestedIntent(String),
+    #[error("there is no column `{name}` to attach among {columns}")]
+    NoFileColumn { name: String, columns: String },
+    #[error("say what to ask about each file, as in --template 'Describe this.'")]
+    NothingAskedOfFiles,
     #[error("{0}")]
     Condition(JinjaError),
     #[error("the condition is true of none of its {0} rows")]

@@ -34,6 +34,12 @@ impl<'s> Template<'s> {
         Ok(Self(Intents::new(source)?))
     }
 
+    /// Has each intent name the files whose paths are in `columns`.
+    #[must_use]
+    pub fn attaching(self, columns: &[String]) -> Self {
+        Self(self.0.attaching(columns))
+    }
+
     /// The columns that it names.
     pub fn columns(&self) -> &[String] {
         self.0.columns()

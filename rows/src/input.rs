@@ -137,7 +137,11 @@ impl InputWriter {
 impl Input {
     /// Reads and checks every row, up to the limit. Memory does not grow with the number of rows.
     pub fn read(source: Source, options: &ReadOptions) -> Result<Self, InputError> {
-        Self::collected(source, options, Collector::new(options, Intents::new(options.template.as_deref())?)?)
+        Self::collected(
+            source,
+            options,
+            Collector::new(options, Intents::new(options.template.as_deref())?.attaching(&options.attach))?,
+        )
     }
 
     /// The same for a pipeline, whose steps make the intents. The columns that they use help to find a header.
@@ -153,6 +157,19 @@ impl Input {
         let read =
             collect(&source, options, &mut rows).and_then(|origin| Ok(Self { rows: rows.finish()?, origin }));
         read.map_err(|error| error.within(source.to_string()))
+    }
+
+    /// Replaces each intent with what `change` makes of it.
+    pub fn change_intents<E: From<io::Error>>(
+        &mut self,
+        mut change: impl FnMut(String) -> Result<String, E>,
+    ) -> Result<(), E> {
+        let mut changed = SpoolWriter::new()?;
+        for intent in self.intents() {
+            changed.push(intent?.map(&mut change).transpose()?.unwrap_or_default().as_bytes())?;
+        }
+        self.rows.intents = changed.finish()?;
+        Ok(())
     }
 
     /// How many rows were read.

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use convoke_domain::{saved::plain_line_ends, text::nearest};
+use convoke_domain::{Attachment, Content, saved::plain_line_ends, text::nearest};
 use minijinja::ErrorKind;
 
 use crate::{
     MAX_ROW_BYTES,
     answers::Answers,
+    attach::FileColumns,
     error::{Place, Problem, listed, shown},
     jinja::{self, FUEL, Miss, Program},
     row::{Cell, INTENT, Kind, Row, is_blank},
@@ -19,6 +20,7 @@ pub(crate) struct Intents<'s> {
     template: Option<Template<'s>>,
     columns: Vec<String>,
     makes_any: bool,
+    files: FileColumns,
 }
 
 struct Template<'s> {
@@ -34,12 +36,18 @@ struct Template<'s> {
 impl<'s> Intents<'s> {
     pub(crate) fn new(source: Option<&'s str>) -> Result<Self, Problem> {
         let Some(source) = source else {
-            return Ok(Self { template: None, columns: vec![INTENT.to_owned()], makes_any: true });
+            return Ok(Self {
+                template: None,
+                columns: vec![INTENT.to_owned()],
+                makes_any: true,
+                files: FileColumns::default(),
+            });
         };
         let program = Program::of_template(source).map_err(|error| syntax_problem(source, &error))?;
         Ok(Self {
             columns: program.columns.clone(),
             makes_any: true,
+            files: FileColumns::default(),
             template: Some(Template {
                 source,
                 answers: vec![Answers::default(); program.columns.len()],
@@ -52,7 +60,19 @@ impl<'s> Intents<'s> {
 
     /// For rows whose intents are made later, from these `columns` among others.
     pub(crate) fn none(columns: Vec<String>) -> Self {
-        Self { template: None, columns, makes_any: false }
+        Self { template: None, columns, makes_any: false, files: FileColumns::default() }
+    }
+
+    /// Has the files whose paths are in `columns` go with each intent.
+    pub(crate) fn attaching(mut self, columns: &[String]) -> Self {
+        self.columns
+            .extend(Vec::from_iter(columns.iter().filter(|name| !self.columns.contains(name)).cloned()));
+        Self { files: FileColumns::new(columns), ..self }
+    }
+
+    /// Once every row has been seen: fails if a column of files was in none.
+    pub(crate) fn check(&self) -> Result<(), Problem> {
+        self.files.check()
     }
 
     pub(crate) fn makes_any(&self) -> bool {
@@ -80,13 +100,28 @@ impl<'s> Intents<'s> {
 
     /// `None` for a row with nothing to ask.
     pub(crate) fn make(&mut self, place: Place, row: &Arc<Row>) -> Result<Option<String>, Problem> {
-        let kind = row.kind;
+        if let Some(file) = &row.unreadable {
+            return Ok(Some(Content::new("", [Attachment::clone(file)]).into()));
+        }
+        let (attaches, files) = (!self.files.names.is_empty(), self.files.files(row));
         let intent = match &mut self.template {
-            Some(template) => template.render(place, row)?,
+            Some(template) if attaches && files.is_empty() && template.is_constant() => None,
+            Some(template) => template.render(place, row, !files.is_empty())?,
+            None if attaches && (row.kind == Kind::Bare || row.get(INTENT).is_none()) => {
+                return Err(Problem::NothingAskedOfFiles);
+            }
             None if self.makes_any => from_column(row)?,
             None => None,
         };
-        Ok(intent.filter(|intent| !is_blank(intent)).map(|intent| with_plain_line_ends(intent, kind)))
+        let intent =
+            intent.filter(|intent| !is_blank(intent)).map(|intent| with_plain_line_ends(intent, row.kind));
+        Ok(match intent {
+            Some(intent) if files.is_empty() => {
+                self.files.count_row_without_file(place);
+                Some(Content::escape(intent))
+            }
+            intent => intent.map(|intent| Content::new(intent, files).into()),
+        })
     }
 
     /// For a row that is left out. A later line of totals still includes it.
@@ -98,8 +133,12 @@ impl<'s> Intents<'s> {
 
     /// What is allowed but may be a waste of money.
     pub(crate) fn note(&self) -> Option<String> {
+        self.files.note().or_else(|| self.note_on_template())
+    }
+
+    fn note_on_template(&self) -> Option<String> {
         let template = self.template.as_ref()?;
-        if template.is_constant() {
+        if template.is_constant() && self.files.names.is_empty() {
             return Some("the template names no column, so every row has the same intent".to_owned());
         }
         template.partly_empty.map(|(place, rows)| match rows {
@@ -116,20 +155,21 @@ impl Template<'_> {
         self.program.columns.is_empty() && !self.program.uses_whole_row
     }
 
-    fn render(&mut self, place: Place, row: &Arc<Row>) -> Result<Option<String>, Problem> {
+    fn render(&mut self, place: Place, row: &Arc<Row>, has_files: bool) -> Result<Option<String>, Problem> {
         if self.is_constant()
             && let Some(name) = row.names().find(|name| self.source.contains(&format!("{{{name}}}")))
         {
             return Err(Problem::SingleBraces(shown(name)));
         }
         let (intent, lookups) = jinja::render(&self.program, row);
-        let is_total = self.totals.is_total(row);
+        let is_total = self.totals.is_total(row) && !has_files;
         for (answers, column) in self.answers.iter_mut().zip(&self.program.columns).filter(|_| !is_total) {
             answers.check(column, row, &lookups)?;
         }
         let named = || self.program.columns.iter().map(|name| row.get(name));
         // A branch that was not taken may name a column that is filled. Of an object, only what was used counts.
         let is_empty = !self.is_constant()
+            && !has_files
             && !lookups.found_value()
             && named().flatten().all(|cell| cell.is_nested() || cell.is_empty());
         match intent {

@@ -5,6 +5,7 @@
 //! with the input. [`Output`] then writes each row beside its result. Everything here blocks.
 
 mod answers;
+mod attach;
 mod choice;
 mod collect;
 mod error;
@@ -24,6 +25,7 @@ mod totals;
 mod typed;
 mod write;
 
+pub use attach::unread_path;
 pub use choice::lot;
 pub use error::{InputError, InvalidOption, OutputError};
 pub use expression::{Expression, JinjaError, Template};

@@ -71,6 +71,10 @@ pub struct ReadOptions {
     pub rows: Option<String>,
     /// `--sheet`: the name of a workbook's sheet, or its number among the visible ones, from 1.
     pub sheet: Option<String>,
+    /// The columns that hold the paths of files to go with each row. A pipeline sets this from its steps.
+    pub attach: Vec<String>,
+    /// Attached files are checked, and not kept in the loom, so the rows can be planned but not run.
+    pub dry_run: bool,
     /// The loom, whose files are no rows of a folder that holds them.
     pub loom: Option<PathBuf>,
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use convoke_domain::text::of_value;
+use convoke_domain::{Attachment, text::of_value};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, value::RawValue};
 
@@ -77,6 +77,8 @@ pub(crate) struct Row {
     pub(crate) cells: Vec<(Arc<str>, Cell)>,
     pub(crate) kind: Kind,
     pub(crate) notation: Notation,
+    /// For a folder's file whose text can't be had: what fails the row.
+    pub(crate) unreadable: Option<Box<Attachment>>,
     pub(crate) natives: Natives,
 }
 

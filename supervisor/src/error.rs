@@ -30,6 +30,9 @@ pub enum Error {
         /// Its index in a batch.
         row: Option<u64>,
     },
+    /// A file can't be attached, or the model can't take it. The message names the file.
+    #[error("{0}")]
+    Attachment(String),
     /// A batch's input could not be read to its end.
     #[error("the batch's input can't be read: {0}")]
     Input(Arc<dyn std::error::Error + Send + Sync>),

@@ -4,6 +4,7 @@
 //! `history`; `jobs`; `chat` and `workers`.
 
 mod agents;
+mod attachments;
 mod batches;
 mod builder;
 pub mod chat;

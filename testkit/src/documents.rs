@@ -34,22 +34,22 @@ pub fn pdf(pages: &[&str]) -> Vec<u8> {
     pdf_drawing(&drawn.collect::<Vec<_>>())
 }
 
-/// A PDF whose pages have these content streams. They have the font `/F`, and the form `/Loop`, which draws itself twice.
+/// A PDF whose pages have these content streams. They have the font `/F`, and each other as `/P0`, `/P1` and so on.
 pub fn pdf_drawing(pages: &[String]) -> Vec<u8> {
     let stream = |keys: &str, content: &str| {
         format!("<<{keys}/Length {}>>stream\n{content}\nendstream", content.len())
     };
-    let resources = "/Resources<</Font<</F 3 0 R>>/XObject<</Loop 4 0 R>>>>";
-    let kids: String = (0..pages.len()).map(|page| format!("{} 0 R ", 5 + 2 * page)).collect();
+    let forms: String = (0..pages.len()).map(|page| format!("/P{page} {} 0 R", 5 + 2 * page)).collect();
+    let resources = format!("/Resources<</Font<</F 3 0 R>>/XObject<<{forms}>>>>");
+    let kids: String = (0..pages.len()).map(|page| format!("{} 0 R ", 4 + 2 * page)).collect();
     let mut objects = vec![
         "<</Type/Catalog/Pages 2 0 R>>".to_owned(),
         format!("<</Type/Pages/Count {}/Kids[{kids}]/MediaBox[0 0 595 842]{resources}>>", pages.len()),
         "<</Type/Font/Subtype/Type1/BaseFont/Times-Roman>>".to_owned(),
-        stream(&format!("/Subtype/Form/BBox[0 0 9 9]{resources}"), "/Loop Do /Loop Do"),
     ];
     for content in pages {
         objects.push(format!("<</Type/Page/Parent 2 0 R/Contents {} 0 R>>", objects.len() + 2));
-        objects.push(stream("", content));
+        objects.push(stream("/Subtype/Form/BBox[0 0 595 842]", content));
     }
     let (mut file, mut offsets, size) = ("%PDF-1.7\n".to_owned(), String::new(), objects.len() + 1);
     for (object, number) in objects.iter().zip(1..) {

@@ -8,7 +8,7 @@ use std::{
 
 use convoke_domain::{
     Outcome, Prompt, Reason, Record, RunResult, ToolCall, ToolUse, Waiting, WaitingOn, controls,
-    machine::{Act, Delegation, Fold, Machine, Progress},
+    machine::{Act, Delegation, Fold, Input, Machine, Progress},
 };
 use convoke_loom::{Below, LoomError, Pending};
 use futures::FutureExt;
@@ -105,7 +105,10 @@ impl Effects {
         let (context, made) = (Arc::clone(context), Arc::clone(machine.progress().memory().moves()));
         self.start(async move {
             let Some(medium) = &context.launch.agent.definition().options.medium else {
-                return Ok(Done::Returned(Err("this agent has no medium".to_owned()), Vec::new()));
+                return Ok(Done::Returned(
+                    Input::Returned(Err("this agent has no medium".to_owned())),
+                    Vec::new(),
+                ));
             };
             let (moment, step) = act::act(&context, &**medium, &made, next).await;
             Ok(Done::Stepped(moment, step))

@@ -14,7 +14,6 @@ use convoke_domain::{
 };
 use convoke_loom::{LoomError, RunStart, Signal};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
-use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -58,7 +57,7 @@ pub(crate) enum Message {
 pub(crate) enum Done {
     Recalled(Box<Recalled>),
     Asked(Asked),
-    Returned(Result<Value, String>, Vec<ToolNote>),
+    Returned(Input, Vec<ToolNote>),
     /// Its scope was closed while a tool waited for its turn.
     NotStarted,
     Stepped(Moment, Step),
@@ -340,9 +339,9 @@ impl Entity {
         match done {
             Done::Recalled(recalled) => self.on_recalled(*recalled),
             Done::Asked(asked) => self.on_asked(asked),
-            Done::Returned(result, notes) => {
+            Done::Returned(input, notes) => {
                 notes.into_iter().for_each(|note| self.machine.note(note));
-                self.step(Input::Returned(result));
+                self.step(input);
             }
             Done::NotStarted => self.await_stop(),
             Done::Stepped(moment, step) => self.step(Input::Stepped(moment, step)),

@@ -2,6 +2,7 @@
 
 pub mod conversations;
 pub mod fan_out;
+pub mod images;
 mod in_flight;
 mod latency;
 pub mod million;
@@ -26,6 +27,8 @@ pub enum Part {
     InFlight,
     /// A million rows, and their resumption
     Million,
+    /// 10,000 images of a megabyte each
+    Images,
     /// A provider that limits requests, and one that limits tokens
     RateLimits,
     /// More conversations than the cache holds
@@ -48,6 +51,7 @@ impl Part {
             Self::Workloads => workloads::run(size),
             Self::InFlight => in_flight::run(size),
             Self::Million => million::run(size),
+            Self::Images => images::run(size),
             Self::RateLimits => rate_limits::run(size),
             Self::Conversations => conversations::run(size),
             Self::Waiting => waiting::run(size),

@@ -60,9 +60,7 @@ impl Lines {
         if glyphs.iter().any(|glyph| is_right_to_left(&glyph.text)) {
             glyphs.sort_by(|one, other| one.from.total_cmp(&other.from));
         }
-        glyphs.dedup_by(|next, last| {
-            next.text == last.text && (next.from - last.from).abs() < OVERPRINT * last.size
-        });
+        drop_overprints(&mut glyphs);
         let (mut line, mut end, mut is_after_space) = (String::new(), 0.0, false);
         for Placed { text, from, to, size } in glyphs {
             if !text.is_empty() && text.trim().is_empty() {
@@ -83,6 +81,20 @@ impl Lines {
             self.text.push('\n');
         }
     }
+}
+
+fn drop_overprints(glyphs: &mut Vec<Placed>) {
+    let mut kept = Vec::from_iter(std::mem::take(glyphs).into_iter().enumerate());
+    kept.sort_by(|(_, one), (_, other)| one.text.cmp(&other.text).then(one.from.total_cmp(&other.from)));
+    kept.dedup_by(|(next_at, next), (at, last)| {
+        let is_overprint = next.text == last.text && next.from - last.from < OVERPRINT * last.size;
+        if is_overprint {
+            *at = (*at).min(*next_at);
+        }
+        is_overprint
+    });
+    kept.sort_by_key(|(at, _)| *at);
+    glyphs.extend(kept.into_iter().map(|(_, glyph)| glyph));
 }
 
 fn is_right_to_left(text: &str) -> bool {

@@ -34,7 +34,7 @@ pub(crate) fn read(file: &[u8]) -> Result<(u32, String), Problem> {
     })?;
     let (cache, settings) = (InterpreterCache::new(), InterpreterSettings::default());
     // Forms that draw each other can make a small file endless.
-    let mut reader = PageReader::new(1_000_000 + 50 * file.len());
+    let mut reader = PageReader::new(200_000 + 50 * file.len());
     let (mut text, mut has_text) = (String::new(), false);
     for (page, number) in pdf.pages().iter().zip(1..) {
         let (transform, bounds) = (page.initial_transform(false).to_kurbo(), page.media_box().to_kurbo());

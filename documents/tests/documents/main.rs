@@ -50,8 +50,9 @@ fn glyphs_become_words_cells_and_lines() {
 }
 
 #[test]
-fn a_pdf_that_draws_itself_without_end_is_refused() {
-    assert!(text("a.pdf", pdf_drawing(&["/Loop Do".to_owned()])).contains("far more than its size"));
+fn a_pdf_whose_forms_multiply_without_end_is_refused() {
+    let pages = Vec::from_iter((1..40).map(|next| format!("/P{next} Do /P{next} Do")));
+    assert!(text("a.pdf", pdf_drawing(&pages)).contains("far more than its size"));
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod disk;
 mod faults;
+mod files;
 mod indexes;
 mod journal;
 mod ownership;

@@ -10,6 +10,7 @@ mod client;
 mod contract;
 mod errors;
 mod fairness;
+mod files;
 mod gemini;
 mod learning;
 mod limiter;

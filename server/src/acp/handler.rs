@@ -128,8 +128,13 @@ impl Handler {
                 let id =
                     params["sessionId"].as_str().ok_or_else(|| self.invalid("`sessionId` is missing"))?;
                 let id = SessionId::new(id);
-                let intent = prompt::intent(&params).map_err(|problem| self.invalid(problem))?;
+                let (intent, files) = prompt::intent(&params).map_err(|problem| self.invalid(problem))?;
                 let dialogue = self.session(&id)?;
+                if !files.is_empty()
+                    && self.asking.lock().get(&id).is_some_and(|(_, question)| question.is_open())
+                {
+                    return Err(self.invalid("the agent is waiting for an answer, which can only be text"));
+                }
                 let exchange = match self.asking.lock().remove(&id).filter(|(_, question)| question.is_open())
                 {
                     Some((exchange, question)) => {
@@ -138,7 +143,7 @@ impl Handler {
                             .now_or_never();
                         exchange
                     }
-                    None => dialogue.ask(intent),
+                    None => dialogue.ask(intent, files),
                 };
                 let teller = Teller::new(client, id.clone(), self.backlog.clone());
                 return Ok(self.follow(id, exchange, teller).boxed());

@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use convoke_domain::{RunId, Status, Turn};
-use convoke_supervisor::jobs::{RunOrder, Terms};
+use convoke_supervisor::jobs::{RunOrder, Terms, Upload};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -35,6 +35,8 @@ struct NewRun {
     /// It may be left out when only one is configured.
     agent: Option<String>,
     intent: String,
+    /// Images and documents: each a `data:` URL in base64, or a path if the agent has `read_file`.
+    attachments: Option<Vec<String>>,
     /// The agent's conversation to go on with. It takes its intents one at a time, in the order that they came.
     conversation: Option<String>,
     /// Answer only once the run has ended.
@@ -135,6 +137,7 @@ async fn start_run(
         conversation: new.conversation,
         history: None,
         output_schema: None,
+        uploads: Upload::listed(new.attachments.unwrap_or_default()),
     };
     let id = app.service().submit(order, Terms { streams: new.stream == Some(true), ..terms }).await?;
     accepted(&app, &id, new.wait == Some(true)).await

@@ -2,7 +2,7 @@
 
 use convoke_config::Config;
 use convoke_domain::{MemorySize, RunResult};
-use convoke_supervisor::jobs::RunOrder;
+use convoke_supervisor::jobs::{RunOrder, Upload};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -13,6 +13,7 @@ use super::session::Answer;
 struct Arguments {
     prompt: String,
     conversation: Option<String>,
+    attachments: Option<Vec<String>>,
 }
 
 pub(super) fn schema(is_persistent: bool) -> Value {
@@ -25,6 +26,11 @@ pub(super) fn schema(is_persistent: bool) -> Value {
         "properties": {
             "prompt": { "type": "string", "description": "The whole task, with all that it needs to know." },
             "conversation": { "type": "string", "description": conversation },
+            "attachments": {
+                "type": "array",
+                "items": { "type": "string" },
+                "description": "Images and documents for it to see: paths in the project, or data: URLs.",
+            },
         },
         "required": ["prompt"],
     })
@@ -37,16 +43,17 @@ pub(super) fn order(
     arguments: Value,
     connection: &str,
 ) -> Result<RunOrder, Answer> {
-    let Arguments { prompt, conversation } = Arguments::deserialize(arguments).map_err(|error| {
+    let Arguments { prompt, conversation, attachments } = Arguments::deserialize(arguments).map_err(|error| {
         Answer::error(format!(
-            "bad arguments: {error}. An agent takes `prompt` and, optionally, `conversation`, both strings"
+            "bad arguments: {error}. An agent takes `prompt` and, optionally, `conversation`, both strings, and a list of `attachments`"
         ))
     })?;
     let is_persistent =
         config.agent(id).is_ok_and(|agent| matches!(agent.memory_size, MemorySize::Persistent(_)));
     let conversation =
         conversation.filter(|name| !name.trim().is_empty()).or(is_persistent.then(|| connection.to_owned()));
-    Ok(RunOrder { agent: Some(id.to_owned()), intent: prompt, conversation, ..RunOrder::default() })
+    let uploads = Upload::listed(attachments.unwrap_or_default());
+    Ok(RunOrder { agent: Some(id.to_owned()), intent: prompt, conversation, uploads, ..RunOrder::default() })
 }
 
 pub(super) fn answer(id: &str, result: &RunResult) -> Answer {
@@ -57,6 +64,7 @@ pub(super) fn answer(id: &str, result: &RunResult) -> Answer {
         return Answer {
             text: text.into_owned() + &note.unwrap_or_default(),
             is_error: !result.is_success(),
+            shown: Vec::new(),
         };
     }
     let reason = result.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();

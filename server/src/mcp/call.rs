@@ -64,6 +64,7 @@ impl Call<'_> {
             traceparent: self.traceparent.clone(),
             is_observed: self.context.meta.get_progress_token().is_some(),
             allows_specialists: true,
+            reads_project: self.session.menu.has_tools,
             ..Terms::default()
         };
         match target {
@@ -71,7 +72,7 @@ impl Call<'_> {
                 let ran = self.reporting(None, closing.run_until_cancelled(tool.run(arguments, tools))).await;
                 let output =
                     ran.ok_or_else(|| Answer::error("the call was cancelled"))?.map_err(Answer::error)?;
-                Ok(Answer { text: output.text, is_error: false })
+                Ok(Answer { text: output.text, is_error: false, shown: output.shown })
             }
             Target::Agent(id) => {
                 let order = agents::order(jobs.convoke().config(), &id, arguments, conversation)?;

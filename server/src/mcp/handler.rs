@@ -7,11 +7,15 @@ use super::{
     menu::Offer,
     session::{Answer, Session},
 };
+use base64::{Engine, prelude::BASE64_STANDARD};
+use convoke_documents::Document;
+use convoke_domain::{Media, Redactor};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+        ListToolsResult, PaginatedRequestParams, ResourceContents, ServerCapabilities, ServerConfig, Tool,
+        ToolAnnotations,
     },
     service::RequestContext,
     transport::common::http_header::HEADER_SESSION_ID,
@@ -58,14 +62,28 @@ impl ServerHandler for Handler {
             _ => context.ct.run_until_cancelled(session.calls.track_future(call.make(target, request))).await,
         };
         // rmcp sends no response to a request that was cancelled.
-        let Answer { mut text, is_error } =
+        let Answer { mut text, is_error, shown } =
             match made.ok_or_else(|| ErrorData::internal_error("cancelled", None))? {
                 Ok(answer) | Err(Stop::Answer(answer)) => answer,
                 Err(Stop::Input(forms)) => return Ok((*forms).into()),
             };
-        session.jobs.convoke().redactor().redact_string(&mut text);
-        let content = vec![ContentBlock::text(text)];
+        let redactor = session.jobs.convoke().redactor();
+        redactor.redact_string(&mut text);
+        let files = shown.into_iter().map(|file| block(file, redactor));
+        let content = std::iter::once(ContentBlock::text(text)).chain(files).collect();
         Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+    }
+}
+
+fn block(Document { attachment, content, text }: Document, redactor: &Redactor) -> ContentBlock {
+    let data = BASE64_STANDARD.encode(content);
+    match attachment.media() {
+        Some(Media::Image) => ContentBlock::image(data, attachment.media_type),
+        _ if !text.is_empty() => ContentBlock::text(redactor.redact(&text)),
+        _ => {
+            let uri = format!("convoke:{}", attachment.id);
+            ContentBlock::resource(ResourceContents::blob(data, uri).with_mime_type(attachment.media_type))
+        }
     }
 }
 

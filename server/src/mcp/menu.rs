@@ -25,6 +25,8 @@ pub struct Menu {
     offers: Arc<[Offer]>,
     /// The MCP servers whose tools are passed on. They start only when those are asked for.
     servers: Arc<[String]>,
+    /// Whether it has more than agents, so that its clients are trusted with the project's files.
+    pub(super) has_tools: bool,
 }
 
 /// One tool on a [`Menu`].
@@ -65,7 +67,7 @@ impl Menu {
     /// The configured agents alone.
     pub fn of_agents(convoke: Convoke) -> Self {
         let offers = convoke.config().agents().map(|agent| offer_agent(&convoke, agent)).collect();
-        Self { convoke, offers, servers: Arc::default() }
+        Self { convoke, offers, servers: Arc::default(), has_tools: false }
     }
 
     /// The configured agents, `call_agent_batch`, the specialists, and every tool that is not gated.
@@ -88,7 +90,7 @@ impl Menu {
         // Otherwise a config that names itself as a server would start convoke without end.
         let is_nested = convoke.is_nested();
         let servers = config.mcp_servers().filter(|_| !is_nested).map(str::to_owned).collect();
-        Self { convoke, offers, servers }
+        Self { convoke, offers, servers, has_tools: true }
     }
 
     /// In the order that they are listed. The tools of an MCP server that does not work are left out.

@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
+use convoke_documents::Document;
 use convoke_domain::RunId;
 use convoke_supervisor::jobs::{Service, ServiceError};
 use convoke_tools::ToolContext;
@@ -29,6 +30,8 @@ pub(super) struct Answer {
     pub text: String,
     /// Whether it did not do what was asked.
     pub is_error: bool,
+    /// The files that a tool shows.
+    pub shown: Vec<Document>,
 }
 
 impl Session {
@@ -68,7 +71,7 @@ impl Session {
 
 impl Answer {
     pub(super) fn error(why: impl fmt::Display) -> Self {
-        Self { text: why.to_string(), is_error: true }
+        Self { text: why.to_string(), is_error: true, shown: Vec::new() }
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) struct Tasks {
 pub(super) fn spec(config: &Config) -> ToolSpec {
     let agents: Vec<_> =
         config.agents().map(|agent| (agent.name.as_str(), agent.description.as_str())).collect();
-    let mut spec = controls::call_agent_batch(&agents);
+    let mut spec = controls::with_attachments(controls::call_agent_batch(&agents));
     let properties = &mut spec.parameters["properties"];
     properties["max_total_tokens"] =
         json!({ "type": "integer", "description": "The most tokens for all tasks together." });
@@ -93,7 +93,7 @@ impl Tasks {
         }
         let is_error = !outcomes.is_empty()
             && !outcomes.iter().any(|outcome| outcome["status"] == Status::Terminated.as_str());
-        Ok(Answer { text: Value::from(outcomes).to_string(), is_error })
+        Ok(Answer { text: Value::from(outcomes).to_string(), is_error, shown: Vec::new() })
     }
 }
 

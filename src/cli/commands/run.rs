@@ -1,8 +1,11 @@
 //! `convoke run`.
 
-use std::io::{self, IsTerminal, Read};
+use std::{
+    io::{self, IsTerminal, Read},
+    path::{Path, PathBuf},
+};
 
-use convoke::{Cast, Convoke, RunResult};
+use convoke::{Attachment, Cast, Content, Convoke, RunResult};
 
 use crate::cli::{
     Context, Exit, Failure, Outcome,
@@ -17,6 +20,7 @@ const EXAMPLES: &str = "\
 Examples:
   convoke run \"Name three rivers\" --model openai/gpt-6-luna
   convoke run \"Summarise each file in docs/\" --agent lead --max-cost 0.50
+  convoke run \"What is the total?\" --attach invoice.pdf
   git diff | convoke run - --system \"Review this change.\" --json";
 
 /// Give one intent to an agent, and print its answer
@@ -25,6 +29,9 @@ Examples:
 pub struct Args {
     /// What the agent is to do; `-` reads it from stdin
     intent: String,
+    /// An image, PDF, Word, HTML or text file that goes with the intent; `-` is stdin. Repeatable
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
     /// Go on with the agent's conversation of this name, or begin it
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     conversation: Option<String>,
@@ -41,7 +48,18 @@ impl Args {
     pub async fn execute(self, context: &Context<'_>) -> Outcome {
         let convoke = context.open().await?;
         let agent = self.agent.agent(&convoke).await?;
-        let intent = if self.intent == "-" { blocking(read_intent).await?? } else { self.intent };
+        if self.attach.iter().filter(|path| *path == Path::new("-")).count() + usize::from(self.intent == "-")
+            > 1
+        {
+            return Err(Failure::new(
+                "stdin can be read only once, so only one of the intent and the files can be `-`",
+            ));
+        }
+        let text = if self.intent == "-" { blocking(read_intent).await?? } else { self.intent };
+        let mut intent = Content::from(text);
+        for path in &self.attach {
+            intent.attachments.push(attach(&convoke, path).await?);
+        }
         let cast = match &self.conversation {
             Some(name) => convoke.conversation(&agent, name).send(intent),
             None => convoke.cast(&agent, intent),
@@ -89,6 +107,14 @@ pub async fn follow(
     };
     let go_on = format!("To go on: {}", context.command(format!("resume {id}")));
     recorded.await.map_err(|error| Failure::of_work(error, go_on))
+}
+
+async fn attach(convoke: &Convoke, path: &Path) -> Result<Attachment, Failure> {
+    if path != Path::new("-") {
+        return Ok(convoke.attach(path).await?);
+    }
+    let content = blocking(|| convoke_documents::read_bytes("stdin", io::stdin(), 0)).await??;
+    Ok(convoke.attach_bytes("stdin", content).await?)
 }
 
 fn read_intent() -> Result<String, Failure> {

@@ -11,7 +11,7 @@ use convoke_actors::{Agent, AgentResolver, ResolveError};
 use convoke_config::{AgentConfig, Config, ContextSource};
 use convoke_domain::{Identity, Price, Tier, Wards, controls, mcp};
 use convoke_providers::{ModelClient, Providers};
-use convoke_tools::{Briefing, PreparedTool, Registry, Sources};
+use convoke_tools::{Briefing, FILE_READER, PreparedTool, Registry, Sources};
 use moka::{future::Cache, policy::EvictionPolicy};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -300,6 +300,8 @@ impl Catalog {
         wards.max_concurrent_children = self.config.mcp().max_concurrent_children;
         let delegates = recipe.dispatches_to.iter().map(|id| (id.clone(), String::new())).collect();
         let lead = Agent::builder(&recipe.id).model(self.model(any.model.as_deref(), recipe)?).wards(wards);
+        // It calls no tool. With this one, its client's tasks may attach the project's files.
+        let lead = lead.tools(self.tools.get(FILE_READER).cloned());
         Ok(lead
             .declared(vec![controls::CALL_AGENT_BATCH], [delegates, Vec::new()], Vec::new(), json!(recipe))
             .build()?)

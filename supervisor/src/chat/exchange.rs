@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Error, Events,
-    jobs::{Client, RunOrder, Service, ServiceError, Terms},
+    jobs::{Client, RunOrder, Service, ServiceError, Terms, Upload},
 };
 
 /// `None` if it was cancelled.
@@ -31,11 +31,16 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub(super) fn new(dialogue: &Dialogue, intent: String, cancelled: CancellationToken) -> Self {
+    pub(super) fn new(
+        dialogue: &Dialogue,
+        intent: String,
+        uploads: Vec<Upload>,
+        cancelled: CancellationToken,
+    ) -> Self {
         let (asked, questions) = mpsc::channel(1);
         let Dialogue { jobs, agent, name, person, standing, .. } = dialogue.clone();
         let (events, heard) = broadcast::channel(Events::CAPACITY);
-        let order = RunOrder { intent, conversation: Some(name.to_string()), ..RunOrder::default() };
+        let order = RunOrder { intent, uploads, conversation: Some(name.to_string()), ..RunOrder::default() };
         let respondent = Arc::new(Asker { person, standing, questions: asked });
         let client = Client {
             events: Some(events),

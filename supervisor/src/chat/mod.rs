@@ -16,7 +16,10 @@ pub use permission::{Question, StandingDecisions, Verdict};
 use tokio_util::sync::CancellationToken;
 pub use update::{Activity, ChatUpdate, Purpose};
 
-use crate::{Convoke, jobs::Service};
+use crate::{
+    Convoke,
+    jobs::{Service, Upload},
+};
 
 /// A person who cancels is waiting, so what is under way gets only a moment to be recorded.
 const GRACE: Duration = Duration::from_millis(100);
@@ -51,9 +54,9 @@ impl Dialogue {
         self.jobs.convoke()
     }
 
-    /// Gives the agent an intent. Nothing runs until the exchange is listened to.
-    pub fn ask(&self, intent: String) -> Exchange {
-        Exchange::new(self, intent, self.cancelled.lock().clone())
+    /// Gives the agent an intent, and the files that go with it. Nothing runs until the exchange is listened to.
+    pub fn ask(&self, intent: String, uploads: Vec<Upload>) -> Exchange {
+        Exchange::new(self, intent, uploads, self.cancelled.lock().clone())
     }
 
     /// Cancels every exchange so far, whether it is under way or still waits for its turn.

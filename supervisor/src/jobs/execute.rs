@@ -161,7 +161,7 @@ impl Executor {
     async fn cast(&self, job: &Job, has_begun: bool) -> Result<Cast, Error> {
         let convoke = &self.convoke;
         Ok(match &job.order.work {
-            Work::Run(RunOrder { agent, intent, conversation, history, output_schema }) if !has_begun => {
+            Work::Run(RunOrder { agent, intent, conversation, history, output_schema, .. }) if !has_begun => {
                 let (id, output_schema) = (agent.clone(), output_schema.clone());
                 let agent = match job.client.agent.clone() {
                     Some(agent) => agent,

@@ -14,6 +14,7 @@ mod signal;
 mod submit;
 mod tasks;
 mod track;
+mod uploads;
 mod view;
 
 use std::{pin::pin, sync::Arc, time::Duration};
@@ -32,6 +33,7 @@ pub use self::{
     follow::{Follower, JobEvent},
     order::{BatchOrder, RunOrder, Terms},
     tasks::TaskOrder,
+    uploads::Upload,
     view::{BatchPhase, BatchView, RunView},
 };
 pub(crate) use self::{execute::Client, track::STREAM_CAPACITY};

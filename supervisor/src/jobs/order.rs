@@ -6,7 +6,7 @@ use convoke_domain::{Budget, Fingerprint, History, RunId};
 use convoke_loom::{Queue, Replay, Submission};
 use serde::{Deserialize, Serialize};
 
-use super::{ServiceError, TaskOrder};
+use super::{ServiceError, TaskOrder, Upload};
 
 /// What any request may come with.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +21,8 @@ pub struct Terms {
     pub streams: bool,
     /// Whether it may name a built-in specialist, and not only a configured agent.
     pub allows_specialists: bool,
+    /// Whether it may attach any file that file tools could read, whatever tools its agent has.
+    pub reads_project: bool,
     /// Whether its client follows its events, which it does in any case if it streams.
     pub is_observed: bool,
     /// For a client that tries again by itself, with no key: how often it has sent this request before.
@@ -45,6 +47,9 @@ pub struct RunOrder {
     /// A JSON Schema that the answer must match, in place of the agent's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<serde_json::Value>,
+    /// The files that go with it. Once it is accepted, its messages refer to them.
+    #[serde(skip)]
+    pub uploads: Vec<Upload>,
 }
 
 /// Many intents for one agent.

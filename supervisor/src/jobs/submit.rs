@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use convoke_actors::Agent;
 use convoke_config::AgentConfig;
-use convoke_domain::{Budget, Fingerprint, RunId, Schema, Status, text};
+use convoke_domain::{Budget, Content, Fingerprint, RunId, Schema, Status, text};
 use convoke_loom::{Replay, Submission, Submitted};
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
@@ -42,7 +42,9 @@ impl Service {
         terms: Terms,
         client: Client,
     ) -> Result<RunId, ServiceError> {
-        require_text("intent", &order.intent)?;
+        if order.uploads.is_empty() {
+            require_text("intent", &order.intent)?;
+        }
         if let Some(name) = &order.conversation
             && (name.trim().is_empty()
                 || name.len() > MAX_CONVERSATION_BYTES
@@ -58,6 +60,7 @@ impl Service {
             }
             None => self.usable_agent(order.agent.as_deref(), terms.budget).await?,
         };
+        self.take_uploads(&mut order, &agent, &terms).await?;
         self.close_dead_sessions().await?;
         order.agent = Some(agent.id().to_owned());
         // A client that asks only for some object gets the agent's own, more exact one.
@@ -105,7 +108,7 @@ impl Service {
             return Err(Error::ForkOfChild(from).into());
         }
         convoke.check(&convoke.0.declared_agent(&from).await?, terms.budget).await?;
-        let work = Work::Fork { from, turn, intent };
+        let work = Work::Fork { from, turn, intent: intent.map(Content::escape) };
         let replay = terms.replay(&work);
         self.enqueue(None, terms.order(work), replay).await
     }
@@ -149,7 +152,9 @@ impl Service {
         let BatchOrder { intents, concurrency, .. } = order;
         let label = intents.first().map(|first| text::one_line(first, 60)).unwrap_or_default();
         let batch = self.convoke().batch(&agent).budget(terms.budget).origin(label, None);
-        let plan = batch.plan(futures::stream::iter(intents.into_iter().map(Ok::<_, Infallible>))).await?;
+        let plan = batch
+            .plan(futures::stream::iter(intents.into_iter().map(Content::escape).map(Ok::<_, Infallible>)))
+            .await?;
         let submission = terms.order(Work::Batch { concurrency }).submission(
             plan.id().into(),
             replay,

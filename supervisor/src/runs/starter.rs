@@ -41,6 +41,7 @@ impl Starter {
         if intent.trim().is_empty() {
             return Err(Error::EmptyIntent { row: None });
         }
+        agent.check_attachments(&intent).map_err(Error::Attachment)?;
         let agent = self.core.prepare(&agent, self.budget).await?.into_iter().next().unwrap_or(agent);
         let (loom, intent): (_, Arc<str>) = (self.core.loom(), intent.into());
         let conversation = occupancy.as_ref().and_then(|occupancy| occupancy.conversation().cloned());

@@ -1,6 +1,7 @@
 //! The command line, driven as a user drives it.
 
 mod acp;
+mod attachments;
 mod bad_input;
 mod batch;
 mod chat;

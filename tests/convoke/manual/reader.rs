@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use convoke_domain::Schema;
-use convoke_testkit::{MockProvider, Project, Request, Response, agent, call, say};
+use convoke_testkit::{MockProvider, Project, Request, Response, agent, call, pdf, png, say};
 use serde_json::{Value, json};
 
 use super::page::{Block, Page};
@@ -31,6 +31,8 @@ impl Reader {
     pub fn follow(page: &Page) -> Self {
         let reader = Self { mock: MockProvider::start(answer), project: Project::empty() };
         FILES.iter().for_each(|(name, content)| reader.write(name, content));
+        reader.project.write("work/invoices/march.pdf", pdf(&["Total 1200.00"]));
+        reader.project.write("work/invoices/taxi.png", png(64, b""));
         if page.name != "README.md" && !page.name.starts_with("docs/recipes/") {
             let model = "[models.m]\nprovider = 'openai'\nname = 'm'\nprice = { input = 1, output = 1 }\n";
             reader.write("convoke.toml", &format!("{model}{}", agent("lead", "", "")));
@@ -135,11 +137,12 @@ fn answer(request: &Request) -> Response {
 
 /// A value that matches `schema`.
 fn instance(schema: &Value) -> Value {
-    match (schema["enum"].get(0), schema["properties"].as_object(), schema["type"].as_str()) {
+    let kind = schema["type"].as_str().or(schema["type"][0].as_str());
+    match (schema["enum"].get(0), schema["properties"].as_object(), kind) {
         (Some(first), ..) => first.clone(),
         (_, Some(fields), _) => fields.iter().map(|(name, field)| (name, instance(field))).collect(),
         (.., Some("array")) => json!([instance(&schema["items"])]),
-        (.., Some("integer")) => json!(1),
+        (.., Some("integer" | "number")) => json!(1),
         (.., Some("boolean")) => json!(true),
         _ => json!("an answer"),
     }

@@ -25,6 +25,13 @@ fn a_spreadsheet_gains_columns_and_no_row_is_paid_for_twice() {
 }
 
 #[test]
+fn each_invoice_reaches_the_model_once() {
+    let requests = Reader::follow(&recipe("invoices")).mock.requests();
+    let carrying = |mark| requests.iter().filter(|request| request.contains(mark)).count();
+    assert_eq!((requests.len(), carrying("Total 1200.00"), carrying("data:image/png")), (2, 1, 1));
+}
+
+#[test]
 fn each_file_gets_a_review() {
     let reader = Reader::follow(&recipe("review"));
     let rows: Vec<Value> = reader.read("review.jsonl").lines().map(|row| row.parse().unwrap()).collect();

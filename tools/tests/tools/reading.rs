@@ -63,7 +63,7 @@ async fn bytes_that_are_not_utf8_are_marked() {
 async fn mistakes_are_explained() {
     let project = Project::new();
     project.write("notes.txt", "one\ntwo\n");
-    project.write("image", b"\x89PNG\0\0");
+    project.write("image", b"\x7fELF\0\0");
     for (arguments, expected) in [
         (json!({"path": "note.txt"}), "did you mean `notes.txt`?"),
         (json!({"path": "no/such"}), "does not exist"),

@@ -22,6 +22,7 @@ async fn a_copy_reads_the_same_and_can_be_gone_on_with() {
     let (batch, _) = plan(&source, spec("b"), &["a", "b"]).await;
     work_off(&source, &batch, answer()).await;
     source.submit(submission()).await.unwrap();
+    let file = crate::files::put(&source, b"\0\xff").await;
     let (recent, journal) = (source.recent(10).await, source.journal(talk[1].clone()).await);
 
     let in_use = target.copy_from(&disk.path()).await.unwrap_err();
@@ -30,6 +31,7 @@ async fn a_copy_reads_the_same_and_can_be_gone_on_with() {
     let copied = target.copy_from(&disk.path()).await.unwrap();
     assert_eq!((copied.runs, copied.batches, copied.records), (2, 1, 4));
     assert_eq!((target.recent(10).await, target.journal(talk[1].clone()).await), (recent, journal));
+    assert_eq!(target.file(file.id).await.unwrap().unwrap(), b"\0\xff");
     say(&target, 2).await;
     assert_eq!(target.conversation_runs("a".into(), "talk".into(), 10).await.unwrap(), talk);
     assert_eq!(plan(&target, spec("b"), &["a", "b", "c"]).await.1.terminated, 2);

@@ -1,9 +1,11 @@
-//! A folder or a glob, with a row for each text file.
+//! A folder or a glob, with a row for each text file or document.
 
+mod document;
 mod selection;
 
 use std::{collections::BTreeMap, fs::File, io::Seek, path::Path};
 
+use convoke_documents::{DocumentError, Format};
 use convoke_domain::secrets::{holds_private_key, is_credential_file, is_credential_folder};
 use convoke_domain::{saved::plain_line_ends, text::one_line};
 use ignore::DirEntry;
@@ -28,6 +30,7 @@ enum Remark {
     Secret,
     Hidden,
     Binary,
+    Image,
     TooLarge,
     Empty,
     Link,
@@ -40,6 +43,7 @@ impl Remark {
             Self::Secret => "left out as secret".into(),
             Self::Hidden => "left out as hidden".into(),
             Self::Binary => "left out as not text".into(),
+            Self::Image => "left out as images, which --attach path would send".into(),
             Self::TooLarge => format!("left out as larger than {} MiB", MAX_ROW_BYTES >> 20),
             Self::Empty => "left out as empty".into(),
             Self::Link => "left out as a link or a special file".into(),
@@ -93,13 +97,17 @@ pub(crate) fn read(
         let in_file = |error: InputError| error.within(one_line(&path, MAX_PATH_SHOWN));
         let content = match judged_by_name(&entry, selection) {
             Some(remark) => Err(remark),
-            None => content(entry.path(), options, &streams).map_err(in_file)?,
+            None => content(entry.path(), &path, options, &streams).map_err(in_file)?,
         };
         match content {
             Ok(content) => {
+                let (content, unreadable) = match content {
+                    Ok(content) => (content, None),
+                    Err(error) => (String::new(), Some(Box::new(error.into()))),
+                };
                 let cells =
                     vec![("path".into(), Cell::Text(path.clone())), ("content".into(), Cell::Text(content))];
-                rows.add(Place::File, Row::new(cells)).map_err(in_file)?;
+                rows.add(Place::File, Row { unreadable, ..Row::new(cells) }).map_err(in_file)?;
             }
             Err(remark) => remarks.add(remark, &path),
         }
@@ -119,22 +127,33 @@ fn judged_by_name(entry: &DirEntry, selection: &Selection) -> Option<Remark> {
         || entry.path().ancestors().skip(1).take(entry.depth()).any(is_credential_folder)
     {
         Some(Remark::Secret)
-    } else if selection.hides(entry.path()) {
+    } else if selection.hides(entry.path()) || is_office_lock(entry) {
         Some(Remark::Hidden)
     } else {
         (!entry.file_type().is_some_and(|kind| kind.is_file())).then_some(Remark::Link)
     }
 }
 
-/// The file's text, or why it is left out. `streams` are where this process's own output goes.
+/// Word keeps such a file beside each that is open.
+fn is_office_lock(entry: &DirEntry) -> bool {
+    entry.file_name().as_encoded_bytes().starts_with(b"~$")
+}
+
+/// The file's text or what fails its row, or else why it is left out. `streams` are where this process's own output goes.
 fn content(
     path: &Path,
+    name: &str,
     options: &ReadOptions,
     streams: &[Handle],
-) -> Result<Result<String, Remark>, InputError> {
+) -> Result<Result<Result<String, DocumentError>, Remark>, InputError> {
     let mut file = File::open(path).and_then(Handle::from_file).map_err(Problem::Unreadable)?;
     if streams.contains(&file) || are_results(path) {
         return Ok(Err(Remark::Results));
+    }
+    match document::format(file.as_file_mut(), name, options).map_err(Problem::Unreadable)? {
+        Some(Format::Image) if !document::is_attached(options) => return Ok(Err(Remark::Image)),
+        Some(format) => return Ok(Ok(document::text(file.as_file_mut(), name, format, options))),
+        None => {}
     }
     let mut read = |encoding| {
         file.as_file_mut().rewind().map_err(Problem::Unreadable)?;
@@ -147,7 +166,7 @@ fn content(
         Ok(content) if content.contains('\0') => Remark::Binary,
         Ok(content) if is_blank(&content) => Remark::Empty,
         Ok(content) if holds_private_key(&content) => Remark::Secret,
-        Ok(content) => return Ok(Ok(plain_line_ends(&content))),
+        Ok(content) => return Ok(Ok(Ok(plain_line_ends(&content)))),
         Err(error) => match error.problem() {
             Problem::NotText(_) | Problem::Binary | Problem::OtherSpreadsheet(_) => Remark::Binary,
             Problem::RowTooLong => Remark::TooLarge,

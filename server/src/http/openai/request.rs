@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use convoke_domain::{History, Remark, text};
-use convoke_supervisor::jobs::RunOrder;
+use convoke_supervisor::jobs::{RunOrder, Upload};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -37,7 +37,7 @@ struct StreamOptions {
 struct ChatMessage {
     #[schema(inline)]
     role: Role,
-    /// A string, or a list of text parts.
+    /// A string, or a list of parts: text, and from the user also images and files, in base64.
     #[serde(default)]
     content: Value,
 }
@@ -66,18 +66,24 @@ impl ChatRequest {
         self.refuse_the_impossible()?;
         let (mut instructions, mut remarks) = (Vec::new(), Vec::new());
         let last = self.messages.iter().rposition(|one| !matches!(one.role, Role::System | Role::Developer));
-        let mut intent = None;
+        let (mut intent, mut uploads) = (None, Vec::new());
         for (place, ChatMessage { role, content }) in self.messages.into_iter().enumerate() {
             // These belong to the client's tools, which the agent does not have.
             if matches!(role, Role::Tool | Role::Function) {
                 continue;
             }
-            let text = text_of(content, place)?;
+            let (text, files) = parts_of(content, place, role)?;
             match role {
                 // Some providers refuse an empty message.
-                _ if text.trim().is_empty() => {}
-                Role::User if Some(place) == last => intent = Some(text),
-                Role::User => remarks.push(Remark::User(text.into())),
+                _ if text.trim().is_empty() && files.is_empty() => {}
+                Role::User if Some(place) == last => {
+                    uploads.extend(files);
+                    intent = Some(text);
+                }
+                Role::User => {
+                    uploads.extend(files.into_iter().map(|file| file.of_remark(remarks.len())));
+                    remarks.push(Remark::User(text.into()));
+                }
                 Role::Assistant => remarks.push(Remark::Assistant(text.into())),
                 _ => instructions.push(text),
             }
@@ -93,7 +99,7 @@ impl ChatRequest {
             format!("Your answer, with no code fence and nothing around it, must be JSON that matches this schema: {schema}")
         }));
         let history = History::of(&instructions, remarks).map(Arc::new);
-        Ok(RunOrder { agent: Some(self.model), intent, conversation: None, history, output_schema })
+        Ok(RunOrder { agent: Some(self.model), intent, conversation: None, history, output_schema, uploads })
     }
 
     /// Ignoring these would give the client an answer that it can't use.
@@ -109,23 +115,44 @@ impl ChatRequest {
     }
 }
 
-fn text_of(content: Value, place: usize) -> Result<String, ApiError> {
-    let field = || format!("messages[{place}].content");
+/// A message's text and files.
+fn parts_of(content: Value, place: usize, role: Role) -> Result<(String, Vec<Upload>), ApiError> {
+    let field = format!("messages[{place}].content");
     let parts = match content {
-        Value::Null => return Ok(String::new()),
-        Value::String(text) => return Ok(text),
+        Value::Null => Vec::new(),
+        Value::String(text) => return Ok((text, Vec::new())),
         Value::Array(parts) => parts,
-        _ => return Err(ApiError::invalid(&field(), "it must be a string, or a list of text parts")),
+        _ => return Err(ApiError::invalid(&field, "it must be a string, or a list of parts")),
     };
-    let texts = parts.iter().enumerate().map(|(index, part)| {
-        let problem = match part["type"].as_str() {
-            Some(kind @ ("text" | "refusal")) if let Some(text) = part[kind].as_str() => return Ok(text),
-            Some("text" | "refusal") | None => r#"a part is {"type": "text", "text": "…"}"#.to_owned(),
-            Some(kind) => format!("an agent takes only text, and this is `{}`", text::one_line(kind, 40)),
-        };
-        Err(ApiError::invalid(&format!("{}[{index}]", field()), problem))
-    });
-    Ok(texts.collect::<Result<Vec<_>, _>>()?.join("\n"))
+    let (mut texts, mut files) = (Vec::new(), Vec::new());
+    for (index, part) in parts.iter().enumerate() {
+        let (field, number) = (format!("{field}[{index}]"), files.len() + 1);
+        let refuse = |problem: &str| Err(ApiError::invalid(&field, problem));
+        let (image, file) = (&part["image_url"], &part["file"]);
+        match part["type"].as_str() {
+            Some(kind @ ("text" | "refusal")) if let Some(text) = part[kind].as_str() => texts.push(text),
+            Some("text" | "refusal") | None => return refuse(r#"a part is {"type": "text", "text": "…"}"#),
+            Some("image_url" | "file") if !matches!(role, Role::User) => {
+                return refuse("only the user's messages take files");
+            }
+            Some("image_url") if let Some(url) = image["url"].as_str().or(image.as_str()) => {
+                files.push(Upload::encoded(field, &format!("image {number}"), url));
+            }
+            Some("file") if let Some(data) = file["file_data"].as_str() => {
+                files.push(Upload::encoded(field, file["filename"].as_str().unwrap_or("file"), data));
+            }
+            Some("image_url" | "file") => {
+                return refuse("it needs the file itself, in `image_url.url` or `file.file_data`");
+            }
+            Some(kind) => {
+                return refuse(&format!(
+                    "an agent takes text, images and files, and this is `{}`",
+                    text::one_line(kind, 40)
+                ));
+            }
+        }
+    }
+    Ok((texts.join("\n"), files))
 }
 
 fn schema_of(format: &Value) -> Result<Option<Value>, ApiError> {

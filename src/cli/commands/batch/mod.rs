@@ -34,6 +34,7 @@ Examples:
   convoke batch tickets.csv --template 'Classify: {{ text }}' --dry-run
   convoke batch tickets.csv --template 'Classify: {{ text }}' --output results.csv --max-cost 5
   convoke batch tickets.csv --template 'Classify: {{ text }}' --output results.csv --redo 3,17
+  convoke batch scans --attach path --template 'What is the total?' --output totals.csv
   convoke batch 'src/**/*.rs' --template 'Review {{ path }}: {{ content }}' --output review.jsonl";
 
 /// Give each row of a file to its own agent, and write the results in order
@@ -52,6 +53,9 @@ pub struct Args {
     /// A file that holds the template
     #[arg(long, value_name = "FILE", conflicts_with = "template")]
     template_file: Option<PathBuf>,
+    /// A column that holds the path of an image or a document to go with its row; for a folder, `path`. Repeatable
+    #[arg(long, value_name = "COLUMN")]
+    attach: Vec<String>,
     /// Where the results go: a .jsonl, .json, .csv, .tsv, .xlsx or .parquet file, with .gz to compress it [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -157,6 +161,7 @@ impl Args {
     async fn pipeline(&self, convoke: &Convoke) -> Result<Pipeline, Failure> {
         let mut step = AgentStep::new(&self.agent.agent(convoke).await?);
         step.template.clone_from(&self.template);
+        step.attach.clone_from(&self.attach);
         step.template_file.clone_from(&self.template_file);
         let schema = self.agent.schema().into_iter();
         Ok(schema.fold(Pipeline::batch(step), |pipeline, path| pipeline.made_from(path, "the schema")))
@@ -164,6 +169,7 @@ impl Args {
 
     fn read_options(&self) -> ReadOptions {
         let mut options = self.reading.options();
+        options.dry_run = self.dry_run;
         options.limit = self.limit.map(NonZeroUsize::get);
         options
     }

@@ -114,7 +114,7 @@ impl Chat<'_> {
 
     /// Returns whether the entity answered.
     async fn take_turn(&mut self, intent: String) -> Result<bool, Unprinted> {
-        let (mut exchange, mut transcript) = (self.dialogue.ask(intent), Transcript::default());
+        let (mut exchange, mut transcript) = (self.dialogue.ask(intent, Vec::new()), Transcript::default());
         let (interrupt, dialogue) = (self.interrupt.clone(), self.dialogue.clone());
         let is_terminal = self.keyboard.is_terminal;
         let cancelling = async {

@@ -262,3 +262,16 @@ fn a_question_ends_the_turn_and_the_next_prompt_is_its_answer() {
     editor.prompt(&session, "Oslo");
     assert_eq!((editor.said(), mock.requests()[1].said("user")), ("Oslo".into(), vec!["go"]));
 }
+
+#[test]
+fn images_in_a_prompt_reach_the_model_and_a_torn_one_spoils_no_session() {
+    use super::attachments::{encoded, seeing};
+    let (_mock, _project, mut editor, session) = open(&agent("lead", "", ""), seeing);
+    let image = |data: &str| json!({ "type": "image", "mimeType": "image/png", "data": data });
+    let refused =
+        editor.ask("session/prompt", json!({ "sessionId": session, "prompt": [image(&encoded(3)[..40])] }));
+    assert!(refused["error"].to_string().contains("damaged"), "{refused}");
+    let resource = json!({ "type": "resource", "resource": { "uri": "file:///b.png", "blob": encoded(2) } });
+    assert_eq!(editor.prompt(&session, json!([image(&encoded(1)), resource])), "end_turn");
+    assert_eq!(editor.said(), "[1, 2]");
+}

@@ -73,3 +73,17 @@ fn an_agent_keeps_the_read_tools_that_its_client_is_not_offered() {
     project.write("a.txt", "the text");
     assert!(Client::of(&project).prompt("worker", "go").unwrap().contains("the text"));
 }
+
+#[test]
+fn a_client_attaches_files_of_the_project_or_its_own() {
+    use crate::cli::attachments::{data_url, image, seeing};
+    let (_mock, project) = scene(&worker(), seeing);
+    project.write("a.png", image(1));
+    project.write(".env", "A=b");
+    let mut client = Client::of(&project);
+    let mut ask = |files| client.call("worker", json!({ "prompt": "Look.", "attachments": files }));
+    assert_eq!(ask(json!(["a.png", data_url(2)])).unwrap(), "[1, 2]");
+    assert!(ask(json!([".env"])).unwrap_err().contains("off limits"));
+    let tasks = json!({ "tasks": [{ "intent": "Look.", "attachments": ["a.png"] }] });
+    assert!(client.call("call_agent_batch", tasks).unwrap().contains(r#""result":"[1]""#));
+}

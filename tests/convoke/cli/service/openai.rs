@@ -314,3 +314,28 @@ fn an_answer_whose_children_all_failed_is_an_error() {
     let run = &service.get("/v1/runs")["runs"][0];
     assert_eq!((&run["result"], &run["descendants"]["failed"]), (&json!("merged"), &json!(3)));
 }
+
+#[test]
+fn a_client_sends_its_own_images_and_reaches_no_other_file() {
+    use crate::cli::attachments::{data_url, image, seeing};
+    let mock = MockProvider::start(seeing);
+    let project = Project::new(&mock, &worker());
+    project.write("a.png", image(3));
+    let service = Service::start(&project, "");
+    let user = |url: String| json!({ "role": "user", "content": [{ "type": "image_url", "image_url": { "url": url } }] });
+    let chat = |messages| json!({ "model": "worker", "messages": messages });
+    let messages = json!([user(data_url(1)), { "role": "assistant", "content": "Seen." }, user(data_url(2))]);
+    assert_eq!(content(&service.post("/v1/chat/completions", chat(messages), 200)), "[1, 2]");
+    let linked = service.post("/v1/chat/completions", chat(json!([user(mock.root())])), 400);
+    assert_eq!(linked["error"]["param"], "messages[0].content[0]");
+
+    let run = |intent: &str, files| json!({ "intent": intent, "attachments": files, "wait": true });
+    assert_eq!(service.post("/v1/runs", run("Look.", json!([data_url(2)])), 200)["result"], "[2]");
+    service.post("/v1/runs", run("Look.", json!(["a.png"])), 400);
+    let known = json!({ "type": "image/png", "id": convoke::Attachment::id_of(&image(1)) });
+    assert_eq!(
+        service.post("/v1/runs", run(&format!("Look.\n[attachment] {known}"), json!([])), 200)["result"],
+        "[]"
+    );
+    assert_eq!(mock.count(), 3);
+}
