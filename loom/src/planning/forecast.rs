@@ -73,8 +73,8 @@ impl Draft {
         let size = self.size();
         self.query(move |tables| {
             let results = format!(
-                "SELECT coalesce(lender, known), status, trace_id, result, position, FALSE
-                 FROM {} LEFT JOIN states ON states.run = coalesce(lender, known) ORDER BY position",
+                "SELECT coalesce(lender, tried, known), status, trace_id, result, position, FALSE
+                 FROM {} LEFT JOIN states ON states.run = coalesce(lender, tried, known) ORDER BY position",
                 tables.planned("$1", "$2")
             );
             let positions = batches::first_page(positions.start..positions.end.min(size));
@@ -127,10 +127,10 @@ impl Tables<'_> {
     pub(super) fn planned(&self, from: &str, to: &str) -> String {
         let serial = self.serial;
         format!(
-            "(SELECT position, position AS first, known, lender, is_held FROM matched_{serial}
+            "(SELECT position, position AS first, known, lender, tried, is_held FROM matched_{serial}
               WHERE position >= {from} AND position < {to}
               UNION ALL
-              SELECT c.position, c.first, known, lender, is_held FROM copies_{serial} c CROSS JOIN matched_{serial} m
+              SELECT c.position, c.first, known, lender, tried, is_held FROM copies_{serial} c CROSS JOIN matched_{serial} m
               WHERE c.position >= {from} AND c.position < {to} AND m.position = c.first) planned"
         )
     }

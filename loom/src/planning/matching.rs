@@ -1,8 +1,8 @@
 //! Matching a batch's staged rows with those that it has had.
 //!
 //! `matched_N` gives each row the run that it already has as `known`, or another batch's as `lender`. `copies_N` has the
-//! rows that share an earlier row's run. `unanswered_N` has those without a current answer, and `earlier_N` their runs
-//! that would be done over.
+//! rows that share an earlier row's run. `unanswered_N` has those without a current answer, `judged_N` their runs under
+//! other definitions or templates, and `earlier_N` those of the runs that would be done over.
 
 use convoke_domain::Fingerprint;
 
@@ -33,6 +33,9 @@ impl Tables<'_> {
                 self.give_up_outdated_runs()?;
             }
         }
+        if spec.keep {
+            self.note_failed_tries()?;
+        }
         forecast.repeated_by_place = self.repeated_by_place()?;
         forecast.repeated += forecast.repeated_by_place;
         forecast.has_new_template |= forecast.repeated_by_place > 0;
@@ -56,7 +59,8 @@ impl Tables<'_> {
         let matched = format!(
             "SELECT position, hash, s.repeat, s.cells, bytes, old.run AS known, coalesce(old.afresh, $3) AS afresh,
                     old.cells IS DISTINCT FROM s.cells AS has_new_cells,
-                    CAST(NULL AS TEXT) AS lender, CAST(NULL AS TEXT) AS replaced, FALSE AS is_held
+                    CAST(NULL AS TEXT) AS lender, CAST(NULL AS TEXT) AS replaced, CAST(NULL AS TEXT) AS tried,
+                    FALSE AS is_held
              FROM (SELECT *, row_number() OVER (PARTITION BY hash ORDER BY position) AS repeat FROM staged_{serial}) s
              LEFT JOIN batch_rows old ON old.batch = $1 AND old.intent = s.hash AND old.repeat = s.repeat
                                      AND old.definition = $2
@@ -95,9 +99,8 @@ impl Tables<'_> {
         self.create("unanswered", &unanswered, params![FRESH_START, self.spec.keep])?;
         self.index("unanswered", "cells, nth")?;
         let (had_side_effects, has_begun_again) = (had_side_effects("states.run"), had_side_effects("known"));
-        // A row that has had side effects and has not finished goes on, whatever became of its sources.
         self.create(
-            "earlier",
+            "judged",
             &format!(
                 "WITH candidates AS (
                    SELECT position, known, old.run, old.definition, 'agent' AS cause FROM unanswered_{serial} m
@@ -111,15 +114,18 @@ impl Tables<'_> {
                    CROSS JOIN unanswered_{serial} m WHERE old.cells = m.cells AND old.nth = m.nth AND old.intent != m.hash
                    UNION ALL
                    SELECT position, NULL, known, $2, 'source' FROM matched_{serial}
-                   WHERE known IN (SELECT run FROM changed_{serial})),
-                 judged AS (
-                   SELECT position, states.run, definition, cause, NOT {has_begun_again} AS is_new,
-                          status = 'terminated' AS is_finished, {had_side_effects} AS had_side_effects
-                   FROM candidates CROSS JOIN states WHERE states.run = candidates.run)
-                 SELECT * FROM judged WHERE is_finished OR had_side_effects != (cause = 'source')"
+                   WHERE known IN (SELECT run FROM changed_{serial}))
+                 SELECT position, states.run, definition, cause, NOT {has_begun_again} AS is_new,
+                        status = 'terminated' AS is_finished, {had_side_effects} AS had_side_effects
+                 FROM candidates CROSS JOIN states WHERE states.run = candidates.run"
             ),
             params![batch.as_str(), definition.as_bytes()],
         )?;
+        // A row that has had side effects and has not finished goes on, whatever became of its sources.
+        let earlier = format!(
+            "SELECT * FROM judged_{serial} WHERE is_finished OR had_side_effects != (cause = 'source')"
+        );
+        self.create("earlier", &earlier, params![])?;
         let unchanged = format!("UPDATE earlier_{serial} SET definition = NULL WHERE definition = $1");
         connection.send(&unchanged, params![definition.as_bytes()])
     }
@@ -185,6 +191,20 @@ impl Tables<'_> {
                  FROM (SELECT position, coalesce(max(run) FILTER (WHERE is_finished), max(run)) AS run
                        FROM earlier_{serial} WHERE is_finished OR is_new GROUP BY position) best
                  WHERE best.position = matched_{serial}.position"
+            ),
+            params![],
+        )
+    }
+
+    /// Gives each row that has not begun its latest run under an earlier definition, which brought no answer, as `tried`.
+    /// A redo can then choose the row by how that ended, or leave it so.
+    fn note_failed_tries(&self) -> Result<(), Fault> {
+        let serial = self.serial;
+        self.connection.send(
+            &format!(
+                "UPDATE matched_{serial} AS m SET tried = latest.run
+                 FROM (SELECT position, max(run) AS run FROM judged_{serial} WHERE NOT is_finished GROUP BY position) latest
+                 WHERE latest.position = m.position AND NOT EXISTS (SELECT 1 FROM states WHERE run = m.known)"
             ),
             params![],
         )

@@ -38,8 +38,8 @@ use crate::{
 };
 
 /// Each has the draft's serial number after its name.
-const TEMPORARY_TABLES: [&str; 9] =
-    ["chunks", "staged", "changed", "matched", "copies", "unanswered", "earlier", "redo", "keys"];
+const TEMPORARY_TABLES: [&str; 10] =
+    ["chunks", "staged", "changed", "matched", "copies", "unanswered", "judged", "earlier", "redo", "keys"];
 
 /// What a batch is, apart from its rows.
 #[derive(Clone, Debug)]

@@ -71,14 +71,15 @@ impl Tables<'_> {
         );
         connection.send(
             &format!(
-                "UPDATE matched_{serial} SET replaced = known, known = NULL, lender = NULL, afresh = $1
+                "UPDATE matched_{serial} SET replaced = coalesce(tried, known), known = NULL, lender = NULL, afresh = $1
                  WHERE position IN ({chosen}) AND NOT ($2 AND afresh IS NOT DISTINCT FROM $1)"
             ),
             params![request.as_bytes(), is_interrupted],
         )?;
         connection.send(
             &format!(
-                "UPDATE matched_{serial} AS m SET is_held = TRUE
+                "UPDATE matched_{serial} AS m
+                 SET is_held = TRUE, known = coalesce(tried, known), has_new_cells = has_new_cells AND tried IS NULL
                  WHERE lender IS NULL AND afresh IS DISTINCT FROM $1 AND {is_open}"
             ),
             params![request.as_bytes()],

@@ -42,7 +42,7 @@ fn a_rerun_pays_only_for_what_changed() {
     assert_eq!((paid, calls(&format!("{BATCH} --fresh")).0), (10, 10));
 
     project.write("copy.jsonl", project.read("in.jsonl"));
-    assert_eq!((calls("batch in.jsonl --name n").0, calls("batch copy.jsonl --name n").0), (10, 0));
+    assert_eq!((calls("batch in.jsonl --name n --fresh").0, calls("batch copy.jsonl --name n").0), (10, 0));
 }
 
 #[test]

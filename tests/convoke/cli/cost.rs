@@ -94,7 +94,11 @@ fn chosen_rows_are_redone_under_a_better_prompt_and_stay_so() {
     convoke(&project, &format!("{BATCH} --redo-where reslt=='x'"), 2).says(&["index 0", "reslt"]);
     convoke(&project, &format!("{BATCH} --redo 5"), 2).says(&["no row with index 5"]);
     let calls = mock.count();
-    convoke(&project, &format!("{BATCH} --redo-where result=='unsure'"), 1).says(&["1 to redo", "1 left as"]);
+    convoke(&project, &format!("{BATCH} --redo-where result=='unsure'"), 1).says(&[
+        "1 to redo",
+        "1 left as",
+        "1 failed",
+    ]);
     convoke(&project, &format!("{BATCH} --redo-where status=='failed'"), 0);
     edit_config(&project, "BETTER", "SYSTEM-worker");
     convoke(&project, BATCH, 0);
