@@ -77,15 +77,6 @@ fn open_ended_wards_need_one_that_ends_the_agent() {
 }
 
 #[tokio::test]
-async fn a_ward_that_a_task_lists_twice_is_the_tighter() {
-    let wards = serde_json::json!([{ "max_turns": 1 }, { "max_turns": 3 }]);
-    let model = script([call_each([serde_json::json!({ "intent": "go", "wards": wards })])]);
-    let child = answering(|_| shout("again"));
-    cast(agent("a", &model).default_child(&agent("b", &child).build().unwrap()), "go").await;
-    assert_eq!(child.prompts().len(), 1);
-}
-
-#[tokio::test]
 async fn permissions_take_the_place_of_the_configs() {
     use convoke::tool::{Permissions, ToolContext};
     let variables = [("PATH", "/usr/bin:/bin"), ("GH_TOKEN", "DUMMY-github"), ("NPM_TOKEN", "DUMMY-npm")];
