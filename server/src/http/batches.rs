@@ -42,6 +42,12 @@ struct NewBatch {
     intents: Vec<String>,
     /// How many rows are worked on at once. Without it, that follows the provider.
     concurrency: Option<usize>,
+    /// Asks again, although an agent without tools has answered the same intent in another batch.
+    #[serde(default)]
+    fresh: bool,
+    /// Rows with the same intent share one answer.
+    #[serde(default)]
+    dedupe: bool,
     /// For all the rows together.
     max_total_tokens: Option<u64>,
     /// Likewise. Every model needs a price.
@@ -148,7 +154,13 @@ async fn start_batch(
     Body(new): Body<NewBatch, MAX_BODY_BYTES>,
 ) -> Result<Response, ApiError> {
     let terms = asked.within(new.max_total_tokens, new.max_cost_usd)?;
-    let order = BatchOrder { agent: new.agent, intents: new.intents, concurrency: new.concurrency };
+    let order = BatchOrder {
+        agent: new.agent,
+        intents: new.intents,
+        concurrency: new.concurrency,
+        fresh: new.fresh,
+        dedupe: new.dedupe,
+    };
     let id = app.service().submit_batch(order, terms).await?;
     accepted(app, id).await
 }

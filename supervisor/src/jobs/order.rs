@@ -61,6 +61,12 @@ pub struct BatchOrder {
     pub intents: Vec<String>,
     /// How many rows are worked on at once.
     pub concurrency: Option<usize>,
+    /// Takes no answer from another batch.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fresh: bool,
+    /// Rows with the same intent share one answer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dedupe: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

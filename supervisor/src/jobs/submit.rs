@@ -149,9 +149,10 @@ impl Service {
             Ok(room) => room,
             Err(repeated) => return Ok(repeated),
         };
-        let BatchOrder { intents, concurrency, .. } = order;
+        let BatchOrder { intents, concurrency, fresh, dedupe, .. } = order;
         let label = intents.first().map(|first| text::one_line(first, 60)).unwrap_or_default();
-        let batch = self.convoke().batch(&agent).budget(terms.budget).origin(label, None);
+        let batch =
+            self.convoke().batch(&agent).fresh(fresh).dedupe(dedupe).budget(terms.budget).origin(label, None);
         let plan = batch
             .plan(futures::stream::iter(intents.into_iter().map(Content::escape).map(Ok::<_, Infallible>)))
             .await?;
