@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use convoke_domain::{CommandArgument, saved::PROJECT_SUMMARIES};
+use convoke_domain::{CommandSettings, saved::PROJECT_SUMMARIES, words_in_argument};
 
 use crate::{AgentConfig, Config, ContextSource};
 
@@ -29,13 +29,7 @@ pub(crate) fn of_agent(
         files.extend(context.into_iter().map(|path| (path, "part of an agent's context")));
 
         let commands = config.commands().iter().filter(|command| agent.tools.contains(&command.spec.name));
-        let commands = commands.flat_map(|command| {
-            let literals = command.arguments.iter().filter_map(|argument| match argument {
-                CommandArgument::Literal(word) => Some(word.as_str()),
-                CommandArgument::Parameter(_) => None,
-            });
-            literals.chain([command.program.as_str()])
-        });
+        let commands = commands.flat_map(CommandSettings::fixed_words);
         let is_used = |server: &str| {
             agent
                 .tools
@@ -52,6 +46,5 @@ pub(crate) fn of_agent(
 
 /// A word may be a path, or hold some, as `--db=a.csv` and the script after `sh -c` do.
 fn named_in(word: &str, directory: &Path) -> impl Iterator<Item = PathBuf> {
-    let parts = word.split(|c: char| c.is_whitespace() || "\"'`=<>|;&(),@".contains(c));
-    parts.chain([word]).map(|part| directory.join(part)).filter(|path| path.is_file())
+    words_in_argument(word).chain([word]).map(|part| directory.join(part)).filter(|path| path.is_file())
 }

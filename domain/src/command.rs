@@ -44,3 +44,26 @@ pub enum CommandArgument {
     /// The value that the call gives this parameter.
     Parameter(String),
 }
+
+/// The words within one argument of a command, which may be a line of shell or `--flag=a.csv,b.csv`. Any of them may
+/// name a file. A word with `,` or `@` comes whole and then in parts, since a path may contain those.
+pub fn words_in_argument(argument: &str) -> impl Iterator<Item = &str> {
+    let words = argument.split(|c: char| c.is_whitespace() || "\"'`;&|()<>=".contains(c));
+    let with_parts = words.flat_map(|word| {
+        std::iter::once(word).chain(word.split([',', '@']).filter(move |part| part.len() < word.len()))
+    });
+    with_parts.filter(|word| !word.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_argument_is_split_at_what_a_shell_or_a_flag_puts_between_paths() {
+        let words = |argument| Vec::from_iter(words_in_argument(argument));
+        assert_eq!(words("sh 'a.sh' <in|`b.py`"), ["sh", "a.sh", "in", "b.py"]);
+        assert_eq!(words("--db=a.csv,b.csv"), ["--db", "a.csv,b.csv", "a.csv", "b.csv"]);
+        assert_eq!(words("lib/@x/run.js"), ["lib/@x/run.js", "lib/", "x/run.js"]);
+    }
+}

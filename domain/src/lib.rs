@@ -48,7 +48,7 @@ mod wards;
 
 pub use attachment::{Attachment, Media};
 pub use changes::{Changes, FileChange};
-pub use command::{CommandArgument, CommandSettings};
+pub use command::{CommandArgument, CommandSettings, words_in_argument};
 pub use content::Content;
 pub use database_url::DatabaseUrl;
 pub use event::{Event, EventKind};

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use convoke_domain::{Changes, Fingerprint, Source, mcp};
+use convoke_domain::{Changes, Fingerprint, Source, mcp, words_in_argument};
 use serde_json::Value;
 
 use crate::{PreparedTool, Registry, ToolContext, ToolError, Workspace, builtin};
@@ -31,10 +31,9 @@ impl Sources {
 
     /// Adds the command behind `tool`, which is a name or a server's pattern. Its files are relative to `directory`.
     pub fn add_command<'a>(&mut self, tool: String, directory: &Path, words: impl Iterator<Item = &'a str>) {
-        // A word may be a path with spaces, `--flag=PATH`, or a line for a shell.
-        let is_break = |c: char| c.is_whitespace() || "=;&|<>()'\"".contains(c);
         let mut names = Vec::new();
-        for word in words.flat_map(|word| std::iter::once(word).chain(word.split(is_break))) {
+        // The whole word may be a path with spaces.
+        for word in words.flat_map(|word| std::iter::once(word).chain(words_in_argument(word))) {
             let path = directory.join(word);
             if path.is_file() || (is_shaped_like_a_file(word) && !path.exists()) {
                 // Links stay in the name, so that one which is pointed elsewhere counts as a change.

@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use convoke_domain::words_in_argument;
+
 use super::Launcher;
 
 const SCRIPT_ENDINGS: &str = "awk bash bb cjs clj fish jar jl js lua mjs mk php pl ps1 py r rb sh tcl ts zsh";
@@ -35,8 +37,7 @@ impl Launcher {
             if self.directory.join(argument).is_file() {
                 return vec![(*argument).to_owned()];
             }
-            let words = argument.split(|c: char| c.is_whitespace() || "\"';&|()<>=".contains(c));
-            words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+            words_in_argument(argument).map(str::to_owned).collect()
         };
         let mut expects_script = false;
         let mut expects_module = false;
