@@ -13,7 +13,7 @@ use crate::{
 
 const BASH: &str = "bash";
 /// Set by the Docker image, which is itself the boundary, and in which the system can't confine.
-const CONTAINED: &str = "CONVOKE_CONTAINED";
+const IN_CONTAINER: &str = "CONVOKE_CONTAINED";
 /// Programs that run an argument as code, and the letter of the option that has them do so.
 const INTERPRETERS: [(&[&str], char); 2] =
     [(&["sh", "bash", "dash", "zsh", "ksh", "fish", "python"], 'c'), (&["node", "perl", "ruby", "bb"], 'e')];
@@ -21,7 +21,8 @@ const INTERPRETERS: [(&[&str], char); 2] =
 /// What `bash` may reach when the config does not say.
 pub(crate) fn default_for_bash(env: &Environment) -> Permissions {
     // A `.env` comes with a project, and may be a stranger's.
-    let is_contained = env.real().any(|(name, value)| name == CONTAINED && matches!(&**value, "1" | "true"));
+    let is_contained =
+        env.real().any(|(name, value)| name == IN_CONTAINER && matches!(&**value, "1" | "true"));
     if is_contained { Permissions::unconfined() } else { Permissions::confined() }
 }
 

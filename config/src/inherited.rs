@@ -11,7 +11,7 @@ const LOOM: &str = "CONVOKE_LOOM";
 const LOOM_PASSWORD: &str = "PGPASSWORD";
 const NATS: &str = "CONVOKE_NATS";
 /// A shorter value is a stand-in such as `none`, which other variables may hold by chance.
-const MIN_SOUGHT_BYTES: usize = 8;
+const MIN_SECRET_BYTES: usize = 8;
 
 fn is_headers(name: &str) -> bool {
     name.starts_with("OTEL_EXPORTER_OTLP") && name.ends_with("_HEADERS")
@@ -44,7 +44,7 @@ fn configured<'a>(env: &'a Environment, key_variables: &[String]) -> Vec<&'a str
                 let part = if is_headers(name) { part.split_once('=')?.1 } else { part };
                 part.split_whitespace().last()?.rsplit("%20").next()
             });
-            secrets.extend(credentials.filter(|credential| credential.len() >= MIN_SOUGHT_BYTES));
+            secrets.extend(credentials.filter(|credential| credential.len() >= MIN_SECRET_BYTES));
         }
     }
     secrets.extend(env.settings(LOOM).filter_map(|setting| password_in(setting.value)));

@@ -10,7 +10,7 @@ use crate::{dotenv, source::Source};
 const MAX_ENTRIES: usize = 20_000;
 const MAX_ENTRIES_IN_SUBFOLDER: usize = 500;
 const MAX_DEPTH: usize = 3;
-const PASSED_OVER: [&str; 5] = ["__pycache__", "node_modules", "target", "vendor", "venv"];
+const SKIPPED_FOLDERS: [&str; 5] = ["__pycache__", "node_modules", "target", "vendor", "venv"];
 
 /// The texts to redact on account of those in `project` and in the folders nearest to it.
 pub(crate) fn secrets(project: &Path) -> Vec<String> {
@@ -23,7 +23,7 @@ pub(crate) fn secrets(project: &Path) -> Vec<String> {
             let (path, name) = (entry.path(), entry.file_name());
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 let name = name.to_string_lossy();
-                if depth < MAX_DEPTH && !name.starts_with('.') && !PASSED_OVER.contains(&&*name) {
+                if depth < MAX_DEPTH && !name.starts_with('.') && !SKIPPED_FOLDERS.contains(&&*name) {
                     pending.push_back((path, depth + 1));
                 }
             } else if (is_dotenv(&name) || path.extension().is_some_and(|ending| ending == "env"))

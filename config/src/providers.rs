@@ -212,10 +212,10 @@ impl Provider {
     /// Its settings with its URL and key, and a warning if a key was held back.
     pub fn resolve(&self, env: &Environment, source: &Source) -> Result<(ProviderSettings, Option<String>)> {
         let mut settings = self.without_key(env)?;
-        let at_home = self.is_at_home(&settings);
-        let moved = self.moved(env).filter(|_| !at_home);
+        let has_default_url = self.has_default_url(&settings);
+        let url_override = self.url_override(env).filter(|_| !has_default_url);
         // A key never goes to a server that was named by a source less trusted than its own.
-        let may_go = |key: &Variable| moved.is_none_or(|(_, url)| key.distance >= url.distance);
+        let may_go = |key: &Variable| url_override.is_none_or(|(_, url)| key.distance >= url.distance);
         for (header, variable) in &self.extra_headers_env {
             let missing =
                 || source.locate(variable.span(), missing_key(&self.settings.id, variable.get_ref()));
@@ -232,7 +232,7 @@ impl Provider {
             return Ok((settings.with_api_key(api_key(name, key)?), None));
         }
 
-        let withheld = env.get(name).zip(moved).map(|(key, (url_name, url))| {
+        let withheld = env.get(name).zip(url_override).map(|(key, (url_name, url))| {
             ConfigError::new(
                 format!(
                     "{name} in {} is not sent to a server that only {} names",
@@ -242,7 +242,7 @@ impl Provider {
                 format!("if that server needs it, set {name} and {url_name} in the same place"),
             )
         });
-        if named.is_none() && !at_home {
+        if named.is_none() && !has_default_url {
             return Ok((settings, withheld.map(|warning| warning.to_string())));
         }
         let error = withheld.unwrap_or_else(|| missing_key(&settings.id, name));
@@ -255,20 +255,20 @@ impl Provider {
     /// Its settings, at the address that the environment gives it.
     pub fn without_key(&self, env: &Environment) -> Result<ProviderSettings> {
         let mut settings = self.settings.clone();
-        if let Some((name, url)) = self.moved(env) {
+        if let Some((name, url)) = self.url_override(env) {
             settings.base_url = base_url(url.bare(), &format!("{name} in {}", url.origin()))?;
         }
-        if self.follows_url && self.is_at_home(&settings) {
+        if self.follows_url && self.has_default_url(&settings) {
             settings.kind = ProviderKind::OpenAiResponses;
         }
         Ok(settings)
     }
 
-    fn is_at_home(&self, settings: &ProviderSettings) -> bool {
+    fn has_default_url(&self, settings: &ProviderSettings) -> bool {
         self.built_in.is_some_and(|built_in| same_server(built_in.base_url, &settings.base_url))
     }
 
-    fn moved<'a>(&self, env: &'a Environment) -> Option<(&'static str, Variable<'a>)> {
+    fn url_override<'a>(&self, env: &'a Environment) -> Option<(&'static str, Variable<'a>)> {
         self.base_url_env.and_then(|name| Some((name, env.get(name)?)))
     }
 }

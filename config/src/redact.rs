@@ -8,7 +8,7 @@ const KEY_PREFIXES: [&str; 6] = ["sk-", "sk_", "gsk_", "hf_", "xai-", "AIza"];
 /// No name that a person chose has this many letters and digits in a row.
 const RANDOM_RUN: usize = 20;
 /// The endings of words, besides the names of secrets, after which a line may hold one.
-const TELLING_WORDS: [&str; 4] = ["key", "auth", "headers", "url"];
+const SECRET_MARKERS: [&str; 4] = ["key", "auth", "headers", "url"];
 
 /// Whether `word` has the look of an API key.
 pub(crate) fn looks_secret(word: &str) -> bool {
@@ -30,7 +30,9 @@ pub(crate) fn toml_line(line: &str) -> String {
         let word = word.to_lowercase();
         hiding |= rest.starts_with("://")
             || is_secret_name(&word)
-            || word.split(['_', '-']).any(|part| TELLING_WORDS.iter().any(|telling| part.ends_with(telling)));
+            || word
+                .split(['_', '-'])
+                .any(|part| SECRET_MARKERS.iter().any(|telling| part.ends_with(telling)));
         hide
     })
 }

@@ -20,11 +20,11 @@ pub(crate) fn acceptable(mut spec: ToolSpec) -> ToolSpec {
         declare(top, names.cloned().collect());
         spec.description += &format!("\n\nThe arguments must also match this schema: {}", Value::from(moved));
     }
-    mend(&mut spec.parameters);
+    fix_up(&mut spec.parameters);
     spec
 }
 
-fn mend(schema: &mut Value) {
+fn fix_up(schema: &mut Value) {
     if *schema == true {
         *schema = json!({});
     }
@@ -54,12 +54,12 @@ fn mend(schema: &mut Value) {
     for (keyword, value) in keywords {
         match (keyword.as_str(), value) {
             ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => {
-                named.values_mut().for_each(mend);
+                named.values_mut().for_each(fix_up);
             }
             ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(listed)) => {
-                listed.iter_mut().for_each(mend)
+                listed.iter_mut().for_each(fix_up)
             }
-            ("items" | "additionalProperties" | "then" | "else", inner @ Value::Object(_)) => mend(inner),
+            ("items" | "additionalProperties" | "then" | "else", inner @ Value::Object(_)) => fix_up(inner),
             _ => {}
         }
     }

@@ -8,7 +8,7 @@ use std::{
 use crate::sql;
 
 /// A slower answer says too little of when it was given to replace an earlier one.
-const PROMPT: Duration = Duration::from_millis(100);
+const MAX_ROUND_TRIP: Duration = Duration::from_millis(100);
 
 /// In microseconds since 1970.
 #[derive(Debug, Default)]
@@ -21,7 +21,7 @@ impl Clock {
     /// Takes note that the database has just given the time as `theirs`, having been asked at `asked`.
     pub(crate) fn compare(&self, theirs: i64, asked: SystemTime) {
         let waited = asked.elapsed().unwrap_or_default();
-        if waited < PROMPT || self.offset.load(Relaxed) == 0 {
+        if waited < MAX_ROUND_TRIP || self.offset.load(Relaxed) == 0 {
             self.offset.store(theirs - sql::micros(asked + waited / 2), Relaxed);
         }
     }

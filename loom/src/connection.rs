@@ -35,7 +35,7 @@ pub(crate) struct Connection {
     /// Those that this transaction knows to be stored.
     pub identities: RefCell<HashSet<Fingerprint>>,
     /// The work that this transaction has taken or released, and whether the process held it before.
-    pub handovers: RefCell<Vec<(String, bool)>>,
+    pub claim_changes: RefCell<Vec<(String, bool)>>,
 }
 
 /// A write to be [sent](Connection::send) many times.
@@ -52,7 +52,7 @@ pub(crate) enum Row<'a> {
 
 impl Connection {
     pub(crate) fn new(engine: Engine, shared: Arc<Shared>) -> Self {
-        Self { engine, shared, identities: RefCell::default(), handovers: RefCell::default() }
+        Self { engine, shared, identities: RefCell::default(), claim_changes: RefCell::default() }
     }
 
     pub(crate) fn dialect(&self) -> &'static Dialect {
@@ -71,7 +71,7 @@ impl Connection {
     ) -> Result<(), Fault> {
         let attempt = || {
             self.identities.borrow_mut().clear();
-            self.undo_handovers();
+            self.undo_claim_changes();
             work()
         };
         let committed = match &self.engine {
@@ -79,7 +79,7 @@ impl Connection {
             #[cfg(feature = "postgres")]
             Engine::Postgres(session) => session.transact(writes, attempt),
         };
-        self.end_handovers(committed.is_ok());
+        self.end_claim_changes(committed.is_ok());
         committed
     }
 

@@ -27,7 +27,7 @@ pub enum Outage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Writer,
-    Browser,
+    Reader,
     Lease,
     Disk,
 }

@@ -32,7 +32,7 @@ pub(crate) struct Release {
 impl Release {
     pub(crate) fn apply(&mut self, connection: &Connection) {
         let was_held = connection.shared.owners.held.lock().remove(&self.work);
-        connection.handovers.borrow_mut().push((self.work.clone(), was_held));
+        connection.claim_changes.borrow_mut().push((self.work.clone(), was_held));
         self.is_applied = true;
     }
 
@@ -71,13 +71,13 @@ impl Connection {
             locks.hold(me)?;
         }
         let is_new = held.lock().insert(work.to_owned());
-        self.handovers.borrow_mut().push((work.to_owned(), !is_new));
+        self.claim_changes.borrow_mut().push((work.to_owned(), !is_new));
         Ok(me)
     }
 
     /// Before a transaction is run again, puts what this process holds back as it was.
-    pub(crate) fn undo_handovers(&self) {
-        for (work, was_held) in self.handovers.borrow().iter().rev() {
+    pub(crate) fn undo_claim_changes(&self) {
+        for (work, was_held) in self.claim_changes.borrow().iter().rev() {
             let mut held = self.shared.owners.held.lock();
             if *was_held {
                 held.insert(work.clone())
@@ -88,8 +88,8 @@ impl Connection {
     }
 
     /// If the transaction failed, what it took is not held, and neither is what it released.
-    pub(crate) fn end_handovers(&self, has_committed: bool) {
-        for (work, _) in self.handovers.borrow_mut().drain(..).filter(|_| !has_committed) {
+    pub(crate) fn end_claim_changes(&self, has_committed: bool) {
+        for (work, _) in self.claim_changes.borrow_mut().drain(..).filter(|_| !has_committed) {
             self.shared.owners.held.lock().remove(&work);
         }
     }
@@ -132,7 +132,7 @@ impl Connection {
         let process = match &self.engine {
             Engine::Sqlite(_) => id.to_owned(),
             #[cfg(feature = "postgres")]
-            Engine::Postgres(session) => format!("{id}{}", session.whereabouts(name)?),
+            Engine::Postgres(session) => format!("{id}{}", session.describe_owner(name)?),
         };
         Err(Fault::Owned { work: describe(), process })
     }

@@ -25,7 +25,7 @@ const MAX_SHARED_GROUP: usize = 512;
 /// A commit costs far more than a record, so when many entities are writing, the next group is given
 /// this long to gather. A lone entity never waits.
 const LINGER: Duration = Duration::from_micros(500);
-const CROWD: usize = 4;
+const MIN_GROUP_TO_LINGER: usize = 4;
 /// How often a group is tried again while the disk is full.
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -132,7 +132,7 @@ impl Committer {
             }
             // Last, so that they don't cut the group into many commits.
             others.drain(..).for_each(|job| self.perform(job));
-            if (CROWD..most).contains(&taken) {
+            if (MIN_GROUP_TO_LINGER..most).contains(&taken) {
                 thread::sleep(LINGER);
             }
         }

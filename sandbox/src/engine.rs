@@ -18,9 +18,9 @@ use crate::{
 };
 
 /// The room that a run has even in a full heap, so that it can free variables or report an error.
-const WORKING_ROOM: usize = 256 << 10;
+const RESERVED_BYTES: usize = 256 << 10;
 /// How far that may take the heap over its limit before the sandbox is restarted.
-const OVERDRAFT: usize = 4 << 20;
+const MAX_EXCESS_BYTES: usize = 4 << 20;
 const QUOTED_CHARACTERS: usize = 160;
 
 pub(crate) struct Engine {
@@ -83,7 +83,7 @@ impl Engine {
         if self.meter.used() > self.limits.memory_bytes / 2 {
             self.context.with(|ctx| ctx.run_gc());
         }
-        self.meter.used() <= self.limits.memory_bytes.saturating_add(OVERDRAFT)
+        self.meter.used() <= self.limits.memory_bytes.saturating_add(MAX_EXCESS_BYTES)
     }
 
     /// `None` if the watchdog stopped the code, after which this engine is not to be used.
@@ -91,7 +91,7 @@ impl Engine {
         self.runs += 1;
         let (script, events) = (rewrite::redeclarable(&run.code), link.events.clone());
         *self.host.lock() = Host::new(run.moment, Some(link));
-        self.meter.allow(self.limits.memory_bytes.max(self.meter.used() + WORKING_ROOM));
+        self.meter.allow(self.limits.memory_bytes.max(self.meter.used() + RESERVED_BYTES));
         let deadline =
             run.stop_at_tick.map_or_else(|| Deadline::after(self.limits.computing_time), Deadline::Tick);
         self.meter.start(deadline, run.cancel.clone());
@@ -139,7 +139,7 @@ impl Engine {
             .and_then(|forget| forget.call::<_, ()>(()))
             .and_then(|()| evaluate(ctx, &self.meter, script, &file))
             .and_then(|value| {
-                self.meter.allow_more(WORKING_ROOM);
+                self.meter.allow_more(RESERVED_BYTES);
                 helper::<Function>(ctx, "preview")?.call((value,))
             });
         let outcome = shown.map_err(|error| self.describe(ctx, &error, code, &file));
@@ -164,7 +164,7 @@ impl Engine {
         if self.meter.is_stopped() {
             return String::new();
         }
-        self.meter.allow_more(WORKING_ROOM);
+        self.meter.allow_more(RESERVED_BYTES);
         // With no room for an error, the interpreter throws null.
         let is_null = thrown.is_null();
         let described: rquickjs::Result<Vec<String>> =

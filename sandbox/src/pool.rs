@@ -15,7 +15,7 @@ const ALLOWANCE: usize = 4 << 20;
 const BOUND: usize = 256 << 20;
 const STEP: usize = 1 << 20;
 /// A heap whose code has not run for this long no longer counts. It may be waiting for those who wait for it.
-const PATIENCE: Duration = Duration::from_secs(30);
+const IDLE_AFTER: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(100);
 
 static POOL: Mutex<Pool> = Mutex::new(Pool(Vec::new()));
@@ -41,7 +41,7 @@ pub(crate) struct Share {
 impl Pool {
     /// Whether the heap `id` may hold `bytes`. The first in line always may, so that one of them gets to its end.
     fn has_room(&self, id: u64, bytes: usize, now: Instant) -> bool {
-        let counts = |holding: &&Holding| holding.idle_since.is_none_or(|since| now - since < PATIENCE);
+        let counts = |holding: &&Holding| holding.idle_since.is_none_or(|since| now - since < IDLE_AFTER);
         let others = self.0.iter().filter(counts).filter(|holding| holding.id != id);
         self.0.iter().find(counts).is_none_or(|first| first.id == id)
             || others.map(|holding| holding.bytes).sum::<usize>().saturating_add(bytes) <= BOUND
@@ -142,7 +142,7 @@ mod tests {
         let (mut pool, now) = (Pool(Vec::new()), Instant::now());
         (0..2).for_each(|parent| pool.set(parent, LIMIT, Some(now)));
         pool.set(2, 0, None);
-        assert!(!pool.has_room(2, STEP, now + PATIENCE / 2));
-        assert!(pool.has_room(2, STEP, now + PATIENCE));
+        assert!(!pool.has_room(2, STEP, now + IDLE_AFTER / 2));
+        assert!(pool.has_room(2, STEP, now + IDLE_AFTER));
     }
 }

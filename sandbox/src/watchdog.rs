@@ -29,7 +29,7 @@ use crate::{
 const SIGNAL: libc::c_int = libc::SIGVTALRM;
 const INTERVAL: Duration = Duration::from_millis(50);
 /// The processor time that code gets to stop in before each step, or a tenth of its limit if that is more.
-const LEAST_SLACK: Duration = Duration::from_millis(100);
+const MIN_GRACE: Duration = Duration::from_millis(100);
 
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry { runs: BTreeMap::new(), has_watchdog: false });
 
@@ -66,7 +66,7 @@ impl Watch {
         cancel: Cancel,
         events: mpsc::Sender<Event>,
     ) -> Self {
-        let slack = LEAST_SLACK.max(limit / 10);
+        let slack = MIN_GRACE.max(limit / 10);
         let brake_at = match deadline {
             Deadline::Time(time) => nanos(time.saturating_add(slack)),
             // A replay must get as far as the first time did, however long that takes.
@@ -110,7 +110,7 @@ impl Watch {
             return;
         }
         let (now, is_cancelled) = (nanos(thread_time()), self.cancel.is_set());
-        let slack = if is_cancelled { nanos(LEAST_SLACK) } else { self.slack };
+        let slack = if is_cancelled { nanos(MIN_GRACE) } else { self.slack };
         match self.braked_at.load(SeqCst) {
             0 if is_cancelled || now >= self.brake_at => {
                 self.has_cut.store(!self.meter.brake.is_applied(), SeqCst);
@@ -136,12 +136,12 @@ impl Registry {
         self.runs.insert(thread, watch);
         // If no thread can be started, the next run tries again.
         self.has_watchdog = self.has_watchdog
-            || thread::Builder::new().name("sandbox watchdog".to_owned()).spawn(patrol).is_ok();
+            || thread::Builder::new().name("sandbox watchdog".to_owned()).spawn(run_watchdog).is_ok();
     }
 }
 
 /// The watchdog's thread, which ends when there are no runs.
-fn patrol() {
+fn run_watchdog() {
     loop {
         thread::sleep(INTERVAL);
         let mut registry = REGISTRY.lock();

@@ -94,7 +94,7 @@ pub fn in_variable(name: &str, value: &str) -> Vec<String> {
         Verdict::Doubtful => !is_word_or_number(value) || value.len() >= SHORTEST_PASSPHRASE,
         Verdict::Ordinary => false,
     };
-    sought(name, value, is_secret && !names_setting(name))
+    search_text(name, value, is_secret && !names_setting(name))
 }
 
 /// The same for a variable of a `.env` or of `pass_env`, whose value may look like a secret under any name.
@@ -111,7 +111,7 @@ pub fn in_private_variable(name: &str, value: &str) -> Vec<String> {
     texts
 }
 
-fn sought(name: &str, value: &str, is_secret: bool) -> Vec<String> {
+fn search_text(name: &str, value: &str, is_secret: bool) -> Vec<String> {
     // A secret that any text may hold by chance is sought with the text around it.
     let distinct = |secret: &str, around: &str| {
         if secret.len() < SHORTEST_SECRET || is_dictionary_word(secret) { around } else { secret }.to_owned()

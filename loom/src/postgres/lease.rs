@@ -19,7 +19,7 @@ const HAS_LAPSED: &str =
     "greatest(renewed, (SELECT max(reached) FROM starts)) < now() - interval '10 seconds'";
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// This process's. It is renewed by a thread of its own, and given up when dropped.
 #[derive(Debug)]
@@ -33,7 +33,7 @@ pub(super) struct Holder {
     pub address: Option<String>,
 }
 
-struct Keeper {
+struct Renewer {
     server: Arc<Server>,
     shared: Arc<Shared>,
     link: Option<Link>,
@@ -42,7 +42,7 @@ struct Keeper {
 impl Lease {
     /// Brings the loom's format up to date, and enters this process.
     pub(super) fn take(server: &Arc<Server>, shared: &Arc<Shared>) -> Result<Self, Fault> {
-        let mut keeper = Keeper { server: Arc::clone(server), shared: Arc::clone(shared), link: None };
+        let mut keeper = Renewer { server: Arc::clone(server), shared: Arc::clone(shared), link: None };
         let ((stop, stopped), (failure, failed)) = (mpsc::channel(), mpsc::channel());
         let thread =
             thread::Builder::new().name("loom lease".into()).spawn(move || match keeper.enter() {
@@ -63,7 +63,7 @@ impl Drop for Lease {
     }
 }
 
-impl Keeper {
+impl Renewer {
     fn enter(&mut self) -> Result<(), Fault> {
         let link = Link::open(&self.server, &self.shared, Role::Lease)?;
         format::migrate(&link)?;
@@ -82,7 +82,7 @@ impl Keeper {
     }
 
     fn begin(mut link: Link) -> Result<Link, Fault> {
-        link.patience = PATIENCE;
+        link.time_limit = TIMEOUT;
         link.command("INSERT INTO starts DEFAULT VALUES ON CONFLICT DO NOTHING")?;
         link.settle()?;
         Ok(link)

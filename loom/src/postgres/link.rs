@@ -40,7 +40,7 @@ const MAX_UNANSWERED: usize = 2048;
 const MAX_UNANSWERED_BYTES: usize = 8 << 20;
 const FIRST_FETCH: usize = 32;
 const MAX_FETCH: usize = 1024;
-const FAREWELL: Duration = Duration::from_millis(100);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub(crate) struct Link {
     pub(super) client: Arc<Client>,
@@ -49,7 +49,7 @@ pub(crate) struct Link {
     unanswered_bytes: Cell<usize>,
     cursors: Cell<usize>,
     /// How long an answer may take.
-    pub(super) patience: Duration,
+    pub(super) time_limit: Duration,
     /// Last, so that it finds the client gone.
     driver: Driver,
 }
@@ -77,7 +77,7 @@ impl Link {
             Some(&SqlState::INVALID_CATALOG_NAME) => Fault::Missing(describe(&error)),
             _ => Fault::Lost(describe(&error)),
         });
-        let (client, connection) = driver.wait(server.patience(), connect)?;
+        let (client, connection) = driver.wait(server.time_limit(), connect)?;
         driver.connection = Some(connection);
         Ok(Self {
             client,
@@ -85,7 +85,7 @@ impl Link {
             unanswered: RefCell::default(),
             unanswered_bytes: Cell::default(),
             cursors: Cell::default(),
-            patience: Duration::MAX,
+            time_limit: Duration::MAX,
             driver,
         })
     }
@@ -166,7 +166,7 @@ impl Link {
             Ok::<_, Fault>(())
         };
         let both = futures::future::join(earlier, answer).map(|(earlier, answer)| earlier.and(answer));
-        self.driver.wait(self.patience, both)
+        self.driver.wait(self.time_limit, both)
     }
 
     fn start(&self, bytes: usize, mut request: BoxFuture<'static, Result<(), Error>>) -> Result<(), Fault> {
@@ -216,7 +216,7 @@ fn visit_each(
 impl Driver {
     fn wait<T>(
         &self,
-        patience: Duration,
+        time_limit: Duration,
         answer: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {
         let lost = |why: &str| Err(Fault::Lost(why.to_owned()));
@@ -224,7 +224,7 @@ impl Driver {
         runtime.block_on(async {
             tokio::select! {
                 biased;
-                answer = timeout(patience, answer) => answer.unwrap_or_else(|_| lost("the server does not answer")),
+                answer = timeout(time_limit, answer) => answer.unwrap_or_else(|_| lost("the server does not answer")),
                 () = self.shared.health.given_up(self.role) => lost(&self.shared.health.cause()),
             }
         })
@@ -236,7 +236,7 @@ impl Drop for Driver {
         let Some(runtime) = self.runtime.take() else { return };
         if let Some(connection) = self.connection.take() {
             // A server logs a connection that ends without a word.
-            let _ = runtime.block_on(async { timeout(FAREWELL, connection).await });
+            let _ = runtime.block_on(async { timeout(CLOSE_TIMEOUT, connection).await });
         }
         runtime.shutdown_background();
     }

@@ -31,7 +31,7 @@ pub(crate) fn open(url: DatabaseUrl<'_>, variables: Variables<'_>) -> Result<Loo
             let open = move || Ok(Engine::Postgres(Box::new(Session::open(server, own, role, lease)?)));
             Writer::threaded(&shared, None, open).map(Arc::new)
         };
-        let (writer, browser) = (serve(Role::Writer)?, serve(Role::Browser)?);
+        let (writer, browser) = (serve(Role::Writer)?, serve(Role::Reader)?);
         Ok(Loom::new(writer, browser, Arc::clone(&shared), None))
     };
     open().map_err(|fault| fault.at(&shared.name))

@@ -10,9 +10,9 @@ use super::{link::describe, tls};
 use crate::Variables;
 
 /// For each host.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server may be silent at the level of TCP.
-const SILENCE: Duration = Duration::from_secs(8);
+const TCP_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub(super) struct Server {
     pub config: Config,
@@ -39,17 +39,20 @@ impl Server {
             config.application_name("convoke");
         }
         if config.get_connect_timeout().is_none() {
-            config.connect_timeout(CONNECT_PATIENCE);
+            config.connect_timeout(CONNECT_TIMEOUT);
         }
         // Among several hosts, this finds the primary.
         config.ssl_mode(mode).target_session_attrs(TargetSessionAttrs::ReadWrite);
-        config.tcp_user_timeout(SILENCE).keepalives_idle(SILENCE / 2).keepalives_interval(SILENCE / 8);
+        config
+            .tcp_user_timeout(TCP_TIMEOUT)
+            .keepalives_idle(TCP_TIMEOUT / 2)
+            .keepalives_interval(TCP_TIMEOUT / 8);
         Ok(Self { config, tls })
     }
 
     /// How long connecting may take in all. The driver bounds only its first step.
-    pub(super) fn patience(&self) -> Duration {
-        let each = self.config.get_connect_timeout().copied().unwrap_or(CONNECT_PATIENCE);
+    pub(super) fn time_limit(&self) -> Duration {
+        let each = self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
         each.saturating_mul(self.config.get_hosts().len() as u32 + 1)
     }
 }

@@ -36,7 +36,7 @@ pub(crate) struct Session {
     /// What cut this process off may have cut others off, so until then it takes no lease to have lapsed.
     lenient_until: Cell<Instant>,
     /// What this transaction has found of other owners.
-    living: RefCell<HashMap<String, bool>>,
+    known_alive: RefCell<HashMap<String, bool>>,
     /// Kept until the last write is done.
     _lease: Arc<Lease>,
 }
@@ -56,7 +56,7 @@ impl Session {
             generation: Cell::default(),
             committed: Cell::default(),
             lenient_until: Cell::new(Instant::now()),
-            living: RefCell::default(),
+            known_alive: RefCell::default(),
             _lease: lease,
         };
         session.connect()?;
@@ -114,7 +114,7 @@ impl Session {
         work: &mut impl FnMut() -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let link = self.link()?;
-        self.living.borrow_mut().clear();
+        self.known_alive.borrow_mut().clear();
         match number {
             Some(number) => {
                 self.shared.health.require_unfenced()?;
@@ -188,25 +188,25 @@ impl Session {
     }
 
     pub(crate) fn is_alive(&self, owner: &str) -> Result<bool, Fault> {
-        if let Some(is_alive) = self.living.borrow().get(owner) {
+        if let Some(is_alive) = self.known_alive.borrow().get(owner) {
             return Ok(*is_alive);
         }
         let is_lenient = Instant::now() < self.lenient_until.get();
         let is_alive =
             lease::holder(&*self.link()?, owner)?.is_some_and(|holder| is_lenient || !holder.has_lapsed);
-        self.living.borrow_mut().insert(owner.to_owned(), is_alive);
+        self.known_alive.borrow_mut().insert(owner.to_owned(), is_alive);
         Ok(is_alive)
     }
 
     /// Fences an owner that is not alive. False if it has renewed its lease after all.
     pub(crate) fn fence(&self, owner: &str) -> Result<bool, Fault> {
         let is_fenced = lease::revoke(&*self.link()?, owner)?;
-        self.living.borrow_mut().insert(owner.to_owned(), !is_fenced);
+        self.known_alive.borrow_mut().insert(owner.to_owned(), !is_fenced);
         Ok(is_fenced)
     }
 
     /// What to say of a live owner, after its process id.
-    pub(crate) fn whereabouts(&self, owner: &str) -> Result<String, Fault> {
+    pub(crate) fn describe_owner(&self, owner: &str) -> Result<String, Fault> {
         let address = lease::holder(&*self.link()?, owner)?.and_then(|holder| holder.address);
         let at = address.map(|address| format!(" at {address}")).unwrap_or_default();
         Ok(format!("{at} (if that has died, its lease ends within {} seconds)", lease::TERM.as_secs()))

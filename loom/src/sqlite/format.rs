@@ -19,13 +19,13 @@ pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 /// "CNVK", which tells a loom from any other SQLite file.
 const APPLICATION_ID: u32 = 0x434E_564B;
 /// How long another process may hold the write lock. Planning a million rows takes seconds.
-const LOCK_PATIENCE: Duration = Duration::from_secs(120);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(crate) fn open_file(path: &Path) -> Result<Connection, Fault> {
     create_private(path)?;
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags(path, flags)?;
-    connection.busy_timeout(LOCK_PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     // Checked first, so that a file that is not ours to change is left untouched.
     let version = version_of(&connection)?;
     if version == 0 {
@@ -95,7 +95,7 @@ fn use_write_ahead_log(connection: &Connection) -> Result<(), Fault> {
             // When two processes create a loom together, this fails at once and skips the busy timeout.
             Err(error)
                 if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                    && began.elapsed() < LOCK_PATIENCE =>
+                    && began.elapsed() < BUSY_TIMEOUT =>
             {
                 std::thread::sleep(Duration::from_millis(5));
             }

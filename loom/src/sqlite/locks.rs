@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 
 /// A lock file younger than this may be one that its process has made and not yet locked.
-const SETTLING: Duration = Duration::from_secs(60);
+const MIN_STALE_AGE: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub(crate) struct Locks {
@@ -66,7 +66,7 @@ fn sweep(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let age =
             entry.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|at| at.elapsed().ok());
-        if age.is_some_and(|age| age > SETTLING) && !is_locked(&entry.path()) {
+        if age.is_some_and(|age| age > MIN_STALE_AGE) && !is_locked(&entry.path()) {
             let _ = fs::remove_file(entry.path());
         }
     }

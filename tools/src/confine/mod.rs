@@ -121,7 +121,7 @@ impl Confinement {
         let found = view.writable().flat_map(|root| self.scanner.tree(root).unwrap_or_default().to_vec());
         let new: Vec<_> = found.filter(|(path, _)| !view.had(path)).collect();
         self.created.note(new.iter().map(|(path, _)| path.as_path()));
-        [self.disarm_repositories(view, new), self.advise(view, run)].concat()
+        [self.disable_new_git_hooks(view, new), self.advise(view, run)].concat()
     }
 
     /// The same for the `error` of a program that goes on running.
@@ -142,7 +142,7 @@ impl Confinement {
     }
 
     /// A repository that did not exist could not be protected, so what it would have git run is set aside now.
-    fn disarm_repositories(&self, view: &View, new: Vec<(PathBuf, Kind)>) -> Vec<String> {
+    fn disable_new_git_hooks(&self, view: &View, new: Vec<(PathBuf, Kind)>) -> Vec<String> {
         let new = new.into_iter().filter_map(|(path, kind)| match kind {
             Kind::GitDirectory => Some(path),
             Kind::Config if path.ends_with(".git") => git::directory_of(path.parent()?)?.canonicalize().ok(),

@@ -239,7 +239,7 @@ impl View {
             |path: &PathBuf| named.contains(path) || opened.iter().any(|folder| path.starts_with(folder));
 
         for (folder, _) in found.iter().filter(|(_, kind)| *kind == Kind::RecordFolder) {
-            self.empty_of_records(folder, found);
+            self.show_without_records(folder, found);
         }
         let dotenvs =
             rules.workspace.protected().iter().filter(|path| path.ends_with(".env") && path.is_file());
@@ -269,7 +269,7 @@ impl View {
     }
 
     /// Shows a `.convoke` folder with only the user's own files in it, so that records made later are hidden too.
-    fn empty_of_records(&mut self, folder: &Path, found: &[(PathBuf, Kind)]) {
+    fn show_without_records(&mut self, folder: &Path, found: &[(PathBuf, Kind)]) {
         let Some((_, mount)) = self.mount_of(folder).filter(|_| self.shows(folder)) else { return };
         let mount = mount.clone();
         self.pin(folder);

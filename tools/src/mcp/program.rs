@@ -33,9 +33,9 @@ impl Program {
         let mut process = launcher.spawn(command).await?;
         let pipes = process.stdout.take().zip(process.stdin.take());
         let (stdout, stdin) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
-        let (sifted, messages) = duplex(PIPE_BYTES);
-        tokio::spawn(sift(stdout, sifted));
-        let stderr = tokio::spawn(end_of(process.stderr.take()));
+        let (filtered, messages) = duplex(PIPE_BYTES);
+        tokio::spawn(filter_json_rpc(stdout, filtered));
+        let stderr = tokio::spawn(read_tail(process.stderr.take()));
         let (stop, mut stopped) = watch::channel(());
         let (ended, ending) = watch::channel(None);
         tokio::spawn(async move {
@@ -65,18 +65,18 @@ impl Program {
 
 /// Passes on only the lines that are JSON-RPC. rmcp would answer a line of JSON log with an error, which
 /// the server may log in turn, without end.
-async fn sift(stdout: ChildStdout, mut sifted: DuplexStream) -> io::Result<()> {
+async fn filter_json_rpc(stdout: ChildStdout, mut filtered: DuplexStream) -> io::Result<()> {
     const MARK: &[u8] = br#""jsonrpc""#;
     let (mut stdout, mut piece, mut is_long) = (BufReader::new(stdout), Vec::new(), false);
     while (&mut stdout).take(MAX_SIFTED_BYTES).read_until(b'\n', &mut piece).await? > 0 {
         // The mark may come last, so a line that is too long to hold goes on unjudged.
         let is_cut = !piece.ends_with(b"\n");
         if is_long || is_cut {
-            sifted.write_all(&piece).await?;
+            filtered.write_all(&piece).await?;
         } else if piece.windows(MARK.len()).any(|window| window == MARK) {
             // A server that cuts text to a length may cut a character in two.
             let line = String::from_utf8_lossy(&piece);
-            sifted.write_all(convoke_domain::json::without_lone_surrogates(&line).as_bytes()).await?;
+            filtered.write_all(convoke_domain::json::without_lone_surrogates(&line).as_bytes()).await?;
         }
         is_long = is_cut;
         piece.clear();
@@ -85,7 +85,7 @@ async fn sift(stdout: ChildStdout, mut sifted: DuplexStream) -> io::Result<()> {
 }
 
 /// Reads all of `pipe`, since a server blocks once it is full, and keeps only its end.
-async fn end_of(pipe: Option<ChildStderr>) -> String {
+async fn read_tail(pipe: Option<ChildStderr>) -> String {
     let Some(mut pipe) = pipe else { return String::new() };
     let (mut kept, mut is_cut) = (Vec::with_capacity(16 * KEPT_STDERR_BYTES), false);
     while let Ok(1..) = pipe.read_buf(&mut kept).await {

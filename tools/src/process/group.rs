@@ -35,13 +35,13 @@ struct Group {
     id: Pid,
     /// Killed before the lifeline closes, so it never signals an id that may have been reused.
     _watchdog: Child,
-    lifeline: PipeWriter,
+    keepalive_pipe: PipeWriter,
 }
 
 impl Process {
     /// Starts a command that is ready. [`Launcher::spawn`](crate::Launcher::spawn) is the way to get here.
     pub fn spawn(command: Command) -> io::Result<Self> {
-        let (watched, lifeline) = io::pipe()?;
+        let (watched, keepalive_pipe) = io::pipe()?;
         let watchdog = Command::new("/bin/sh")
             .args(["-c", WATCHDOG, "convoke-watchdog"])
             .env_clear()
@@ -57,8 +57,8 @@ impl Process {
         let mut leader = CommandWrap::from(command).wrap(ProcessSession).spawn()?.into_inner();
         let id = leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let id = id.ok_or_else(|| io::Error::other("the process has no id"))?;
-        let mut group = Group { id, _watchdog: watchdog, lifeline };
-        group.lifeline.write_all(format!("{}\n", id.as_raw_nonzero()).as_bytes())?;
+        let mut group = Group { id, _watchdog: watchdog, keepalive_pipe };
+        group.keepalive_pipe.write_all(format!("{}\n", id.as_raw_nonzero()).as_bytes())?;
         Ok(Self {
             stdin: leader.stdin().take(),
             stdout: leader.stdout().take(),

@@ -13,7 +13,7 @@ use super::Launcher;
 const SCRIPT_ENDINGS: &str = "awk bash bb cjs clj fish jar jl js lua mjs mk php pl ps1 py r rb sh tcl ts zsh";
 const INTERPRETERS: &str = "bash bb bun dash deno fish ksh lua node perl php python ruby sh source zsh";
 /// Programs that run a file which they find by themselves.
-const RECIPES: [(&str, &[&str]); 2] =
+const BUILD_FILES: [(&str, &[&str]); 2] =
     [("make", &["GNUmakefile", "makefile", "Makefile"]), ("just", &["justfile", "Justfile"])];
 /// Files in the home directory that git or a shell runs, or that name what it runs.
 const STARTUP_FILES: [&str; 7] =
@@ -58,7 +58,8 @@ impl Launcher {
             {
                 scripts.push(path);
             }
-            let recipes = RECIPES.iter().filter(|(runner, _)| *runner == name).flat_map(|(_, files)| *files);
+            let recipes =
+                BUILD_FILES.iter().filter(|(runner, _)| *runner == name).flat_map(|(_, files)| *files);
             scripts.extend(recipes.map(|file| self.directory.join(file)));
             expects_module = expects_script && word == "-m";
             expects_script = (expects_script && word.starts_with('-'))

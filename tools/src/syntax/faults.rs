@@ -58,7 +58,7 @@ impl Source<'_> {
             } else if node.has_error() && !node.children(&mut node.walk()).any(|child| child.has_error()) {
                 // The grammar keeps some tokens out of the tree, even when they are missing.
                 add(node, "a missing separator or line end");
-            } else if let Some((node, problem)) = self.overlooked(node) {
+            } else if let Some((node, problem)) = self.unreported_faults(node) {
                 add(node, problem);
             }
             !node.is_error()
@@ -67,7 +67,7 @@ impl Source<'_> {
     }
 
     /// What a grammar lets pass and its language does not.
-    fn overlooked<'t>(&self, node: Node<'t>) -> Option<(Node<'t>, &'static str)> {
+    fn unreported_faults<'t>(&self, node: Node<'t>) -> Option<(Node<'t>, &'static str)> {
         match (self.language, node.kind()) {
             (Language::Python, "block") if parts(node).is_empty() => {
                 Some((node, "a block with no indented body"))

@@ -18,7 +18,7 @@ impl Source<'_> {
     ) -> Result<Definition<'_>, ToolError> {
         let (kind, name) = (kind.trim().to_lowercase(), one_line(name));
         let (mut found, others): (Vec<_>, Vec<_>) = self.definitions()?.into_iter().partition(|definition| {
-            (definition.is(&kind) || definition.is(usual_kind(&kind))) && definition.answers_to(&name)
+            (definition.is(&kind) || definition.is(usual_kind(&kind))) && definition.has_name(&name)
         });
         if found.is_empty() {
             return Err(format!("there is no {kind} `{name}`. {}", self.suggest(&name, &others)).into());
@@ -42,7 +42,7 @@ impl Source<'_> {
     fn suggest(&self, name: &str, known: &[Definition<'_>]) -> String {
         let names = known.iter().map(|definition| definition.name.as_str());
         let near = nearest(prefix(name, MAX_NAME_BYTES), names.filter(|name| name.len() <= MAX_NAME_BYTES));
-        let close: Vec<_> = known.iter().filter(|known| known.answers_to(near.unwrap_or(name))).collect();
+        let close: Vec<_> = known.iter().filter(|known| known.has_name(near.unwrap_or(name))).collect();
         let caveat =
             if self.tree.root_node().has_error() { "Syntax errors in the file may hide it. " } else { "" };
         if known.is_empty() {
@@ -61,7 +61,7 @@ impl Definition<'_> {
         self.node.start_position().row + 1
     }
 
-    fn answers_to(&self, name: &str) -> bool {
+    fn has_name(&self, name: &str) -> bool {
         let dotted = |name: &str| format!(".{}", name.replace("::", "."));
         self.name == name
             || self.short_name.as_deref() == Some(name)

@@ -66,7 +66,7 @@ impl<'a> LockedFile<'a> {
     fn replace(&self, text: &str) -> io::Result<()> {
         let (folder, name) = self.place.parent_by(open_or_create)?;
         let draft_name = format!(".convoke-{}.tmp", RunId::generate());
-        let mut draft = self.create_draft(&folder, &draft_name)?;
+        let mut draft = self.create_temporary(&folder, &draft_name)?;
         let outcome = self.fill(&mut draft, text).and_then(|()| {
             self.access.check()?;
             self.check_untouched(&folder, name)?;
@@ -78,7 +78,7 @@ impl<'a> LockedFile<'a> {
         outcome
     }
 
-    fn create_draft(&self, folder: &Dir, name: &str) -> io::Result<File> {
+    fn create_temporary(&self, folder: &Dir, name: &str) -> io::Result<File> {
         let mut options = OpenOptions::new();
         // The draft of a private file must never be open to others.
         #[cfg(unix)]
