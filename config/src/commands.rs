@@ -42,7 +42,7 @@ pub(crate) fn passing(permissions: Permissions, pass_env: &[Text]) -> Permission
     pass_env.iter().map(Text::get_ref).fold(permissions, Permissions::pass_env)
 }
 
-/// Where a key is that only a specialist takes.
+/// The span of a key that only a specialist takes, if there is one.
 fn agent_key(table: &ToolTable) -> Option<Span> {
     table.model.as_ref().map(Text::span).or(table.memory_size.as_ref().map(|size| size.span()))
 }
@@ -114,7 +114,7 @@ fn command(scope: &Scope<'_>, name: &Text, table: &ToolTable) -> Result<CommandS
 fn parameters(scope: &Scope<'_>, table: &ToolTable) -> Result<Value> {
     let Some(written) = &table.parameters else { return Ok(json!({ "type": "object" })) };
     let schema = scope.schema(written, "`parameters`")?;
-    // Parameters written at the top make a valid schema, which says nothing.
+    // Parameters written outside `properties` would make a valid schema that constrains nothing.
     let is_bare = schema.get("properties").is_none()
         && schema.as_object().is_some_and(|keys| keys.values().any(|value| value.get("type").is_some()))
         && schema.get("additionalProperties").is_none();

@@ -29,7 +29,7 @@ struct Layer {
 pub(crate) struct Variable<'a> {
     pub value: &'a str,
     pub file: Option<&'a Path>,
-    /// How far its source is from being the real environment, which is 0.
+    /// How little its source is trusted: 0 for the real environment, and more for each `.env`.
     pub distance: usize,
 }
 
@@ -42,7 +42,7 @@ impl Environment {
         )
     }
 
-    /// These variables, standing for the real environment.
+    /// An environment with these variables in place of the process's.
     pub fn from_pairs<N: Into<String>, V: Into<String>>(pairs: impl IntoIterator<Item = (N, V)>) -> Self {
         let values = pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
         Self { layers: vec![Layer { file: None, values }], other_secrets: Vec::new() }

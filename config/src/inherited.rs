@@ -53,7 +53,7 @@ fn configured<'a>(env: &'a Environment, key_variables: &[String]) -> Vec<&'a str
     secrets
 }
 
-/// The texts to redact on account of the environment and the `.env` files.
+/// The secrets to redact from the environment and the `.env` files.
 pub(crate) fn secrets(env: &Environment, key_variables: &[String]) -> Vec<String> {
     let found = env.all().flat_map(|(name, setting)| match setting.file {
         Some(_) => secrets::in_private_variable(name, setting.bare()),

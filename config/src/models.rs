@@ -1,4 +1,4 @@
-//! Follows a reference to a model.
+//! Resolves a reference to a model.
 
 use convoke_domain::{
     ModelSettings, ProviderSettings,

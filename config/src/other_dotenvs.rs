@@ -12,7 +12,7 @@ const MAX_ENTRIES_IN_SUBFOLDER: usize = 500;
 const MAX_DEPTH: usize = 3;
 const SKIPPED_FOLDERS: [&str; 5] = ["__pycache__", "node_modules", "target", "vendor", "venv"];
 
-/// The texts to redact on account of those in `project` and in the folders nearest to it.
+/// The secrets to redact from such files in `project` and its nearest subfolders.
 pub(crate) fn secrets(project: &Path) -> Vec<String> {
     let (mut secrets, mut left) = (Vec::new(), MAX_ENTRIES);
     let mut pending = VecDeque::from([(project.to_owned(), 0)]);

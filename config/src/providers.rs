@@ -145,7 +145,7 @@ impl Provider {
         let scripted = table.kind == Some(ProviderKind::Scripted);
         let built_in = BUILT_IN.iter().find(|built_in| built_in.id == id && !scripted);
         let kind = table.kind.or(built_in.map(|built_in| built_in.kind)).unwrap_or(ProviderKind::OpenAi);
-        // These kinds have one home, so it need not be written. Its key still must be named.
+        // These kinds have one usual URL, so it need not be written. Its key still must be named.
         let home = BUILT_IN.iter().find(|home| match kind {
             ProviderKind::OpenAi => false,
             ProviderKind::OpenAiResponses => home.id == "openai",

@@ -52,7 +52,7 @@ pub(crate) fn is_conventional_variable(name: &str) -> bool {
     name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_')) && !looks_secret(name)
 }
 
-/// Stars out each word for which `hide(word, rest of the text)` holds.
+/// Masks each word for which `hide(word, rest of the text)` holds.
 fn mask(text: &str, mut hide: impl FnMut(&str, &str) -> bool) -> String {
     let in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
     let mut masked = String::with_capacity(text.len());

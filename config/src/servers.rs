@@ -31,9 +31,9 @@ pub(crate) struct ServerTable {
     pub headers_env: Vec<(String, Text)>,
     pub timeout: Option<Duration>,
     pub startup_timeout: Option<Duration>,
-    /// Where a key is that only a program can use.
+    /// The span of a key that only a server with a `command` takes.
     pub for_command: Option<Span>,
-    /// Where a key is that only an endpoint can use.
+    /// The span of a key that only a server with a `url` takes.
     pub for_url: Option<Span>,
 }
 

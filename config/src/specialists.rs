@@ -36,7 +36,7 @@ const TEXTS: [(&str, &str); 3] = [
     ),
 ];
 
-/// Each of them as it is with no config, given the tools that there are.
+/// The specialists' defaults, limited to the available tools.
 pub(crate) fn defaults(tools: &[&str]) -> Vec<AgentConfig> {
     let specialist = |(id, (description, system_message)): (&str, (&str, &str))| AgentConfig {
         system_message: Some(system_message.to_owned()),
@@ -47,7 +47,7 @@ pub(crate) fn defaults(tools: &[&str]) -> Vec<AgentConfig> {
     SPECIALISTS.into_iter().zip(TEXTS).map(specialist).collect()
 }
 
-/// Each of them as its `[tools]` table adjusts it.
+/// The specialists, with their `[tools]` tables applied.
 pub(crate) fn configured(scope: &Scope<'_>, tables: &Tables<ToolTable>) -> Result<Vec<AgentConfig>> {
     let mut specialists = defaults(scope.tools);
     for (name, table) in tables {

@@ -1,4 +1,4 @@
-//! Stable hashes, by which the loom knows again what it has seen.
+//! Stable hashes, which the loom uses as keys.
 
 use serde::Serialize;
 use serde_json::Value;

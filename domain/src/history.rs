@@ -1,4 +1,4 @@
-//! A conversation that took place elsewhere, for a run to go on from.
+//! Earlier messages that a client supplies, for a run to continue.
 
 use std::sync::Arc;
 

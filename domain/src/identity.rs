@@ -1,4 +1,4 @@
-//! What an agent is, as far as its answers go, and how it differs from what it was.
+//! The parts of an agent that determine its answers, and how two versions of them differ.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{Fingerprint, ToolSpec};
 
-/// What an agent is, as far as its answers go. The loom keeps each one once, as the root of its runs.
+/// The parts of an agent that determine its answers. The loom keeps each one once, as the root of its runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
     /// The agent's id.

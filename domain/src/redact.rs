@@ -1,4 +1,4 @@
-//! Taking secrets out of text: those that are known, and whatever has the shape of a key.
+//! Redaction of known secrets, and of text that looks like a key.
 
 use std::{
     borrow::Cow,

@@ -17,7 +17,7 @@ pub enum Source {
         tool: String,
         /// As the model gave them.
         arguments: Value,
-        /// Whether the finds went to a medium, which gets more of them at once.
+        /// Whether the results went to a medium, which gets more of them at once.
         for_medium: bool,
     },
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{text, usage::is_default};
 
-/// A model can invent names without end. Calls of further tools only add to the total.
+/// A model can invent any number of names. Calls of further tools only add to the total.
 const MAX_TOOLS: usize = 64;
 const MAX_NAME_WIDTH: usize = 64;
 const MAX_KINDS_OF_ERROR: usize = 8;

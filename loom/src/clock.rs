@@ -1,4 +1,4 @@
-//! The time that is written beside everything.
+//! Timestamps for the loom, which follow the database's clock and never repeat.
 
 use std::{
     sync::atomic::{AtomicI64, Ordering::Relaxed},
@@ -7,7 +7,7 @@ use std::{
 
 use crate::sql;
 
-/// A slower answer says too little of when it was given to replace an earlier one.
+/// A reading of the database's clock that took longer than this is too imprecise to replace an earlier one.
 const MAX_ROUND_TRIP: Duration = Duration::from_millis(100);
 
 /// In microseconds since 1970.
@@ -18,7 +18,7 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    /// Takes note that the database has just given the time as `theirs`, having been asked at `asked`.
+    /// Updates the offset from the database's time `theirs`, which was requested at `asked`.
     pub(crate) fn compare(&self, theirs: i64, asked: SystemTime) {
         let waited = asked.elapsed().unwrap_or_default();
         if waited < MAX_ROUND_TRIP || self.offset.load(Relaxed) == 0 {

@@ -32,7 +32,7 @@ pub(crate) enum Engine {
 pub(crate) struct Connection {
     pub engine: Engine,
     pub shared: Arc<Shared>,
-    /// Those that this transaction knows to be stored.
+    /// The identities that this transaction has already stored or found.
     pub identities: RefCell<HashSet<Fingerprint>>,
     /// The work that this transaction has taken or released, and whether the process held it before.
     pub claim_changes: RefCell<Vec<(String, bool)>>,
@@ -93,7 +93,7 @@ impl Connection {
         }
     }
 
-    /// The same for every other writer.
+    /// Blocks every other writer until this transaction ends.
     pub(crate) fn exclude_others(&self) -> Result<(), Fault> {
         match &self.engine {
             Engine::Sqlite(_) => Ok(()),
@@ -102,7 +102,7 @@ impl Connection {
         }
     }
 
-    /// It changes when the connection has been made anew, and its temporary tables are gone.
+    /// A number that changes on each reconnection, which loses the temporary tables.
     pub(crate) fn generation(&self) -> i64 {
         match &self.engine {
             Engine::Sqlite(_) => 0,

@@ -67,10 +67,10 @@ pub(crate) enum Fault {
     Newer(u32),
     #[error("{work} is owned")]
     Owned { work: String, process: String },
-    /// The connection is gone, and with it any news of its transaction.
+    /// The connection was lost, so whether its transaction committed is unknown.
     #[error("{0}")]
     Lost(String),
-    /// The transaction gave way to another, and may succeed if it is run again.
+    /// A deadlock or a serialization failure. The transaction may succeed if it is run again.
     #[error("{0}")]
     Conflict(String),
     /// The server has no such database or table.
@@ -87,12 +87,12 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    /// Whether this is a job's answer, given before it wrote anything, and so no harm to its transaction.
+    /// Whether a job returned this before it wrote anything, so that its transaction can still commit.
     pub(crate) fn is_refusal(&self) -> bool {
         matches!(self, Self::Owned { .. } | Self::DraftLost)
     }
 
-    /// Whether the disk would refuse any write for now, as against there being a fault in this one.
+    /// Whether the disk refuses all writes for now, and not just this one.
     pub(crate) fn is_unwritable(&self) -> bool {
         use ErrorCode::{CannotOpen, DatabaseBusy, DiskFull, ReadOnly, SystemIoFailure};
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StorageFull};

@@ -10,7 +10,7 @@ use crate::{
 };
 
 const MAX_CAUSE_WIDTH: usize = 300;
-/// How the warning begins that a batch gives to a row which called a broken tool.
+/// The prefix of the warning on a row that called a broken tool.
 const MARK: &str = "the tool";
 
 /// How everything below a run went.

@@ -12,13 +12,13 @@ const MAX_BACKLOG: usize = 1 << 18;
 /// Why a loom takes no writes. The messages hold no path, so anyone may be shown them.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Outage {
-    /// Its server is away. Reads wait too.
+    /// Its server can't be reached. Reads wait too.
     #[error("the loom can't be reached ({0}); work waits, and goes on when it is back")]
     Unreachable(String),
     /// Its disk is full or failing. An [impatient](Loom::impatient) handle can still read.
     #[error("the loom can't be written ({0}); work waits, and goes on once its disk has room")]
     Unwritable(String),
-    /// It was removed or replaced, which does not pass.
+    /// Its file was removed or replaced. This is permanent.
     #[error("the loom was removed or replaced, so all work has stopped")]
     Removed,
 }
@@ -48,7 +48,7 @@ struct State {
     waits_for_room: bool,
     /// Jobs no longer wait for the end of this outage.
     is_given_up: bool,
-    /// Nothing waits for the end of any.
+    /// The loom is closing, so no job waits for any outage to end.
     is_closing: bool,
 }
 
@@ -74,7 +74,7 @@ impl Loom {
         health.fenced_by().map_or(Ok(()), Err)
     }
 
-    /// Whether writes wait for room on a full disk, as they do for a server that is away, or fail, which is
+    /// Whether writes wait for room on a full disk, as they do for an unreachable server, or fail, which is
     /// the default. Waiting keeps replies that have been paid for, and suits a process that nobody watches.
     pub fn set_waits_for_room(&self, waits: bool) {
         self.shared.health.state.send_modify(|state| state.waits_for_room = waits);
@@ -106,7 +106,7 @@ impl Loom {
 }
 
 impl Health {
-    /// Of the present outage.
+    /// The cause of the current outage.
     pub(crate) fn cause(&self) -> String {
         self.state.borrow().down.first().map(|(_, why)| why.clone()).unwrap_or_default()
     }
@@ -149,7 +149,7 @@ impl Health {
         !self.backlog.fetch_update(Relaxed, Relaxed, one_more).is_ok_and(|backlog| backlog > MAX_BACKLOG)
     }
 
-    /// The first cause stands.
+    /// Stops all further writes. Only the first cause is kept.
     pub(crate) fn fence(&self, cause: LoomError) {
         self.state.send_if_modified(|state| state.fence.is_none() && state.fence.replace(cause).is_none());
     }

@@ -37,7 +37,7 @@ pub(crate) enum Writer {
         thread: Option<thread::JoinHandle<()>>,
         shared: Arc<Shared>,
     },
-    /// With no disk to wait for, jobs run where they are given, which also keeps simulated time honest.
+    /// In memory, jobs run on the caller's thread, so that simulated time can't advance while one is pending.
     Inline(Box<Mutex<Committer>>),
 }
 
@@ -76,7 +76,7 @@ impl Writer {
             Self::Threaded { shared, .. } if is_patient && !shared.health.admits() => {
                 job.answer(&Err(Fault::Lost(shared.health.cause()).at(&shared.name)));
             }
-            // A failed send drops the job, which its caller hears as an error.
+            // A failed send drops the job, which its caller gets as an error.
             Self::Threaded { queue, .. } => drop(queue.as_ref().map(|queue| queue.send(job))),
             Self::Inline(committer) => committer.lock().perform(job),
         }
@@ -102,7 +102,7 @@ impl Drop for Writer {
 /// Runs jobs on a connection.
 #[derive(Debug)]
 pub(crate) struct Committer {
-    /// For a file that this connection writes. First, so that it stops before closing removes the log.
+    /// For a file that this connection writes. Declared first, so that it stops before closing removes the log.
     syncer: Option<Syncer>,
     connection: Connection,
 }
@@ -112,7 +112,7 @@ impl Committer {
         let is_file = matches!(self.connection.engine, Engine::Sqlite(_));
         let most = if is_file { MAX_GROUP } else { MAX_SHARED_GROUP };
         let (mut group, mut others) = (Vec::new(), Vec::new());
-        // Those that came while the disk was full.
+        // Jobs that arrived while the disk was full.
         let mut held = VecDeque::new();
         while let Some(first) = held.pop_front().or_else(|| jobs.recv().ok()) {
             let rest = iter::from_fn(|| held.pop_front()).chain(jobs.try_iter());
@@ -189,7 +189,7 @@ impl Committer {
     ) -> Result<(), LoomError> {
         let Shared { health, name, .. } = &*self.connection.shared;
         let refusal = Err(error);
-        // Answered after the next try, so that whoever hears of the failure also finds the outage.
+        // Answered after the next try, so that a caller that gets the failure also sees the outage.
         let mut unsorted =
             Vec::from_iter(group.extract_if(.., |job| !job.is_patient()).chain(held.drain(..)));
         let committed = loop {

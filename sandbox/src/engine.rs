@@ -241,7 +241,7 @@ fn helper<'js, T: rquickjs::FromJs<'js>>(ctx: &Ctx<'js>, name: &str) -> rquickjs
     ctx.userdata::<Object>().ok_or(Error::Unknown)?.get(name)
 }
 
-/// Keeps the rejected promises that have no handler, so that their errors don't pass in silence.
+/// Keeps the rejected promises that have no handler, so that their errors are reported.
 fn track_rejection<'js>(ctx: &Ctx<'js>, promise: Value<'js>, is_handled: bool) -> rquickjs::Result<()> {
     let mut identity = DefaultHasher::new();
     promise.hash(&mut identity);

@@ -1,4 +1,4 @@
-//! All that code can reach outside the interpreter: the host's functions, a console, a clock and chance.
+//! All that code can reach outside the interpreter: the host's functions, a console, a clock and random numbers.
 
 use std::{fmt::Write, sync::Arc};
 
@@ -42,7 +42,7 @@ pub(crate) enum Reply {
     Halt,
 }
 
-/// A run's end of the line to its [`Sandbox`](crate::Sandbox).
+/// A run's channels to its [`Sandbox`](crate::Sandbox).
 pub(crate) struct Link {
     pub events: mpsc::Sender<Event>,
     pub replies: mpsc::Receiver<Reply>,

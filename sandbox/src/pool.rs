@@ -14,7 +14,7 @@ const ALLOWANCE: usize = 4 << 20;
 /// What heaps may hold between them beyond that.
 const BOUND: usize = 256 << 20;
 const STEP: usize = 1 << 20;
-/// A heap whose code has not run for this long no longer counts. It may be waiting for those who wait for it.
+/// A heap whose code has not run for this long no longer counts. Counting it could deadlock: it may be waiting for the blocked ones.
 const IDLE_AFTER: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(100);
 
@@ -34,12 +34,12 @@ struct Holding {
 /// One heap's part of the pool, which is returned when this is dropped.
 pub(crate) struct Share {
     id: u64,
-    /// As in its holding. It spares small heaps the lock.
+    /// A copy of its holding's size, so that small heaps need not take the lock.
     bytes: AtomicUsize,
 }
 
 impl Pool {
-    /// Whether the heap `id` may hold `bytes`. The first in line always may, so that one of them gets to its end.
+    /// Whether the heap `id` may hold `bytes`. The first in line always may, so that at least one makes progress.
     fn has_room(&self, id: u64, bytes: usize, now: Instant) -> bool {
         let counts = |holding: &&Holding| holding.idle_since.is_none_or(|since| now - since < IDLE_AFTER);
         let others = self.0.iter().filter(counts).filter(|holding| holding.id != id);
@@ -84,14 +84,14 @@ impl Share {
         true
     }
 
-    /// Says that its code is running again.
+    /// Marks the heap as active.
     pub fn wake(&self) {
         if let held @ 1.. = self.bytes.load(Relaxed) {
             POOL.lock().set(self.id, held, None);
         }
     }
 
-    /// Says that its code has ended or waits for the host, and returns what a heap of `heap_bytes` does not need.
+    /// Marks the heap as idle, and gives back what a heap of `heap_bytes` does not need.
     pub fn rest(&self, heap_bytes: usize) {
         let kept = needed_for(heap_bytes);
         let held = self.bytes.fetch_min(kept, Relaxed);

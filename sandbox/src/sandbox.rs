@@ -87,7 +87,7 @@ impl Sandbox {
         let cancel = Cancel::default();
         let run = Run { code: code.to_owned(), moment, stop_at_tick, cancel: cancel.clone() };
         let link = Link { events: to_host, replies: from_host };
-        // The engine follows once the thread exists, so that failing to start one loses nothing.
+        // The engine is sent only once the thread exists, so that failing to start one loses nothing.
         let (hand_over, handed) = sync_channel(1);
         let setup = Arc::clone(&self.setup);
         let spawned = thread::Builder::new()

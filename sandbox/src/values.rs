@@ -49,7 +49,7 @@ impl Default for Limits {
     }
 }
 
-/// All that a run learns of time and chance.
+/// The time and the random seed that a run sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Moment {
     /// What `Date.now()` gives, until a call to the host returns.

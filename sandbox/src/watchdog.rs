@@ -38,7 +38,7 @@ thread_local! {
 }
 
 struct Registry {
-    /// By thread. A thread leaves before it ends, so each can be signalled while this is locked.
+    /// Keyed by thread. A thread removes itself before it ends, so each can be signalled while this is locked.
     runs: BTreeMap<usize, Arc<Watch>>,
     has_watchdog: bool,
 }
@@ -53,7 +53,7 @@ pub(crate) struct Watch {
     brake_at: u64,
     /// Zero until then.
     braked_at: AtomicU64,
-    /// Whether the brake was this watch's doing, and not a tick's.
+    /// Whether this watch applied the brake, and not a tick.
     has_cut: AtomicBool,
     is_frozen: AtomicBool,
 }

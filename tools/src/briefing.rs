@@ -142,7 +142,7 @@ impl Reader<'_> {
                 })
             },
         )?;
-        // When there are too many, those nearest the top say the most.
+        // When there are too many, the shallowest paths are kept.
         names.sort_by_key(|name| name.matches('/').count());
         let more = if names.len() > MAX_LISTED { "\n[There are more files.]" } else { "" };
         names.truncate(MAX_LISTED);

@@ -11,7 +11,7 @@ use crate::{error::Result, providers::base_url, redact};
 
 const EFFORTS: [&str; 4] = ["minimal", "low", "medium", "high"];
 
-/// A provider of theirs, and the built-in one that it becomes.
+/// A clojure-mcp provider, and the built-in one that it becomes.
 struct Vendor {
     theirs: &'static str,
     id: &'static str,
@@ -138,7 +138,7 @@ impl Importer<'_> {
         Ok(id)
     }
 
-    /// Where the URL can't be had, one that leads nowhere: its key must not go to the vendor instead.
+    /// If the URL is unknown, an unreachable placeholder is used, so that the key is not sent to the vendor instead.
     fn url(&mut self, url: Setting, place: &str) -> String {
         let checked = self.value(url, place).map(|url| base_url(&url, place));
         if let Ok(Err(error)) = &checked {

@@ -10,7 +10,7 @@ use super::{
 use crate::error::Result;
 
 const ALL: &str = "all";
-/// Their name, ours, and how ours differs.
+/// A tool's name in clojure-mcp, its name here, and how it differs.
 const RENAMED: [(&str, &str, Option<&str>); 5] = [
     ("LS", "ls", None),
     ("clojure_inspect_project", "inspect_project", Some("reads manifests, and asks no REPL")),

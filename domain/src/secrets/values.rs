@@ -16,7 +16,7 @@ pub(super) fn is_path(value: &str) -> bool {
         && (value.contains('.') || !value.contains(char::is_uppercase))
 }
 
-/// One word that can be said, such as `development`.
+/// One pronounceable word, such as `development`.
 pub(super) fn is_dictionary_word(value: &str) -> bool {
     let mut consonants = value.split(|letter| "aeiouyAEIOUY".contains(letter));
     value.len() < 16

@@ -87,7 +87,7 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
     is_secret_name(name) || has_key_shape(value) || embedded(value).next().is_some()
 }
 
-/// The texts to redact on account of a variable of the environment.
+/// The secrets to redact from a variable of the environment.
 pub fn in_variable(name: &str, value: &str) -> Vec<String> {
     let is_secret = match judge(name) {
         Verdict::Secret => true,
@@ -112,7 +112,7 @@ pub fn in_private_variable(name: &str, value: &str) -> Vec<String> {
 }
 
 fn search_text(name: &str, value: &str, is_secret: bool) -> Vec<String> {
-    // A secret that any text may hold by chance is sought with the text around it.
+    // A short secret could occur in any text, so it is searched for together with its surrounding text.
     let distinct = |secret: &str, around: &str| {
         if secret.len() < SHORTEST_SECRET || is_dictionary_word(secret) { around } else { secret }.to_owned()
     };

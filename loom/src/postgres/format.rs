@@ -24,7 +24,7 @@ pub(super) fn migrate(link: &Link) -> Result<(), Fault> {
     } else if has_tables && !is_loom {
         return Err(Fault::Damaged("its schema convoke is another program's".to_owned()));
     }
-    // One that is there already may have been made for a role that could not make it.
+    // An administrator may have created the schema for a role that lacks the right to.
     if !has_schema {
         link.command("CREATE SCHEMA convoke")?;
     }

@@ -1,4 +1,4 @@
-//! How processes that share a server tell that one another are alive: each keeps renewing a row of `owners`.
+//! Leases: each process shows that it is alive by renewing its row of `owners`.
 
 use std::{
     sync::{
@@ -14,14 +14,14 @@ use crate::{Shared, connection::params, error::Fault, health::Role};
 
 /// As in [`HAS_LAPSED`].
 pub(super) const TERM: Duration = Duration::from_secs(10);
-/// Of an owner. Nobody could renew while the server was down, so every term begins again when it starts.
+/// SQL for an expired lease. Nobody could renew while the server was down, so terms count from its start.
 const HAS_LAPSED: &str =
     "greatest(renewed, (SELECT max(reached) FROM starts)) < now() - interval '10 seconds'";
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// This process's. It is renewed by a thread of its own, and given up when dropped.
+/// This process's lease. It is renewed by a thread of its own, and given up when dropped.
 #[derive(Debug)]
 pub(super) struct Lease {
     stop: Option<mpsc::Sender<()>>,
@@ -40,7 +40,7 @@ struct Renewer {
 }
 
 impl Lease {
-    /// Brings the loom's format up to date, and enters this process.
+    /// Brings the loom's format up to date, and registers this process.
     pub(super) fn take(server: &Arc<Server>, shared: &Arc<Shared>) -> Result<Self, Fault> {
         let mut keeper = Renewer { server: Arc::clone(server), shared: Arc::clone(shared), link: None };
         let ((stop, stopped), (failure, failed)) = (mpsc::channel(), mpsc::channel());
@@ -71,7 +71,7 @@ impl Renewer {
                      INSERT INTO commits (owner) SELECT id FROM owner";
         link.execute(enter, params![self.shared.owners.me])?;
         let link = Self::begin(link)?;
-        // Those that died with no work for anyone to take are never fenced otherwise.
+        // Nothing else removes the rows of dead processes that held no work.
         link.command(
             "DELETE FROM owners WHERE id IN
                (SELECT id FROM owners WHERE renewed < now() - interval '7 days' FOR UPDATE SKIP LOCKED)",
@@ -105,7 +105,7 @@ impl Renewer {
                 }
             };
         }
-        // Failing this, it lapses.
+        // If this fails, the lease expires by itself.
         let _ = self.give_up().or_else(|_| self.give_up());
     }
 
@@ -152,7 +152,7 @@ pub(super) fn holder(link: &Link, owner: &str) -> Result<Option<Holder>, Fault> 
     Ok(holder)
 }
 
-/// Fences `owner` if its lease has lapsed, behind any write that it has begun. Returns whether it is gone.
+/// Fences `owner` if its lease has lapsed, after any write that it has begun. Returns whether it is gone.
 pub(super) fn revoke(link: &Link, owner: &str) -> Result<bool, Fault> {
     link.send(&format!("DELETE FROM owners WHERE id = $1 AND {HAS_LAPSED}"), params![owner])?;
     Ok(holder(link, owner)?.is_none())

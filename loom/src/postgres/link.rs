@@ -26,7 +26,7 @@ use crate::{
     sql::PAGE_BYTES,
 };
 
-/// The queries are written for their indexes, and a plan made while a table was small must not outstay that.
+/// Sequential scans are off, so that a plan cached while a table was small stays good once it is large.
 /// A process that is paused or cut off loses its transaction, and so its locks, before it loses its lease.
 /// Every commit is synced, even where the server's default is not to.
 const SETTINGS: &str = "
@@ -50,7 +50,7 @@ pub(crate) struct Link {
     cursors: Cell<usize>,
     /// How long an answer may take.
     pub(super) time_limit: Duration,
-    /// Last, so that it finds the client gone.
+    /// Declared last, so that it is dropped after the client.
     driver: Driver,
 }
 
@@ -155,7 +155,7 @@ impl Link {
         self.command("ROLLBACK").and_then(|()| self.settle())
     }
 
-    /// Waits for `answer`, which is asked for behind all that has been sent. The first error is the one returned.
+    /// Waits for `answer`, which is queued after all that has been sent. The first error is the one returned.
     pub(super) fn wait<T>(&self, answer: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
         self.unanswered_bytes.set(0);
         let unanswered = self.unanswered.take();
@@ -235,7 +235,7 @@ impl Drop for Driver {
     fn drop(&mut self) {
         let Some(runtime) = self.runtime.take() else { return };
         if let Some(connection) = self.connection.take() {
-            // A server logs a connection that ends without a word.
+            // The server logs an error for a connection that is not closed cleanly.
             let _ = runtime.block_on(async { timeout(CLOSE_TIMEOUT, connection).await });
         }
         runtime.shutdown_background();

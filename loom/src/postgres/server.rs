@@ -9,7 +9,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::{link::describe, tls};
 use crate::Variables;
 
-/// For each host.
+/// The limit on connecting to each host.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server may be silent at the level of TCP.
 const TCP_TIMEOUT: Duration = Duration::from_secs(8);

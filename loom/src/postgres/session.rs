@@ -1,4 +1,4 @@
-//! Transactions that outlast the connection that they began on.
+//! Transactions that are retried across lost connections, and commit exactly once.
 
 use std::{
     cell::{Cell, Ref, RefCell},
@@ -16,7 +16,7 @@ use super::{
 use crate::{Shared, connection::params, error::Fault, health::Role};
 
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
-/// A transaction that loses a connection to a live server this often is what loses it.
+/// After this many lost connections to a live server, the transaction itself is taken to be the cause.
 const MAX_LOSSES: u32 = 8;
 const MAX_CONFLICTS: u32 = 50;
 const CONFLICT_PAUSE: Duration = Duration::from_millis(5);
@@ -33,9 +33,9 @@ pub(crate) struct Session {
     generation: Cell<i64>,
     /// The number of its latest write that committed.
     committed: Cell<i64>,
-    /// What cut this process off may have cut others off, so until then it takes no lease to have lapsed.
+    /// Until this time no lease counts as expired, since the outage that hit this process may have hit others.
     lenient_until: Cell<Instant>,
-    /// What this transaction has found of other owners.
+    /// Whether each other owner is alive, cached for one transaction.
     known_alive: RefCell<HashMap<String, bool>>,
     /// Kept until the last write is done.
     _lease: Arc<Lease>,
@@ -205,7 +205,7 @@ impl Session {
         Ok(is_fenced)
     }
 
-    /// What to say of a live owner, after its process id.
+    /// Text for an error that names a live owner: its address, and when its lease ends.
     pub(crate) fn describe_owner(&self, owner: &str) -> Result<String, Fault> {
         let address = lease::holder(&*self.link()?, owner)?.and_then(|holder| holder.address);
         let at = address.map(|address| format!(" at {address}")).unwrap_or_default();

@@ -72,7 +72,7 @@ impl Roots {
 
 #[derive(Debug)]
 struct Verifier {
-    /// With none, the connection is encrypted and the server is taken at its word.
+    /// With none, the connection is encrypted and the server's certificate is not verified.
     roots: Option<Roots>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,

@@ -1,4 +1,4 @@
-//! How processes that share a file tell that one another are alive.
+//! Liveness of the processes that share a loom's file.
 //!
 //! Each holds a lock on a file of its own name. The system drops the lock however the process dies,
 //! so there is no lease to wait out.
@@ -56,7 +56,7 @@ impl Drop for Locks {
 fn is_locked(path: &Path) -> bool {
     match File::open(path) {
         Ok(file) => file.try_lock_shared().is_err(),
-        // When in doubt the owner lives: two owners would pay twice.
+        // If the lock can't be tested, the owner counts as alive: two owners would pay twice.
         Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
 }

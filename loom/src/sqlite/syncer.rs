@@ -71,7 +71,7 @@ impl Syncer {
     }
 
     pub(crate) fn answer_once_synced(&self, job: Box<dyn Job>) {
-        // A failed send drops the job, which its caller hears as an error.
+        // A failed send drops the job, which its caller gets as an error.
         drop(self.waiting.as_ref().map(|waiting| waiting.send(job)));
     }
 

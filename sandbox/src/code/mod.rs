@@ -46,7 +46,7 @@ struct Code {
 }
 
 impl Code {
-    /// Passes a call on to the loop, unless its arguments make no sense, which the code hears at once.
+    /// Passes a call on to the loop, or throws in the code at once if its arguments are invalid.
     async fn follow(&mut self, mut step: crate::Step, moment: Moment) -> Step {
         loop {
             match step {

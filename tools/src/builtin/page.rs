@@ -13,14 +13,14 @@ const MEDIUM_PAGE_BYTES: usize = 16 << 20;
 pub(super) struct Page {
     text: String,
     offset: usize,
-    /// How many lines were passed over or taken.
+    /// How many lines were skipped or taken.
     seen: usize,
     is_full: bool,
     is_for_medium: bool,
 }
 
 impl Page {
-    /// A page that passes over the first `offset` lines.
+    /// A page that skips the first `offset` lines.
     pub(super) fn new(offset: Option<usize>, is_for_medium: bool) -> Self {
         Self { text: String::new(), offset: offset.unwrap_or(0), seen: 0, is_full: false, is_for_medium }
     }

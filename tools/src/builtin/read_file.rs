@@ -161,7 +161,7 @@ fn lines(file: impl Read, range: Range, size: u64, page: usize) -> io::Result<(S
     }
     let is_utf8 = str::from_utf8(&bytes[..taken]).is_ok();
     let warning = if is_utf8 { "" } else { "\n[Bytes that are not UTF-8 are shown as ?.]" };
-    // One byte for one, so that a page stays a page.
+    // Each invalid byte becomes one byte, so that the page's size is unchanged.
     let text: String = (bytes[..taken].utf8_chunks())
         .flat_map(|chunk| [chunk.valid(), &"???"[..chunk.invalid().len()]])
         .collect();

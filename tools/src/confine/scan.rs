@@ -235,7 +235,7 @@ impl Lister<'_> {
         Ok(listing)
     }
 
-    /// Reading every file would take too long, so this goes by names, and by a budget that the top folders get.
+    /// Reading every file would take too long, so this goes by names, and reads a limited number of other files, from the top folders first.
     fn is_key(&mut self, entry: &DirEntry, name: &str, listing: &mut Listing) -> bool {
         let name = name.to_ascii_lowercase();
         match name.rsplit_once('.').map_or("", |(_, ending)| ending) {

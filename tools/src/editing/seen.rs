@@ -19,7 +19,7 @@ pub(crate) struct Seen(Mutex<HashMap<Hash, Version>>);
 
 struct Version {
     content: Hash,
-    /// The bytes that were shown, in order. None touches another.
+    /// The bytes that were shown, in order. The ranges neither overlap nor adjoin.
     shown: Vec<Range<usize>>,
 }
 

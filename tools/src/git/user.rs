@@ -42,7 +42,7 @@ impl GitUser {
         Self { home, folder, configs: configs.into_iter().flatten().collect() }
     }
 
-    /// The texts to redact on account of this config, and of that of the repository which `folder` is in.
+    /// The secrets to redact from this config, and from that of the repository which contains `folder`.
     pub fn secrets(&self, folder: &Path) -> Vec<String> {
         let own = folder.ancestors().find_map(directory_of).map(|own| common_directory(&own).join("config"));
         self.load(own).1.iter().flat_map(Setting::secrets).collect()

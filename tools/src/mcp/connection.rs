@@ -45,7 +45,7 @@ impl Connection {
             legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
         };
         match Self::open_by(either, server, launcher).await {
-            // Some older servers die of a `server/discover`, or answer it with something that is not JSON-RPC.
+            // Some older servers crash on a `server/discover`, or answer it with something that is not JSON-RPC.
             Err(_) => Self::open_by(ClientLifecycleMode::Initialize, server, launcher).await,
             opened => opened,
         }
@@ -108,7 +108,7 @@ impl Connection {
     pub async fn list(&self) -> Result<Vec<Value>, String> {
         let (mut tools, mut cursor) = (Vec::<Value>::new(), None);
         for _ in 0..MAX_PAGES {
-            // An empty cursor is a cursor. A server that means the end by it then refuses it, or begins again.
+            // An empty cursor is valid. A server that sends it to mean the end then refuses it, or repeats the first page.
             let may_be_over = cursor.as_deref() == Some("");
             let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
             let page = match self.service.send_request(ClientRequest::ListToolsRequest(request)).await {
@@ -173,7 +173,7 @@ fn header_map(headers: &[(String, SecretString)]) -> Result<HashMap<HeaderName, 
         .collect()
 }
 
-/// What lies at the bottom of `error`. The layers above it name rmcp's types.
+/// The root cause of `error`. Its outer layers only name rmcp's types.
 pub(super) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), cause)
 }

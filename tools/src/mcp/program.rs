@@ -55,7 +55,7 @@ impl Program {
         Ok((Self { stop, ending }, (messages, stdin)))
     }
 
-    /// Sees it ended, and says how, as the end of a sentence.
+    /// Ends the process, and describes its exit as the end of a sentence.
     pub async fn end(&self) -> String {
         self.stop.send_replace(());
         let mut ending = self.ending.clone();
@@ -69,7 +69,7 @@ async fn filter_json_rpc(stdout: ChildStdout, mut filtered: DuplexStream) -> io:
     const MARK: &[u8] = br#""jsonrpc""#;
     let (mut stdout, mut piece, mut is_long) = (BufReader::new(stdout), Vec::new(), false);
     while (&mut stdout).take(MAX_SIFTED_BYTES).read_until(b'\n', &mut piece).await? > 0 {
-        // The mark may come last, so a line that is too long to hold goes on unjudged.
+        // The `jsonrpc` field may come last, so a line that is too long to buffer is passed on unchecked.
         let is_cut = !piece.ends_with(b"\n");
         if is_long || is_cut {
             filtered.write_all(&piece).await?;

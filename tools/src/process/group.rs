@@ -25,7 +25,7 @@ pub(crate) struct Process {
     pub stdout: Option<ChildStdout>,
     /// Its messages, if those are piped.
     pub stderr: Option<ChildStderr>,
-    /// Before the leader, so that it is killed while the leader still reserves its id.
+    /// Declared before the leader, so that it is killed while the leader still reserves its id.
     group: Option<Group>,
     leader: Box<dyn ChildWrapper>,
 }
@@ -33,13 +33,13 @@ pub(crate) struct Process {
 #[derive(Debug)]
 struct Group {
     id: Pid,
-    /// Killed before the lifeline closes, so it never signals an id that may have been reused.
+    /// Killed before its pipe closes, so it never signals an id that may have been reused.
     _watchdog: Child,
     keepalive_pipe: PipeWriter,
 }
 
 impl Process {
-    /// Starts a command that is ready. [`Launcher::spawn`](crate::Launcher::spawn) is the way to get here.
+    /// Starts a command that is ready. [`Launcher::spawn`](crate::Launcher::spawn) is its only caller.
     pub fn spawn(command: Command) -> io::Result<Self> {
         let (watched, keepalive_pipe) = io::pipe()?;
         let watchdog = Command::new("/bin/sh")

@@ -169,7 +169,7 @@ impl Source<'_> {
         let forms = if node.kind() == "list_lit" { parts(node) } else { return None };
         let head = self.field(*forms.first().filter(|form| form.kind() == "sym_lit")?, "name")?;
         let subject = *forms.get(1).filter(|form| matches!(form.kind(), "sym_lit" | "kwd_lit"))?;
-        // A symbol's node takes in the metadata before it.
+        // A symbol's node includes the metadata before it.
         let name = self.text_of(subject).split_whitespace().next_back()?;
         let kinds: &[&str] = match head {
             "defn" | "defn-" => &[head, "defn", "function"],

@@ -66,7 +66,7 @@ impl Source<'_> {
         Ok(faults)
     }
 
-    /// What a grammar lets pass and its language does not.
+    /// Syntax errors that the grammar accepts.
     fn unreported_faults<'t>(&self, node: Node<'t>) -> Option<(Node<'t>, &'static str)> {
         match (self.language, node.kind()) {
             (Language::Python, "block") if parts(node).is_empty() => {

@@ -73,7 +73,7 @@ impl Source<'_> {
         Ok(places)
     }
 
-    /// Fails if the code at `place` is torn apart by an operator beside it, as `a + b` is in `a + b * 2`.
+    /// Fails if the code at `place` is split by the precedence of an operator beside it, as `a + b` is in `a + b * 2`.
     pub(crate) fn check_grouping(&self, place: &Range<usize>) -> Result<(), ToolError> {
         let is_torn = self.covering(place).is_some_and(|node| {
             let span = self.span(node);

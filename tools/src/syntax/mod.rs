@@ -78,7 +78,7 @@ impl<'a> Source<'a> {
         self.text.get(node.byte_range()).unwrap_or_default()
     }
 
-    /// Where `node` is, without the line end that some nodes take in.
+    /// Where `node` is, without the line end that some nodes include.
     fn span(&self, node: Node<'_>) -> Range<usize> {
         node.start_byte()..node.start_byte() + self.text_of(node).trim_end().len()
     }

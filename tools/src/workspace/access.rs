@@ -1,7 +1,7 @@
 //! From a path that a model wrote to an open file.
 //!
-//! A path is first resolved and judged. It is then opened from an allowed directory's handle, one
-//! name at a time and following no link, so a link that appears in between leads nowhere.
+//! A path is first resolved and checked. It is then opened from an allowed directory's handle, one
+//! name at a time and following no link, so a link that appears in between fails to open.
 
 use std::{
     io::{self, BufRead, BufReader, Read},

@@ -56,7 +56,7 @@ fn read(folder: &Dir, path: &Path) -> Option<Gitignore> {
         .ok()?;
     let mut rules = GitignoreBuilder::new(path);
     for line in String::from_utf8_lossy(&bytes).lines() {
-        // Git, too, passes over a line that it can't parse.
+        // Git, too, skips a line that it can't parse.
         rules.add_line(None, line).ok();
     }
     rules.build().ok()

@@ -116,7 +116,7 @@ impl Workspace {
         Self { protected: self.protected.iter().cloned().chain(added).collect(), ..self }
     }
 
-    /// Names files that listings and searches pass over, such as a batch's output. They need not exist yet.
+    /// Names files that listings and searches skip, such as a batch's output. They need not exist yet.
     #[must_use]
     pub fn unlisting(self, paths: &[PathBuf]) -> Self {
         let beside = paths.iter().filter_map(|path| Some(real(path.parent()?).ok()?.join(path.file_name()?)));

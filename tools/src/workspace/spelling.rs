@@ -19,7 +19,7 @@ pub(crate) fn as_typed(text: &str) -> Cow<'_, str> {
     text.nfc().map(|c| if matches!(c, '\u{a0}' | '\u{202f}') { ' ' } else { c }).collect()
 }
 
-/// `base` and then `path`, in which a name that does not exist gives way to the only one that looks the same.
+/// `base` and then `path`, in which a name that does not exist is replaced by the only one that looks the same.
 pub(super) fn as_stored(base: &Path, path: &str) -> PathBuf {
     if path.is_ascii() && !path.contains(' ') {
         return base.join(path);

@@ -1,4 +1,4 @@
-//! Replacing a file in one step, by renaming a finished draft over it.
+//! Replacing a file in one step, by renaming a finished temporary file over it.
 
 use std::{
     io::{self, ErrorKind, Read, Write},
@@ -80,7 +80,7 @@ impl<'a> LockedFile<'a> {
 
     fn create_temporary(&self, folder: &Dir, name: &str) -> io::Result<File> {
         let mut options = OpenOptions::new();
-        // The draft of a private file must never be open to others.
+        // The temporary copy of a private file must never be readable by others.
         #[cfg(unix)]
         if self.exists() {
             cap_std::fs::OpenOptionsExt::mode(&mut options, 0o600);

@@ -26,7 +26,7 @@ pub(super) const DESCRIPTION: &str = "Outlines the project, or one directory of 
 const MAX_ENTRIES: usize = 200_000;
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 const MAX_TEXT_BYTES: usize = 32 * 1024;
-/// Other people's code, which is not always ignored.
+/// Folders of third-party code, which a `.gitignore` does not always list.
 const FOREIGN: [&str; 5] = ["node_modules", "vendor", "site-packages", ".venv", "venv"];
 const LANGUAGES: [(&str, &[&str]); 14] = [
     ("Rust", &["rs"]),
@@ -79,7 +79,7 @@ pub(super) fn run(access: &Access<'_>, arguments: Arguments) -> Result<String, T
     if manifests.is_empty() {
         text.push_str("No Cargo, npm, Python, Go or Clojure manifest was found.\n");
     }
-    // When there are too many, those nearest the top say the most.
+    // When there are too many, the shallowest paths are kept.
     manifests.sort_by_key(|(path, _)| path.matches('/').count());
     for (shown, (path, parser)) in manifests.iter().enumerate() {
         if text.len() > MAX_TEXT_BYTES {

@@ -92,7 +92,7 @@ impl<'a> Store<'a> {
     }
 
     fn replace(&self, text: &str) -> io::Result<()> {
-        // One is there only after a crash. If it can't be removed, making the new one says so.
+        // A temporary file is left only by a crash. If it can't be removed, making the new one says so.
         let _ = fs::remove_file(self.folder.join(DRAFT));
         let mut draft = self.open(DRAFT, OpenOptions::new().write(true).create_new(true))?;
         draft.write_all(text.as_bytes())?;
