@@ -8,6 +8,7 @@ use crate::{
     DueRow, Loom, LoomError, Pending,
     connection::{Connection, params},
     error::Fault,
+    owner::Work,
     slices, sql,
     woken::due_row,
 };
@@ -91,21 +92,25 @@ impl Loom {
                 |row| Ok((row.get::<Option<String>>(0)?, row.get::<u32>(1)?)),
             )?;
             let Some((owner, deaths)) = found else { return Ok(Taking::Gone) };
-            let (deaths, claim) = (deaths + u32::from(owner.is_some()), claim_on(&run));
-            if !connection.oust(owner.as_deref(), &claim)? {
-                return Ok(Taking::Busy);
-            } else if deaths > tolerated {
+            let (deaths, work) = (deaths + u32::from(owner.is_some()), Work::Assignment(run.clone()));
+            if deaths > tolerated && connection.oust(owner.as_deref(), &work.name())? {
                 return Ok(Taking::Suspect);
             }
-            let take = "UPDATE assignments SET owner = $2, deaths = $3
-                        WHERE id = $1 AND owner IS NOT DISTINCT FROM $4 AND ticket = $5 AND report IS NULL";
-            if connection
-                .execute(take, params![run.as_str(), connection.shared.owners.me, deaths, owner, ticket])?
-                == 0
+            if deaths > tolerated
+                || !connection.try_claim(
+                    &work,
+                    owner.as_deref(),
+                    ("ticket = $4 AND report IS NULL", params![ticket]),
+                )?
             {
                 return Ok(Taking::Busy);
             }
-            connection.take(&claim)?;
+            if owner.is_some() {
+                connection.send(
+                    "UPDATE assignments SET deaths = $2 WHERE id = $1",
+                    params![run.as_str(), deaths],
+                )?;
+            }
             let row = batch.map(|_| due_row(connection, &run)).transpose()?.flatten();
             Ok(Taking::Taken(Assignment { deaths, row }))
         })
@@ -113,10 +118,8 @@ impl Loom {
 
     /// Gives up an assignment that this process took: with its report, or with none for another worker to take.
     pub fn settle_assignment(&self, run: RunId, report: Option<String>) -> Pending<()> {
-        let mut release = self.release(&claim_on(&run));
-        self.write(move |connection| {
-            release.apply(connection);
-            let settle = "UPDATE assignments SET owner = NULL, report = $3 WHERE id = $1 AND owner = $2";
+        self.release_after(Work::Assignment(run.clone()), move |connection| {
+            let settle = "UPDATE assignments SET report = $3 WHERE id = $1 AND owner = $2";
             connection.send(settle, params![run.as_str(), connection.shared.owners.me, report])
         })
     }
@@ -178,10 +181,6 @@ impl Loom {
     }
 }
 
-fn claim_on(run: &RunId) -> String {
-    format!("assignment {run}")
-}
-
 /// Withdraws `id` and those between the bounds, apart from any that live workers have. Counts those that workers had.
 fn withdraw(connection: &Connection, id: &str, (after, before): (String, String)) -> Result<usize, Fault> {
     const OPEN: &str = "(id = $1 OR (id > $2 AND id < $3)) AND report IS NULL";
@@ -195,7 +194,7 @@ fn withdraw(connection: &Connection, id: &str, (after, before): (String, String)
     })?;
     let mut at_work = 0;
     for (owner, first, count) in owners {
-        if owner.is_some() && connection.oust(owner.as_deref(), &claim_on(&first))? {
+        if owner.is_some() && connection.oust(owner.as_deref(), &Work::Assignment(first.clone()).name())? {
             let one_at_most =
                 (owner.as_deref() == Some(&connection.shared.owners.me)).then_some(first.as_str());
             // This process may have lost hold of one piece and not of the rest.

@@ -10,7 +10,9 @@ use crate::{
     Loom, Pending,
     connection::{Connection, Params, Row, params},
     error::Fault,
-    failures, spending, sql,
+    failures,
+    owner::Work,
+    spending, sql,
 };
 
 const PAGE_ROWS: usize = 1024;
@@ -140,17 +142,17 @@ impl Loom {
     /// Takes a batch for this process as it stands, with `budget` over the one that it had, and returns the two combined.
     pub fn claim_batch(&self, batch: BatchId, budget: Budget) -> Pending<Budget> {
         self.write(move |connection| {
-            connection.lock(&batch)?;
-            let sql = "SELECT owner, label, budget FROM batches WHERE id = $1";
-            let found: Option<(Option<String>, String, String)> =
-                connection
-                    .one(sql, params![batch.as_str()], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
-            let Some((owner, label, earlier)) = found else { return Ok(budget) };
-            connection.require_free(owner.as_deref(), batch.as_str(), || format!("the batch {label}"))?;
+            let work = Work::Batch(batch.clone());
+            connection.lock(work.name())?;
+            let sql = "SELECT label, budget FROM batches WHERE id = $1";
+            let found: Option<(String, String)> =
+                connection.one(sql, params![batch.as_str()], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            let Some((label, earlier)) = found else { return Ok(budget) };
+            connection.claim(&work, || format!("the batch {label}"))?;
             let budget = budget.or(serde_json::from_str(&earlier)?);
             connection.send(
-                "UPDATE batches SET owner = $2, budget = $3, ended_us = NULL, tally = NULL, warnings = NULL WHERE id = $1",
-                params![batch.as_str(), connection.take(batch.as_str())?, serde_json::to_string(&budget)?],
+                "UPDATE batches SET budget = $2, ended_us = NULL, tally = NULL, warnings = NULL WHERE id = $1",
+                params![batch.as_str(), serde_json::to_string(&budget)?],
             )?;
             Ok(budget)
         })
@@ -158,15 +160,13 @@ impl Loom {
 
     /// Gives up a batch that this process took, and says where its rows stand and what is wrong with their answers.
     pub fn release_batch(&self, batch: BatchId) -> Pending<(Tally, Vec<String>)> {
-        let mut release = self.release(batch.as_str());
-        self.write(move |connection| {
-            release.apply(connection);
+        self.release_after(Work::Batch(batch.clone()), move |connection| {
             let (tally, warnings) = match verdict_if_done(connection, &batch)? {
                 Some(unchanged) => unchanged,
                 None => (tally(connection, &batch)?, failures::judge_batch(connection, &batch)?),
             };
             connection.send(
-                "UPDATE batches SET owner = NULL, ended_us = $2, tally = $3, warnings = $4 WHERE id = $1",
+                "UPDATE batches SET ended_us = $2, tally = $3, warnings = $4 WHERE id = $1",
                 params![
                     batch.as_str(),
                     connection.stamp(),

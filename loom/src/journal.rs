@@ -10,6 +10,7 @@ use crate::{
     Loom, Pending,
     connection::{Connection, params},
     error::Fault,
+    owner::Work,
     questions, sql,
 };
 
@@ -79,12 +80,7 @@ impl Loom {
 
     /// Gives up a run that [`Loom::claim_run`] took.
     pub fn release_run(&self, run: RunId) -> Pending<()> {
-        let mut release = self.release(run.as_str());
-        self.write(move |connection| {
-            release.apply(connection);
-            connection.send("UPDATE states SET owner = NULL WHERE run = $1", params![run.as_str()])?;
-            Ok(())
-        })
+        self.release_after(Work::Run(run), |_| Ok(()))
     }
 
     /// Marks a run as running. `entry` is for one that the loom may not have yet.
@@ -255,14 +251,12 @@ pub(crate) fn append(connection: &Connection, run: &RunId, records: &[Record]) -
 
 pub(crate) fn claim(connection: &Connection, start: &RunStart, budget: Budget) -> Result<(), Fault> {
     let id = start.id.as_str();
-    connection.lock(id)?;
-    let owner: Option<String> = connection.value("SELECT owner FROM states WHERE run = $1", params![id])?;
-    connection.require_free(owner.as_deref(), id, || format!("run {id}"))?;
+    let owner = connection.claim(&Work::Run(start.id.clone()), || format!("run {id}"))?;
     insert_run(connection, start, true)?;
     connection.send(
         "INSERT INTO states (run, status, started_us, owner, budget) VALUES ($1, 'running', $2, $3, $4)
-         ON CONFLICT (run) DO UPDATE SET owner = excluded.owner, budget = excluded.budget",
-        params![id, connection.stamp(), connection.take(id)?, serde_json::to_string(&budget)?],
+         ON CONFLICT (run) DO UPDATE SET budget = excluded.budget",
+        params![id, connection.stamp(), owner, serde_json::to_string(&budget)?],
     )?;
     Ok(())
 }

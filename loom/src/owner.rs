@@ -1,18 +1,50 @@
-//! Which process is working on a run or a batch.
+//! Claims: which process is working on a run, a batch, a submission or an assignment.
 //!
-//! A process writes its name beside the work that it takes, which is its own for as long as it lives.
+//! A process writes its name in the `owner` column of the work that it claims. The claim holds until it is released
+//! or the process dies. [`Connection::claim`], [`Connection::try_claim`] and [`Loom::release_after`] serve all four.
 
 use std::{collections::HashSet, sync::Arc};
 
-use convoke_domain::RunId;
+use convoke_domain::{BatchId, RunId};
 use parking_lot::Mutex;
 
 use crate::{
-    Loom, Shared,
-    connection::{Connection, Engine},
+    Loom, Pending, Shared,
+    connection::{Connection, Engine, Params, params, row},
     error::Fault,
     sqlite::locks::Locks,
 };
+
+/// Something that one process at a time works on.
+pub(crate) enum Work {
+    /// One that is neither a child nor a row.
+    Run(RunId),
+    Batch(BatchId),
+    Submission(RunId),
+    Assignment(RunId),
+}
+
+impl Work {
+    /// Its name among all that a process holds. A run's submission and assignment are claimed apart from the run.
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::Run(run) => run.to_string(),
+            Self::Batch(batch) => batch.to_string(),
+            Self::Submission(id) => format!("submission {id}"),
+            Self::Assignment(run) => format!("assignment {run}"),
+        }
+    }
+
+    /// The table, the key column and the key of its row.
+    fn row(&self) -> (&'static str, &'static str, &str) {
+        match self {
+            Self::Run(run) => ("states", "run", run.as_str()),
+            Self::Batch(batch) => ("batches", "id", batch.as_str()),
+            Self::Submission(id) => ("submissions", "id", id.as_str()),
+            Self::Assignment(run) => ("assignments", "id", run.as_str()),
+        }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Owners {
@@ -58,13 +90,61 @@ impl Owners {
 }
 
 impl Loom {
+    /// Runs `finish`, which still finds this process as the owner of `work`, and releases that in the same transaction.
+    pub(crate) fn release_after<T: Send + 'static>(
+        &self,
+        work: Work,
+        mut finish: impl FnMut(&Connection) -> Result<T, Fault> + Send + 'static,
+    ) -> Pending<T> {
+        let mut release = self.release(&work.name());
+        self.write(move |connection| {
+            release.apply(connection);
+            let (finished, (table, key, id)) = (finish(connection)?, work.row());
+            let clear = format!("UPDATE {table} SET owner = NULL WHERE {key} = $1 AND owner = $2");
+            connection.send(&clear, params![id, connection.shared.owners.me]).map(|()| finished)
+        })
+    }
+
     pub(crate) fn release(&self, work: &str) -> Release {
         Release { shared: Arc::clone(&self.shared), work: work.to_owned(), is_applied: false }
     }
 }
 
 impl Connection {
-    /// Takes the run or batch with the id `work`, and returns the name to write beside it.
+    /// Claims `work`, or fails if a live process has it. Returns the owner's name, for a row that is yet to be inserted.
+    pub(crate) fn claim(&self, work: &Work, describe: impl FnOnce() -> String) -> Result<&str, Fault> {
+        let (name, (table, key, id)) = (work.name(), work.row());
+        self.lock(&name)?;
+        let row = format!("SELECT owner FROM {table} WHERE {key} = $1");
+        let Some(owner) = self.one(&row, params![id], |row| row.get::<Option<String>>(0))? else {
+            return self.take(&name);
+        };
+        self.require_free(owner.as_deref(), &name, describe)?;
+        let me = self.take(&name)?;
+        self.send(&format!("UPDATE {table} SET owner = $2 WHERE {key} = $1"), params![id, me]).map(|()| me)
+    }
+
+    /// Claims `work`, which was last seen with `owner`, without waiting for a lock. False if that owner is at work, if
+    /// another process came first, or if the SQL `condition` no longer holds of its row. Its parameters begin at `$4`.
+    pub(crate) fn try_claim(
+        &self,
+        work: &Work,
+        owner: Option<&str>,
+        (condition, more): (&str, Params<'_>),
+    ) -> Result<bool, Fault> {
+        let (name, (table, key, id)) = (work.name(), work.row());
+        let swap = format!(
+            "UPDATE {table} SET owner = $3 WHERE {key} = $1 AND owner IS NOT DISTINCT FROM $2 AND {condition}"
+        );
+        let is_claimed = self.oust(owner, &name)?
+            && self.execute(&swap, &[&row![*id, owner, self.shared.owners.me], more].concat())? > 0;
+        if is_claimed {
+            self.take(&name)?;
+        }
+        Ok(is_claimed)
+    }
+
+    /// Notes that this process holds the work named `work`, and returns the name to write as its owner.
     pub(crate) fn take(&self, work: &str) -> Result<&str, Fault> {
         let Owners { me, locks, held } = &self.shared.owners;
         if let Some(locks) = locks {

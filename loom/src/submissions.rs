@@ -8,6 +8,7 @@ use crate::{
     Loom, LoomError, Pending, SignalKind,
     connection::{Connection, Row, params},
     error::Fault,
+    owner::Work,
     signals, sql,
 };
 
@@ -140,14 +141,12 @@ impl Loom {
         self.write(move |connection| {
             let mut adopted = Vec::new();
             for (id, owner) in &orphans {
-                let claim = claim_on(id);
-                let adopt = "UPDATE submissions SET owner = $3, is_signalled = FALSE
-                    WHERE id = $1 AND is_open AND NOT is_parked AND owner IS NOT DISTINCT FROM $2";
-                if connection.oust(owner.as_deref(), &claim)?
-                    && connection.execute(adopt, params![id.as_str(), owner, connection.shared.owners.me])?
-                        > 0
-                {
-                    connection.take(&claim)?;
+                let is_runnable = ("is_open AND NOT is_parked", &[][..]);
+                if connection.try_claim(&Work::Submission(id.clone()), owner.as_deref(), is_runnable)? {
+                    connection.send(
+                        "UPDATE submissions SET is_signalled = FALSE WHERE id = $1",
+                        params![id.as_str()],
+                    )?;
                     adopted.extend(find(connection, id)?);
                 }
             }
@@ -158,31 +157,28 @@ impl Loom {
 
     /// Says that a submission's work has ended.
     pub fn close_submission(&self, id: RunId, note: Option<String>) -> Pending<()> {
-        let mut release = self.release(&claim_on(&id));
-        self.write(move |connection| {
-            release.apply(connection);
+        self.release_after(Work::Submission(id.clone()), move |connection| {
             if note.is_none() {
                 let forget = "DELETE FROM submissions
                               WHERE id = $1 AND key IS NULL AND request IS NULL
                     AND EXISTS (SELECT 1 FROM runs WHERE id = $1)";
                 connection.send(forget, params![id.as_str()])?;
             }
-            let close = "UPDATE submissions SET is_open = FALSE, owner = NULL, note = $2 WHERE id = $1";
+            let close = "UPDATE submissions SET is_open = FALSE, note = $2 WHERE id = $1";
             connection.send(close, params![id.as_str(), note])
         })
     }
 
     /// Leaves a submission open, for any process to adopt once a signal has come for it.
     pub fn park_submission(&self, id: RunId) -> Pending<()> {
-        let mut release = self.release(&claim_on(&id));
-        self.write(move |connection| {
-release.apply(connection);
-let park = "UPDATE submissions SET owner = NULL, is_parked = NOT is_signalled WHERE id = $1 RETURNING is_parked";
-match connection.value(park, params![id.as_str()])? {
-Some(false) => signals::wake(connection, &id),
-_ => Ok(()),
-}
-})
+        self.release_after(Work::Submission(id.clone()), move |connection| {
+            let park =
+                "UPDATE submissions SET is_parked = NOT is_signalled WHERE id = $1 RETURNING is_parked";
+            match connection.value(park, params![id.as_str()])? {
+                Some(false) => signals::wake(connection, &id),
+                _ => Ok(()),
+            }
+        })
     }
 
     /// How many submissions are parked.
@@ -219,18 +215,8 @@ connection.all(same, params![request.as_bytes(), sql::micros(since)], |row| sql:
 
     /// Leaves a submission open, for any process to adopt.
     pub fn release_submission(&self, id: RunId) -> Pending<()> {
-        let mut release = self.release(&claim_on(&id));
-        self.write(move |connection| {
-            release.apply(connection);
-            connection.send("UPDATE submissions SET owner = NULL WHERE id = $1", params![id.as_str()])?;
-            Ok(())
-        })
+        self.release_after(Work::Submission(id), |_| Ok(()))
     }
-}
-
-/// Attending to a submission is not working on its run, which another process may do.
-fn claim_on(id: &RunId) -> String {
-    format!("submission {id}")
 }
 
 pub(crate) fn enter(connection: &Connection, new: &Submission) -> Result<Submitted, Fault> {
@@ -240,7 +226,7 @@ pub(crate) fn enter(connection: &Connection, new: &Submission) -> Result<Submitt
             return Ok(earlier);
         }
     }
-    let claim = claim_on(&new.id);
+    let claim = Work::Submission(new.id.clone()).name();
     connection.lock(&claim)?;
     if connection.exists("SELECT 1 FROM submissions WHERE id = $1 AND is_open", params![new.id.as_str()])? {
         return Ok(Submitted::Repeated(new.id.clone()));
@@ -289,7 +275,7 @@ fn orphans(
     let mut orphans = Vec::new();
     connection.scan(&open, params![queue.as_str()], |row| {
         let (id, owner) = (sql::run_id(row, 0)?, sql::text(row, 1)?);
-        if orphans.len() < limit && !connection.is_working(owner, &claim_on(&id))? {
+        if orphans.len() < limit && !connection.is_working(owner, &Work::Submission(id.clone()).name())? {
             orphans.push((id, owner.map(str::to_owned)));
         }
         Ok(orphans.len() < limit)
