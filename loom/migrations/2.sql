@@ -18,6 +18,8 @@ ALTER TABLE records ADD COLUMN unreported_calls INTEGER;
 ALTER TABLE states ADD COLUMN saved_nanos INTEGER;
 -- Only batches of the same scope share answers.
 ALTER TABLE batches ADD COLUMN scope TEXT;
+-- Model calls that may have been in flight when a process that had the batch died.
+ALTER TABLE batches ADD COLUMN interrupted_calls INTEGER NOT NULL DEFAULT 0;
 -- A fingerprint of its latest input and its definition, by which an unchanged rerun is known.
 ALTER TABLE batches ADD COLUMN input BLOB;
 -- Set if the row may take no earlier answer: zeros for a fresh start, or a fingerprint of the request to redo it.

@@ -49,10 +49,27 @@ pub(crate) fn of_tree(connection: &Connection, run: &RunId) -> Result<Spending, 
 
 pub(crate) fn of_batch(connection: &Connection, batch: &BatchId) -> Result<Spending, Fault> {
     let (after, before) = sql::within(batch);
-    sum(connection, "records WHERE run > $1 AND run < $2", params![after, before])
+    let mut spending = sum(connection, "records WHERE run > $1 AND run < $2", params![after, before])?;
+    let interrupted =
+        connection.value("SELECT interrupted_calls FROM batches WHERE id = $1", params![batch.as_str()])?;
+    spending.usage.unreported_calls =
+        spending.usage.unreported_calls.saturating_add(interrupted.unwrap_or(0));
+    Ok(spending)
 }
 
-/// The same since the batch was last started.
+/// If the last process to have `batch` died, counts the entities that it may have had a model call in flight for.
+/// Only a budget records a call before it is sent, so this goes by what each did last.
+pub(crate) fn count_interrupted_calls(connection: &Connection, batch: &BatchId) -> Result<(), Fault> {
+    let (after, before) = sql::within(batch);
+    let count = r#"UPDATE batches SET interrupted_calls = interrupted_calls + (
+            SELECT count(*) FROM states WHERE run > $2 AND run < $3 AND status = 'running' AND result IS NULL
+            AND coalesce((SELECT body NOT LIKE '{"type":"replied"%' AND body NOT LIKE '{"type":"call_began"%'
+                          FROM records WHERE records.run = states.run ORDER BY seq DESC LIMIT 1), TRUE))
+        WHERE id = $1 AND owner != $4 AND NOT EXISTS (SELECT 1 FROM assignments WHERE id = $1)"#;
+    connection.send(count, params![batch.as_str(), after, before, connection.shared.owners.me])
+}
+
+/// The same as [`of_batch`] since the batch was last started.
 pub(crate) fn of_latest_start(connection: &Connection, batch: &BatchId) -> Result<Spending, Fault> {
     let (after, before) = sql::within(batch);
     let records =

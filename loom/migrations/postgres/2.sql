@@ -13,6 +13,7 @@ ALTER TABLE records ADD COLUMN cache_saved_nanos BIGINT;
 ALTER TABLE records ADD COLUMN unreported_calls BIGINT;
 ALTER TABLE states ADD COLUMN saved_nanos BIGINT;
 ALTER TABLE batches ADD COLUMN scope TEXT;
+ALTER TABLE batches ADD COLUMN interrupted_calls BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE batches ADD COLUMN input BYTEA;
 ALTER TABLE batch_rows ADD COLUMN afresh BYTEA;
 CREATE INDEX rows_by_intent ON batch_rows (intent, repeat, definition, batch);

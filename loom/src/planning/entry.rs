@@ -14,7 +14,7 @@ use crate::{
     LoomError, Submission, Submitted, Tally,
     connection::{Connection, params, row},
     error::Fault,
-    journal, sql, submissions,
+    journal, spending, sql, submissions,
 };
 
 /// A transaction is sent once it has this many writes, or a page of text.
@@ -363,6 +363,7 @@ impl Head {
             let adopt = "UPDATE batch_rows SET definition = $2 WHERE batch = $1 AND definition = $3";
             connection.send(adopt, params![id, definition.as_bytes(), old.as_bytes()])?;
         }
+        spending::count_interrupted_calls(connection, &self.id)?;
         // A finished batch keeps its tally, which tells that no row is due.
         let tally =
             self.finished.map(|tally| serde_json::to_string(&Tally { latest: Usage::default(), ..tally }));

@@ -55,7 +55,7 @@ fn unreported(Tally { usage, unsettled, .. }: &Tally) -> String {
     let calls = match usage.unreported_calls {
         0 if unsettled.tokens == 0 => return String::new(),
         0 => "calls".to_owned(),
-        calls => text::counted(calls.into(), "call"),
+        calls => format!("up to {}", text::counted(calls.into(), "call")),
     };
     let held = match (unsettled.tokens, unsettled.cost.nanos()) {
         (0, _) => String::new(),

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use convoke_testkit::{MockProvider, Project, Request, Response, agent, cut, refuse, say};
+use convoke_testkit::{MockProvider, Project, Request, Response, agent, cut, hang, refuse, say, until};
 use serde_json::{Value, json};
 
-use super::{BATCH, convoke, echo, edit_config, fed, scene};
+use super::{BATCH, convoke, echo, edit_config, fed, scene, start};
 
 /// With the mock's usual usage, a call costs three cents.
 const PRICE: &str = "price = { input = 1000, output = 2000 }";
@@ -150,6 +150,21 @@ fn the_summary_tells_this_command_from_the_batch_and_from_what_went_unreported()
     let first = convoke(&project, &format!("{BATCH} --limit 2"), 0);
     assert!(!first.says(&["Spent: 50 tokens, $0.0600\n"]).err.contains("billed"));
     convoke(&project, BATCH, 0)
-        .says(&["$0.0300 by this command; 75 tokens, $0.0900 by the batch", "billed: 1 call"]);
+        .says(&["$0.0300 by this command; 75 tokens, $0.0900 by the batch", "billed: up to 1 call"]);
     convoke(&project, BATCH, 0).says(&["nothing by this command; 75 tokens"]);
+}
+
+#[test]
+fn calls_that_a_crash_cut_off_may_have_been_billed() {
+    let is_first = AtomicBool::new(true);
+    let (mock, project) = priced(2, move |request| match request.intent() {
+        "task-1" if is_first.swap(false, Ordering::SeqCst) => hang(),
+        _ => echo(request),
+    });
+    convoke(&project, &format!("{BATCH} --limit 1"), 0);
+    let mut child = start(&project, BATCH);
+    until("the second call", || mock.in_flight() == 1);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    convoke(&project, BATCH, 0).says(&["billed: up to 1 call"]);
 }

@@ -67,3 +67,13 @@ fn a_batch_of_the_command_line_is_shown_and_left_to_it() {
     assert_eq!(service.results(&batch)[2]["result"], "re: task-2");
     service.post(&format!("{batch}/resume"), json!({}), 409);
 }
+
+#[test]
+fn a_batch_takes_earlier_answers_unless_it_is_fresh() {
+    let (mock, project) = scene(0, echo);
+    let service = Service::start(&project, "");
+    for (rows, options, calls) in [(2, json!({}), 2), (3, json!({}), 3), (3, json!({ "fresh": true }), 6)] {
+        assert_eq!(service.ended(&service.submit_batch(rows, options))["terminated"], rows);
+        assert_eq!(mock.count(), calls);
+    }
+}
