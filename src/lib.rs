@@ -24,7 +24,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `sandbox` | `medium::CodeMedium`, and the `eval` tool |
-//! | `pipeline` | The module `pipeline`: batches over files |
+//! | `pipeline` | The module `pipeline`: batches over files, and pipelines |
 //! | `server` | The modules `http`, `mcp` and `acp` |
 //! | `cluster` | The module `cluster`, and the loom on PostgreSQL |
 //! | `cli` | The `convoke` command, and all of the above |
@@ -38,12 +38,13 @@ pub use convoke_domain::{
 };
 pub use convoke_domain::{InvalidTier, Listing, Pricing, Saving, Savings, Spend, Tier};
 pub use convoke_loom::{
-    ApprovalRequest, BatchSummary, Entry, LoomError, Pruned, Question, RunSummary, Tally,
+    ApprovalRequest, BatchSummary, Entry, GroupSpec, LoomError, Pruned, Question, RunSummary, StagedRow,
+    Tally,
 };
 pub use convoke_supervisor::{
-    AgentChoice, Approver, Basis, Batch, BatchBuilder, BatchPlan, BatchProgress, BatchReport, BatchStop,
-    Canceller, Cast, Convoke, ConvokeBuilder, Entity, Error, Estimate, Events, Export, Fork, Respondent, Row,
-    Run, Telemetry, TelemetryError,
+    AgentChoice, Approver, Basis, Batch, BatchBuilder, BatchFeed, BatchGroup, BatchPlan, BatchProgress,
+    BatchReport, BatchStop, Canceller, Cast, Convoke, ConvokeBuilder, Entity, Error, Estimate, Events,
+    Export, Fork, Respondent, Row, Run, Telemetry, TelemetryError,
 };
 pub use convoke_tools::async_trait;
 /// Reads a tool's arguments. A derive finds it by `#[serde(crate = "convoke::serde")]`.
@@ -76,7 +77,7 @@ pub mod mcp {
     pub use convoke_server::mcp::{ServeError, serve_stdio};
 }
 
-/// Batches over files, as `convoke batch` runs them: read an input, plan, start, and write the results.
+/// Batches over files and pipelines, as `convoke batch` runs them: read an input, plan, start, and write the results.
 #[cfg(feature = "pipeline")]
 pub mod pipeline {
     pub use convoke_pipeline::*;

@@ -26,6 +26,17 @@ pub fn batch(agent: &Agent, id: &str, rows: u64) -> Span {
     )
 }
 
+/// The span that those of a group's batches are within.
+pub fn group(title: &str, id: &str) -> Span {
+    info_span!(
+        target: TARGET,
+        "invoke_workflow",
+        otel.name = format_args!("invoke_workflow {title}"),
+        gen_ai.operation.name = "invoke_workflow",
+        convoke.batch.id = id,
+    )
+}
+
 /// The span of a run that is handed to a cluster, from then until a worker has ended it. It goes on in `trace_id`, if given.
 pub fn hand_out(agent: &Agent, run: &RunId, trace_id: Option<&str>) -> Span {
     let span = info_span!(

@@ -13,12 +13,26 @@ use crate::{
 
 const REQUIREMENTS: &str = include_str!("../peers/requirements.txt");
 
-/// One that has the pinned packages. They are installed on first use.
-static PYTHON: LazyLock<String> = LazyLock::new(|| {
+static PYTHON: LazyLock<String> = LazyLock::new(|| python_with("peers"));
+
+/// A Python that has the packages pinned in this folder of benches/. They are installed on first use.
+pub fn python_with(folder: &str) -> String {
     let mut installer = Command::new("python3");
-    installer.args(["-B", "-m", "support.environment", "../benches/peers/requirements.txt"]);
+    installer.args(["-B", "-m", "support.environment", &format!("../benches/{folder}/requirements.txt")]);
     process::output_of(installer.current_dir(Path::new(ROOT).join("interop")))
-});
+}
+
+pub fn pinned_version<'a>(requirements: &'a str, package: &str) -> &'a str {
+    let pin = format!("{package}==");
+    requirements.lines().find_map(|line| line.strip_prefix(&pin)).expect("a pinned version")
+}
+
+/// `whole`, with the times that a peer wrote to cost.json, which leave out its start-up.
+pub fn own_count(folder: &Project, whole: Cost) -> Cost {
+    let counted: Value = serde_json::from_str(&folder.read("cost.json")).expect("the peer's figures");
+    let seconds = |name| counted[name].as_f64().expect("seconds");
+    Cost { cpu_seconds: seconds("cpu_seconds"), wall_seconds: seconds("wall_seconds"), ..whole }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Peer {
@@ -46,13 +60,10 @@ impl Peer {
     }
 
     pub fn label(self) -> String {
-        let pin = format!("{}==", self.package);
-        let version =
-            REQUIREMENTS.lines().find_map(|line| line.strip_prefix(&pin)).expect("a pinned version");
+        let version = pinned_version(REQUIREMENTS, self.package);
         format!("{} {version}{}", self.name, if self.is_tuned { ", tuned" } else { "" })
     }
 
-    /// The times are the peer's own count, which leaves out its start-up.
     pub fn measure(self, model: &MockProcess, workload: Workload) -> Cost {
         let folder = Project::empty();
         let mut command = folder.command(&*PYTHON);
@@ -61,9 +72,6 @@ impl Peer {
         command.args([workload.children, workload.at_once].map(|count| count.to_string()));
         command.args(self.is_tuned.then_some("--tuned"));
         command.stdout(File::create(folder.path().join("cost.json")).expect("a file"));
-        let whole = process::measure(&mut command);
-        let counted: Value = serde_json::from_str(&folder.read("cost.json")).expect("the peer's figures");
-        let seconds = |name| counted[name].as_f64().expect("seconds");
-        Cost { cpu_seconds: seconds("cpu_seconds"), wall_seconds: seconds("wall_seconds"), ..whole }
+        own_count(&folder, process::measure(&mut command))
     }
 }

@@ -1,12 +1,12 @@
 //! The jobs that need a process of their own, for which this program starts itself again.
 
-use std::{env, process::Command};
+use std::{env, process::Command, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     library,
-    parts::{conversations, fan_out, images, million, rate_limits, waiting, workloads},
+    parts::{conversations, fan_out, images, million, pipelines, rate_limits, waiting, workloads},
     process::MockProcess,
     raw,
     workload::Workload,
@@ -18,6 +18,7 @@ pub enum Role {
     TreeModel { branches: usize },
     RefusingModel,
     LimitedModel(rate_limits::Binding),
+    TicketModel { latency: Duration },
     RecitingModel,
     SeeingModel,
     BarrierModel { entities: usize },
@@ -40,6 +41,7 @@ impl Role {
             Self::TreeModel { branches } => MockProcess::serve(workloads::tree_model(branches)),
             Self::RefusingModel => MockProcess::serve(million::model()),
             Self::LimitedModel(binding) => MockProcess::serve(binding.model()),
+            Self::TicketModel { latency } => MockProcess::serve(pipelines::model(latency)),
             Self::RecitingModel => MockProcess::serve(conversations::model()),
             Self::SeeingModel => MockProcess::serve(images::model()),
             Self::BarrierModel { entities } => MockProcess::serve(waiting::model(entities)),

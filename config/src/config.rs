@@ -17,6 +17,7 @@ use crate::{
     inherited,
     models::{Model, ModelConfig, Models},
     other_dotenvs,
+    pipelines::{self, PipelineConfig},
     providers::Providers,
     servers::ServerTable,
     serving::McpConfig,
@@ -48,6 +49,7 @@ struct Loaded {
     built_in_agent: AgentConfig,
     specialists: Vec<AgentConfig>,
     commands: Vec<CommandSettings>,
+    pipelines: Vec<PipelineConfig>,
     schema_files: Vec<PathBuf>,
     bash: Permissions,
 }
@@ -202,20 +204,23 @@ impl Config {
 
     /// The configured agent with this id, or else a built-in one: `assistant`, or a specialist.
     pub fn agent(&self, id: &str) -> Result<&AgentConfig, ConfigError> {
-        let built_in = &self.0.built_in_agent;
-        self.agents().chain([built_in]).chain(&self.0.specialists).find(|agent| agent.id == id).ok_or_else(
-            || {
-                let fix = if self.0.agents.is_empty() {
-                    format!(
-                        "none is configured: use the built-in `{}`, or add [agents.{id}] to {FILE_NAME}",
-                        built_in.id
-                    )
-                } else {
-                    suggest(id, self.agent_ids())
-                };
-                ConfigError::new(format!("unknown agent `{id}`"), fix)
-            },
-        )
+        self.0.agent(id)
+    }
+
+    /// The configured pipelines, in the file's order.
+    pub fn pipelines(&self) -> &[PipelineConfig] {
+        &self.0.pipelines
+    }
+
+    /// The configured pipeline with this name.
+    pub fn pipeline(&self, name: &str) -> Result<&PipelineConfig, ConfigError> {
+        self.pipelines().iter().find(|pipeline| pipeline.name == name).ok_or_else(|| {
+            let fix = match self.pipelines() {
+                [] => format!("none is configured: add [[pipelines.{name}.steps]] to {FILE_NAME}"),
+                all => suggest(name, all.iter().map(|pipeline| pipeline.name.as_str())),
+            };
+            ConfigError::new(format!("unknown pipeline `{name}`"), fix)
+        })
     }
 
     /// The agent named; else the only one; else, with none configured, the built-in one.
@@ -297,6 +302,7 @@ impl Loaded {
             built_in_agent: AgentConfig::built_in(),
             specialists: specialists::defaults(tools),
             commands: Vec::new(),
+            pipelines: Vec::new(),
             schema_files: Vec::new(),
         }
     }
@@ -339,7 +345,24 @@ impl Loaded {
         self.agents = scope.agents(&file.agents)?;
         self.mcp = McpConfig::configured(&scope, &file.mcp)?;
         self.schema_files = schema_files.take();
+        self.pipelines = pipelines::declared(file.pipelines, source, |id| self.agent(id).map(drop))?;
         Ok(())
+    }
+
+    fn agent(&self, id: &str) -> Result<&AgentConfig> {
+        let built_in = &self.built_in_agent;
+        let mut known = self.agents.iter().chain([built_in]).chain(&self.specialists);
+        known.find(|agent| agent.id == id).ok_or_else(|| {
+            let fix = if self.agents.is_empty() {
+                format!(
+                    "none is configured: use the built-in `{}`, or add [agents.{id}] to {FILE_NAME}",
+                    built_in.id
+                )
+            } else {
+                suggest(id, self.agents.iter().map(|agent| agent.id.as_str()))
+            };
+            ConfigError::new(format!("unknown agent `{id}`"), fix)
+        })
     }
 
     /// The folder that the file means by `written`. It must exist.

@@ -12,6 +12,7 @@ mod import;
 mod inherited;
 mod models;
 mod other_dotenvs;
+mod pipelines;
 mod providers;
 mod redact;
 mod schema;
@@ -27,6 +28,7 @@ pub use error::ConfigError;
 pub use file::{check_shape, outline};
 pub use import::{Imported, import};
 pub use models::ModelConfig;
+pub use pipelines::{ActionConfig, AskConfig, PipelineConfig, StepConfig};
 pub use schema::read_schema;
 pub use serving::McpConfig;
 

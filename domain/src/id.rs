@@ -8,8 +8,11 @@ use std::{fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
+use crate::Fingerprint;
+
 const CHILD_MARK: char = '_';
 const ROW_MARK: char = '-';
+const MEMBER_MARK: char = '.';
 const ULID_LENGTH: usize = 26;
 const MAX_LENGTH: usize = 4096;
 
@@ -56,7 +59,7 @@ impl RunId {
 
     /// The number that [`BatchId::row`] made this run's root from.
     pub fn row_number(&self) -> Option<u64> {
-        self.0.split_once(ROW_MARK)?.1.split(CHILD_MARK).next()?.parse().ok()
+        self.row_parts()?.1.parse().ok()
     }
 
     /// The parent's turn, the call and the position that this child was spawned at.
@@ -67,7 +70,16 @@ impl RunId {
 
     /// The batch that this run's tree is a row of.
     pub fn batch(&self) -> Option<BatchId> {
-        self.0.split_once(ROW_MARK).map(|(batch, _)| BatchId(batch.into()))
+        self.row_parts().map(|(batch, _)| BatchId(batch.into()))
+    }
+
+    /// The id of the batch and the number of the row. A member of a group is no row of it.
+    fn row_parts(&self) -> Option<(&str, &str)> {
+        self.0
+            .split(CHILD_MARK)
+            .next()?
+            .rsplit_once(ROW_MARK)
+            .filter(|(_, number)| !number.contains(MEMBER_MARK))
     }
 
     /// The id as text.
@@ -121,6 +133,24 @@ impl BatchId {
     /// A new id. Ids sort by the millisecond that they were made in.
     pub fn generate() -> Self {
         Self(unique())
+    }
+
+    /// The id of this group's member that is known by `key`. Its rows are within the group's range of ids.
+    pub fn member(&self, key: &str) -> Self {
+        let [a, b, c, d, ..] = *Fingerprint::of_text(key).as_bytes();
+        Self(
+            format!(
+                "{self}{ROW_MARK}{}{MEMBER_MARK}{}",
+                u16::from_be_bytes([a, b]),
+                u16::from_be_bytes([c, d])
+            )
+            .into(),
+        )
+    }
+
+    /// The group that it is a member of, or else itself.
+    pub fn group_or_self(&self) -> Self {
+        self.0.split_once(ROW_MARK).map_or_else(|| self.clone(), |(group, _)| group.into())
     }
 
     /// The id of the `number`th distinct row that this batch has seen.

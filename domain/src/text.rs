@@ -22,6 +22,9 @@ pub fn nearest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .map(|(_, candidate)| candidate)
 }
 
+/// The advice in the error of a call that was too long for its model, by which such an error is known.
+pub const SHORTEN_THE_INPUT: &str = "shorten the input";
+
 /// What to tell someone who wrote `wrong`: the nearest of `choices`, or else all of them.
 pub fn suggest<'a>(wrong: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     let choices: Vec<&str> = choices.into_iter().collect();

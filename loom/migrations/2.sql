@@ -120,3 +120,6 @@ CREATE TABLE checkpoints (
     run    TEXT PRIMARY KEY,
     memory TEXT NOT NULL
 ) STRICT;
+
+-- Whether it has no rows of its own, but member batches whose ids begin with its id, as a pipeline has.
+ALTER TABLE batches ADD COLUMN is_group INTEGER NOT NULL DEFAULT FALSE;

@@ -12,6 +12,7 @@ use crate::{
     error::Fault,
     failures,
     owner::Work,
+    planning::group,
     spending, sql,
 };
 
@@ -253,7 +254,7 @@ pub(crate) fn verdict_if_done(
     Ok(stored.flatten())
 }
 
-fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, Fault> {
+pub(crate) fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, Fault> {
     let (all, latest) =
         (spending::of_batch(connection, batch)?, spending::of_latest_start(connection, batch)?);
     let rows = size(connection, batch)?;
@@ -286,15 +287,17 @@ fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, Fault> {
 }
 
 pub(crate) fn summary(connection: &Connection, id: &BatchId) -> Result<Option<BatchSummary>, Fault> {
-    let batch = "SELECT label, agent, origin, budget, tally, started_us, ended_us, owner, warnings FROM batches WHERE id = $1";
+    let batch = "SELECT label, agent, origin, budget, tally, started_us, ended_us, owner, warnings, is_group
+                 FROM batches WHERE id = $1";
     connection.one(batch, params![id.as_str()], |row| {
+        let count = if row.get(9)? { group::tally } else { tally };
         Ok(BatchSummary {
             id: id.clone(),
             label: row.get(0)?,
             agent: row.get(1)?,
             origin: sql::json(row, 2)?,
             budget: sql::json(row, 3)?.unwrap_or_default(),
-            tally: sql::json(row, 4)?.map_or_else(|| tally(connection, id), Ok)?,
+            tally: sql::json(row, 4)?.map_or_else(|| count(connection, id), Ok)?,
             warnings: sql::json(row, 8)?.unwrap_or_default(),
             started_at: sql::time(row.get(5)?),
             ended_at: row.get::<Option<i64>>(6)?.map(sql::time),

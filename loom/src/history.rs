@@ -58,10 +58,10 @@ impl Loom {
     /// The latest `limit` runs and batches, newest first.
     pub fn recent(&self, limit: u32) -> Pending<Vec<Entry>> {
         self.read(move |connection| {
-            let latest =
+            let latest = &format!(
                 "SELECT * FROM (SELECT id, 0 AS is_batch, (SELECT started_us FROM states WHERE run = id) AS at
                                 FROM runs WHERE is_top ORDER BY id DESC LIMIT $1) latest
-                 UNION ALL SELECT id, 1, started_us FROM batches ORDER BY at DESC, id DESC LIMIT $1";
+                 UNION ALL SELECT id, 1, started_us FROM batches WHERE {} ORDER BY at DESC, id DESC LIMIT $1", sql::IS_LISTED);
             Ok(connection
                 .all(latest, params![limit], |row| entry(connection, row))?
                 .into_iter()
@@ -76,9 +76,10 @@ impl Loom {
             let unfinished = format!(
                 "SELECT id, 0 AS is_batch, started_us AS at, owner FROM runs CROSS JOIN states
                  WHERE states.run = runs.id AND is_top AND {}
-                 UNION ALL SELECT id, 1, started_us, owner FROM batches WHERE {}
+                 UNION ALL SELECT id, 1, started_us, owner FROM batches WHERE {} AND {}
                  ORDER BY at DESC, id DESC",
                 sql::run_has_work_left(),
+                sql::IS_LISTED,
                 sql::batch_has_work_left(connection.dialect()),
             );
             let mut found = None;

@@ -60,7 +60,9 @@ pub use health::Outage;
 pub use history::{Entry, RunSummary};
 pub use job::Pending;
 pub use journal::{RunStart, StoredRun};
-pub use planning::{BatchSpec, Draft, Forecast, StagedRow, Trial, TrialCall, TrialRow};
+pub use planning::{
+    BatchSpec, Draft, Forecast, GroupDraft, GroupSpec, StagedRow, Trial, TrialCall, TrialRow,
+};
 pub use prune::Pruned;
 pub use questions::{ApprovalRequest, Question};
 pub use signals::{Changes, Signal, SignalKind};

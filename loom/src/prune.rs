@@ -18,6 +18,7 @@ const ROWS_AT_ONCE: usize = 5_000;
 
 /// Each table that holds part of a run or a batch, its key, and the column that says whose a row is.
 const REMAINS: &[(&str, &str, &str)] = &[
+    ("batches", "id", "id"),
     ("sources", "run, key", "run"),
     ("submissions", "id", "id"),
     ("questions", "run", "run"),
@@ -130,11 +131,15 @@ fn condemn(
     connection.exclude_others()?;
     let (source, has_work_left, table) = match kind {
         Kind::Run => (
-            "runs CROSS JOIN states WHERE states.run = runs.id AND is_top AND",
+            "runs CROSS JOIN states WHERE states.run = runs.id AND is_top AND".to_owned(),
             sql::run_has_work_left(),
             "runs",
         ),
-        Kind::Batch => ("batches WHERE", sql::batch_has_work_left(connection.dialect()), "batches"),
+        Kind::Batch => (
+            format!("batches WHERE {} AND", sql::IS_LISTED),
+            sql::batch_has_work_left(connection.dialect()),
+            "batches",
+        ),
     };
     let next = format!(
         "SELECT id, owner, CASE WHEN coalesce(ended_us, started_us) <= $2 THEN NOT {has_work_left} ELSE FALSE END

@@ -83,9 +83,9 @@ impl Loom {
     }
 }
 
-/// Begins from what the journal says that `batch` has been charged, and returns that.
+/// Begins from what the journal says that `batch` or its group has been charged, and returns that.
 pub(crate) fn open(connection: &Connection, batch: &BatchId, ticket: &str) -> Result<Spend, Fault> {
-    let charged = spending::of_batch(connection, batch)?.charged();
+    let charged = spending::of_batch(connection, &batch.group_or_self())?.charged();
     add(connection, (batch, ticket), (SPENT, None), charged)?;
     Ok(charged)
 }

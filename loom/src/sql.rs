@@ -18,11 +18,14 @@ pub(crate) fn run_has_work_left() -> String {
     format!("(status IS DISTINCT FROM 'terminated' AND NOT {CUT_SHORT})")
 }
 
-/// The same of a batch. One with no name can't be run again.
+/// Of a row of `batches`: it is not a member of a group.
+pub(crate) const IS_LISTED: &str = "id NOT LIKE '%-%'";
+
+/// The same as [`run_has_work_left`] of a batch. One with no name can't be run again.
 pub(crate) fn batch_has_work_left(dialect: &Dialect) -> String {
     format!(
-        "(name IS NOT NULL AND {} IS DISTINCT FROM size AND EXISTS (
-            SELECT 1 FROM batch_order o LEFT JOIN states ON states.run = o.run WHERE o.batch = batches.id AND {}))",
+        "(name IS NOT NULL AND {} IS DISTINCT FROM size AND (is_group OR EXISTS (
+            SELECT 1 FROM batch_order o LEFT JOIN states ON states.run = o.run WHERE o.batch = batches.id AND {})))",
         dialect.tally_terminated,
         run_has_work_left()
     )
@@ -85,7 +88,11 @@ pub(crate) const IN_TREE: &str = "run >= $1 AND run < $3 AND (run = $1 OR run > 
 
 /// The exclusive bounds of the ids of everything below the run, or in the batch, with this id.
 pub(crate) fn descendants(id: &RunId) -> (String, String) {
-    if *id == id.work() { (id.to_string(), format!("{id}~")) } else { below(id) }
+    match (id.batch(), id.parent()) {
+        _ if *id == id.work() => (id.to_string(), format!("{id}~")),
+        (None, None) => within(&id.as_str().into()),
+        _ => below(id),
+    }
 }
 
 /// The exclusive bounds of the ids of everything below `run`.

@@ -75,7 +75,10 @@ impl Loom {
         limit: u32,
     ) -> Result<Vec<BatchStanding>, LoomError> {
         self.browse(move |connection| {
-            let latest = "SELECT id FROM batches WHERE id < $1 ORDER BY id DESC LIMIT $2";
+            let latest = &format!(
+                "SELECT id FROM batches WHERE id < $1 AND {} ORDER BY id DESC LIMIT $2",
+                sql::IS_LISTED
+            );
             let ids =
                 connection.all(latest, params![bound(before.as_ref()), limit], |row| sql::run_id(row, 0))?;
             ids.iter().map(|id| batch_standing(connection, id)).filter_map(Result::transpose).collect()

@@ -3,12 +3,14 @@
 use std::{io, sync::Arc};
 
 use convoke_actors::Agent;
-use convoke_domain::{BatchId, Content, Fingerprint, RunResult};
+use convoke_domain::{Content, Fingerprint, RunResult};
 use convoke_loom::StagedRow;
 use convoke_rows::{Input, RowInput};
-use convoke_supervisor::{Batch, BatchBuilder, BatchPlan, BatchReport, Canceller, Convoke, Estimate};
+use convoke_supervisor::{
+    Batch, BatchBuilder, BatchFeed, BatchGroup, BatchPlan, BatchReport, Canceller, Convoke, Estimate,
+};
 
-use crate::{AgentStep, Error, RunOptions, StepProgress};
+use crate::{AgentStep, Error, Redo, RunOptions, StepProgress};
 
 /// What a batch is continued by, and what listings call it.
 #[derive(Clone, Debug)]
@@ -17,34 +19,88 @@ pub(crate) struct Naming {
     pub(crate) label: String,
 }
 
+/// Where a job's batches are in the loom.
+#[derive(Debug)]
+pub(crate) enum Batches {
+    /// A plain batch is the job.
+    Alone(Convoke, Naming),
+    /// Each is a member, known by a key that its step gives it.
+    Group(BatchGroup),
+}
+
+impl Batches {
+    pub(crate) fn group(&self) -> Option<&BatchGroup> {
+        if let Self::Group(group) = self { Some(group) } else { None }
+    }
+
+    /// Describes one, with all that is the same for every row.
+    fn describe(&self, key: &str, step: &AgentStep, options: &RunOptions) -> BatchBuilder {
+        let batch = match self {
+            Self::Group(group) => group.batch(&step.agent, key),
+            Self::Alone(convoke, Naming { name, label }) => {
+                let batch =
+                    convoke.batch(&step.agent).name(name).origin(label.clone(), options.origin.clone());
+                let batch = batch.fresh(options.fresh).budget(options.budget);
+                options.concurrency.into_iter().fold(batch, BatchBuilder::concurrency)
+            }
+        };
+        configure(batch, step, options)
+    }
+
+    /// Starts the batch `key` with no rows. They are given to the feed as they come.
+    pub(crate) async fn open(
+        &self,
+        key: &str,
+        step: &AgentStep,
+        options: &RunOptions,
+    ) -> Result<(BatchFeed, StepRun), Error> {
+        let (feed, batch) = self.describe(key, step, options).open().await?;
+        Ok((feed, StepRun { batch, skipped: 0 }))
+    }
+}
+
+/// All that one of a step's batches is asked.
+pub(crate) struct Questions<'a> {
+    /// The step's id.
+    pub(crate) id: Option<&'a str>,
+    /// What the batch is known by in its group.
+    pub(crate) key: &'a str,
+    pub(crate) step: &'a AgentStep,
+    pub(crate) input: Arc<Input>,
+    /// By their places in `input`.
+    pub(crate) redo: Option<Redo>,
+}
+
 /// What one agent step would come to.
 #[derive(Debug)]
 pub struct StepPlan {
+    id: Option<String>,
     step: AgentStep,
-    pub(crate) input: Arc<Input>,
+    input: Arc<Input>,
     batch: BatchPlan,
 }
 
 impl StepPlan {
     pub(crate) async fn new(
-        convoke: &Convoke,
-        step: AgentStep,
-        input: Arc<Input>,
-        naming: Naming,
+        batches: &Batches,
+        questions: Questions<'_>,
         options: &RunOptions,
     ) -> Result<Self, Error> {
-        let batch = configure(convoke.batch(&step.agent), &step, options)
-            .name(naming.name)
-            .origin(naming.label, options.origin.clone());
+        let Questions { id, key, step, input, redo } = questions;
         let rows = input.intents().zip(input.inputs()).map(|(intent, row)| {
             let row = row?;
             Ok::<_, io::Error>(intent?.map(|intent| staged(intent, &row)))
         });
-        let mut batch = batch.plan_rows(futures::stream::iter(rows)).await?;
-        if let Some(redo) = &options.redo {
-            batch = redo.apply(batch, &input, &step.agent).await?;
+        let mut batch = batches.describe(key, step, options).plan_rows(futures::stream::iter(rows)).await?;
+        if let Some(redo) = redo {
+            batch = redo.apply(batch, &input, (id, &step.agent)).await?;
         }
-        Ok(Self { step, input, batch })
+        Ok(Self { id: id.map(str::to_owned), step: step.clone(), input, batch })
+    }
+
+    /// The step's id. A plain batch's one step has none.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
     }
 
     /// Who answers.
@@ -72,28 +128,32 @@ impl StepPlan {
         Ok(self.batch.estimate().await?)
     }
 
+    /// Whether any of its rows lacks an answer.
+    pub(crate) fn has_work(&self) -> bool {
+        self.batch.reused() + self.batch.shared() < self.batch.rows()
+    }
+
+    /// A page of the results that its rows have without any call, from the row at `index` on.
+    pub(crate) async fn results_from(&mut self, index: u64) -> Result<Vec<RunResult>, Error> {
+        Ok(self.batch.results_from(index).await?)
+    }
+
     pub(crate) async fn start(self) -> Result<StepRun, Error> {
         let skipped = self.skipped();
         Ok(StepRun { batch: self.batch.start().await?, skipped })
     }
 }
 
-/// Applies all that is the same for every row.
 fn configure(batch: BatchBuilder, step: &AgentStep, options: &RunOptions) -> BatchBuilder {
-    let batch = (batch
-        .fresh(options.fresh)
-        .keep(options.keep || options.redo.is_some())
-        .accept_changes(options.accept_changes))
-    .dedupe(options.dedupe)
-    .budget(options.budget)
-    .template(step.template.as_deref().unwrap_or_default());
+    let batch = (batch.keep(options.keep || options.redo.is_some()).accept_changes(options.accept_changes))
+        .dedupe(options.dedupe)
+        .template(step.template.as_deref().unwrap_or_default());
     let batch = options.reuse_scope.iter().fold(batch, BatchBuilder::reuse_scope);
-    let batch = options.approver.iter().cloned().fold(batch, BatchBuilder::approver);
-    options.concurrency.into_iter().fold(batch, BatchBuilder::concurrency)
+    options.approver.iter().cloned().fold(batch, BatchBuilder::approver)
 }
 
 /// One row, as the loom is given it.
-fn staged(intent: String, row: &RowInput) -> StagedRow {
+pub(crate) fn staged(intent: String, row: &RowInput) -> StagedRow {
     // With another file it is another row, and not the same row under another template.
     let files = Content::attachments_of(&intent).into_iter().map(|file| file.id);
     let cells =
@@ -109,10 +169,6 @@ pub(crate) struct StepRun {
 }
 
 impl StepRun {
-    pub(crate) fn id(&self) -> &BatchId {
-        self.batch.id()
-    }
-
     /// The next row's result. Safe to cancel.
     pub(crate) async fn next(&mut self) -> Option<Result<RunResult, Error>> {
         Some(self.batch.next().await?.map(|row| row.run).map_err(Into::into))

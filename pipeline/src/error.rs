@@ -41,7 +41,44 @@ pub enum Error {
         /// What is wrong.
         error: JinjaError,
     },
+    /// A step is not valid, or does not fit the rows that reach it.
+    #[error("in step {step} of the pipeline `{pipeline}`{}: {why}", line.map(|line| format!(", for the row on line {line}")).unwrap_or_default())]
+    Step {
+        /// The pipeline's name.
+        pipeline: String,
+        /// The step's id, or its number from 1.
+        step: String,
+        /// Where the row began in its file, if the fault showed on one.
+        line: Option<u64>,
+        /// What is wrong.
+        why: String,
+    },
+    /// The pipeline has no step with this id.
+    #[error("the pipeline has no step `{id}`; {advice}")]
+    UnknownStep {
+        /// As it was given.
+        id: String,
+        /// The nearest id, or all of them.
+        advice: String,
+    },
+    /// Rows are to be redone, but the last step asks no agent.
+    #[error(
+        "only an agent's answers can be redone, and the last step asks none; stop at the step whose rows are meant"
+    )]
+    NothingToRedo,
+    /// A row can't be worked on.
+    #[error(transparent)]
+    Row(#[from] JinjaError),
+    /// An error kept some rows from coming out. [`Run::finish`](crate::Run::finish) returns it.
+    #[error("an error kept some rows from the results")]
+    LostRows,
     /// The temporary file that holds the rows can't be written or read back.
     #[error("the rows can't be kept in a temporary file: {0}")]
     Spool(#[from] io::Error),
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Spool(error.into())
+    }
 }

@@ -3,24 +3,25 @@
 use std::{path::Path, sync::Arc};
 
 use convoke_domain::Budget;
-use convoke_rows::{Input, OutputOptions, Source};
+use convoke_loom::GroupSpec;
+use convoke_rows::{Input, OutputOptions, Shape, Source};
 use convoke_supervisor::Convoke;
 use convoke_supervisor::Respondent;
 use serde_json::Value;
 
-use crate::{Error, Output, Pipeline, Plan, Redo, StepPlan, batch::Naming};
+use crate::{Error, Output, Pipeline, Plan, Redo, batch::Naming};
 
 /// How to run a job. Start from the default. Each setting holds for every step.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RunOptions {
-    /// What the job is known by, so that it can be continued. Without it: its input and its agent.
+    /// What the job is known by, so that it can be continued. Without it: its input, and its agent or pipeline.
     pub name: Option<String>,
     /// Starts over, whatever any earlier job has done.
     pub fresh: bool,
     /// Keeps finished rows' answers although the agent, the template or a file that they read has changed.
     pub keep: bool,
-    /// Runs only these rows, afresh, and keeps what the others have.
+    /// Runs only these rows, afresh, and keeps what the others have. In a pipeline they are rows of its last step.
     pub redo: Option<Redo>,
     /// Lets rows with the same intent share one answer.
     pub dedupe: bool,
@@ -28,7 +29,9 @@ pub struct RunOptions {
     pub reuse_scope: Option<String>,
     /// Lets rows run again whose tools have had side effects.
     pub accept_changes: bool,
-    /// How many rows a step works on at once. Without it: 64, and more while the provider has room.
+    /// How many failed rows a step that groups rows may go without. With more, it asks nothing.
+    pub allow_failed: u64,
+    /// How many rows are worked on at once. Without it: 64 for each step, and more while the provider has room.
     pub concurrency: Option<usize>,
     /// What the whole job may spend, what it has already spent included.
     pub budget: Budget,
@@ -45,6 +48,8 @@ pub struct Job {
     pub(crate) pipeline: Pipeline,
     pub(crate) source: Source,
     pub(crate) input: Arc<Input>,
+    /// What is known of the rows that come out of a pipeline's steps. A plain batch has none.
+    pub(crate) results: Option<Shape>,
 }
 
 impl Job {
@@ -65,13 +70,22 @@ impl Job {
 
     /// Works out what running it would come to. Nothing is spent or recorded.
     pub async fn plan(self, options: RunOptions) -> Result<Plan, Error> {
-        let naming = self.naming(&options)?;
-        let step = StepPlan::new(&self.convoke, self.pipeline.step, self.input, naming, &options).await?;
-        Ok(Plan::new(self.convoke, step))
+        if let Some(step) = self.pipeline.plain_step().cloned() {
+            let naming = self.naming(&options, step.agent.id())?;
+            return Plan::of_batch(self, step, naming, options).await;
+        }
+        let title = format!("pipeline {}", self.pipeline.name.as_deref().unwrap_or_default());
+        let Naming { name, label } = self.naming(&options, &title)?;
+        let mut spec = GroupSpec::default();
+        // A plain batch may be given the same name, and is another job.
+        (spec.name, spec.label, spec.title) = (format!("{name}\nsteps"), label, title);
+        (spec.fresh, spec.budget, spec.concurrency) = (options.fresh, options.budget, options.concurrency);
+        spec.origin.clone_from(&options.origin);
+        let group = self.convoke.batch_group(spec).await?;
+        Plan::of_steps(self, group, options).await
     }
 
-    fn naming(&self, options: &RunOptions) -> Result<Naming, Error> {
-        let agent = self.pipeline.step.agent.id();
+    fn naming(&self, options: &RunOptions, agent: &str) -> Result<Naming, Error> {
         let name = match (&options.name, self.input.digest(), &self.source) {
             (Some(name), ..) => name.clone(),
             (None, Some(digest), _) => format!("content:{digest}\n{agent}"),

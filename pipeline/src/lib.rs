@@ -5,14 +5,21 @@
 
 mod attach;
 mod batch;
+mod check;
 mod error;
+mod flow;
+mod group_intents;
 mod job;
 mod output;
+mod parts;
 mod pipeline;
 mod plan;
 mod redo;
 mod run;
+mod split;
 mod step;
+mod tokens;
+mod window;
 
 pub use batch::StepPlan;
 pub use error::Error;
@@ -22,7 +29,7 @@ pub use pipeline::Pipeline;
 pub use plan::Plan;
 pub use redo::Redo;
 pub use run::{Row, Run, StepProgress};
-pub use step::AgentStep;
+pub use step::{AgentStep, Grouping, Step};
 
 /// Runs work that may block for ever, such as reading stdin, off the runtime's threads.
 async fn blocking<T: Send + 'static>(

@@ -11,7 +11,7 @@ use convoke_domain::{BatchId, secrets::is_dotenv};
 use convoke_rows::{OutputError, OutputOptions, Written, are_results};
 use convoke_supervisor::Convoke;
 
-use crate::{Error, Job, Row, blocking};
+use crate::{AgentStep, Error, Job, Row, blocking};
 
 /// SQLite's files beside the loom.
 const LOOM_ENDINGS: [&str; 4] = ["", "-wal", "-shm", "-journal"];
@@ -21,6 +21,7 @@ const LOOM_ENDINGS: [&str; 4] = ["", "-wal", "-shm", "-journal"];
 pub struct Output {
     convoke: Convoke,
     file: Option<PathBuf>,
+    has_steps: bool,
     rows: convoke_rows::Output,
 }
 
@@ -34,11 +35,17 @@ impl Output {
         if let Some((path, what)) = file.and_then(|file| Some((file.to_owned(), source_at(file, job)?))) {
             return Err(Error::OutputIsSource { path, what });
         }
-        options.answer_fields = job.pipeline.step.answer_fields();
-        let (path, input) = (path.map(PathBuf::from), Arc::clone(&job.input));
-        let rows =
-            blocking(move || Ok(convoke_rows::Output::create(path.as_deref(), &input, &options)?)).await?;
-        Ok(Self { convoke: job.convoke.clone(), file: file.map(PathBuf::from), rows })
+        options.answer_fields = job.pipeline.plain_step().and_then(AgentStep::answer_fields);
+        let (path, input, results) = (path.map(PathBuf::from), Arc::clone(&job.input), job.results.clone());
+        let has_steps = results.is_some();
+        let rows = blocking(move || {
+            Ok(match results {
+                Some(rows) => convoke_rows::Output::for_steps(path.as_deref(), &input, rows, &options),
+                None => convoke_rows::Output::create(path.as_deref(), &input, &options),
+            }?)
+        })
+        .await?;
+        Ok(Self { convoke: job.convoke.clone(), file: file.map(PathBuf::from), has_steps, rows })
     }
 
     /// The file that the results go to, unless they go to stdout.
@@ -48,7 +55,11 @@ impl Output {
 
     /// Writes the next row. It blocks while a pipe is full.
     pub fn write(&mut self, row: &Row) -> Result<(), Error> {
-        Ok(self.rows.write(row.index as usize, &row.input, &row.run)?)
+        let (Row { input, run, step, .. }, index) = (row, row.index as usize);
+        Ok(match self.has_steps {
+            true => self.rows.write_step(index, (input, step.as_deref()), run, None),
+            false => self.rows.write(index, input, run),
+        }?)
     }
 
     /// Puts a file in place, whole, unless no row has an answer or the tools of `batch`'s rows have used that file.
@@ -70,7 +81,11 @@ fn source_at(output: &Path, Job { convoke, pipeline, .. }: &Job) -> Option<&'sta
     let loom = loom.iter().flat_map(|loom| {
         LOOM_ENDINGS.map(|ending| (PathBuf::from(format!("{}{ending}", loom.display())), "the loom"))
     });
-    let configured = convoke.config().files_read_by(pipeline.step.agent.id());
+    let configured = pipeline
+        .agent_steps()
+        .map(|step| step.agent.id())
+        .chain([""])
+        .flat_map(|agent| convoke.config().files_read_by(agent));
     let mut sources = loom.chain(pipeline.sources.iter().cloned()).chain(configured);
     let what = sources.find(|(source, _)| is_part_of(output, source)).map(|(_, what)| what);
     what.or(output.file_name().is_some_and(is_dotenv).then_some("a file of variables"))

@@ -1,6 +1,9 @@
 //! Choosing the rows of a batch to run afresh.
 
-use std::collections::VecDeque;
+use std::{
+    collections::{BTreeSet, VecDeque},
+    ops::Range,
+};
 
 use convoke_actors::Agent;
 use convoke_domain::{RunResult, Status};
@@ -26,11 +29,11 @@ impl Redo {
         &self,
         mut plan: BatchPlan,
         input: &Input,
-        agent: &Agent,
+        step: (Option<&str>, &Agent),
     ) -> Result<BatchPlan, Error> {
         let (request, mut indices) = match self {
             Self::Rows(indices) => (None, indices.clone()),
-            Self::Where(source) => (Some(source.clone()), matching(source, &mut plan, input, agent).await?),
+            Self::Where(source) => (Some(source.clone()), matching(source, &mut plan, input, step).await?),
         };
         indices.sort_unstable();
         indices.dedup();
@@ -38,11 +41,47 @@ impl Redo {
     }
 }
 
+/// Turns a [`Redo`] about the rows that come out of a step into one about those that its batch asks about.
+pub(crate) struct Renumbering {
+    wanted: BTreeSet<u64>,
+    redo: Option<Redo>,
+    rows: u64,
+}
+
+impl Renumbering {
+    pub(crate) fn new(redo: Option<&Redo>) -> Self {
+        match redo {
+            Some(Redo::Rows(indices)) => Self {
+                wanted: indices.iter().copied().collect(),
+                redo: Some(Redo::Rows(Vec::new())),
+                rows: 0,
+            },
+            redo => Self { wanted: BTreeSet::new(), redo: redo.cloned(), rows: 0 },
+        }
+    }
+
+    /// Takes in the next row, for which the batch has the rows at `asked`.
+    pub(crate) fn add(&mut self, asked: Range<u64>) {
+        if let (true, Some(Redo::Rows(indices))) = (self.wanted.remove(&self.rows), &mut self.redo) {
+            indices.extend(asked);
+        }
+        self.rows += 1;
+    }
+
+    /// If it `has_all_rows`, an index beyond them is an error.
+    pub(crate) fn finish(self, has_all_rows: bool) -> Result<Option<Redo>, convoke_supervisor::Error> {
+        match self.wanted.first().filter(|_| has_all_rows) {
+            Some(&index) => Err(convoke_supervisor::Error::NoSuchRow { index, rows: self.rows }),
+            None => Ok(self.redo),
+        }
+    }
+}
+
 async fn matching(
     source: &str,
     plan: &mut BatchPlan,
     input: &Input,
-    agent: &Agent,
+    step: (Option<&str>, &Agent),
 ) -> Result<Vec<u64>, Error> {
     let mut condition = Expression::new(source).map_err(|error| Error::Redo { index: None, error })?;
     let (mut chosen, mut results) = (Vec::new(), VecDeque::new());
@@ -54,7 +93,7 @@ async fn matching(
         if matches!(result.status, Status::Pending | Status::Skipped) {
             continue;
         }
-        match beside(&row, index, &result, agent, condition.columns()).and_then(|row| condition.is_true(&row))
+        match beside(&row, index, &result, step, condition.columns()).and_then(|row| condition.is_true(&row))
         {
             Ok(is_true) => chosen.extend(is_true.then_some(index)),
             // An expression about the answer is not true of a row that has none.
@@ -70,12 +109,13 @@ fn beside(
     row: &RowInput,
     index: u64,
     result: &RunResult,
-    agent: &Agent,
+    (id, agent): (Option<&str>, &Agent),
     names: &[String],
 ) -> Result<RowInput, JinjaError> {
     let columns: Map<String, Value> = serde_json::from_str(row.as_json()).unwrap_or_default();
     let fields = json!(result);
     let field = |name: &str| match name {
+        _ if id == Some(name) => Some(result.result.clone()),
         "index" if !columns.contains_key(name) => Some(json!(index)),
         "line" if !columns.contains_key(name) => Some(json!(row.line())),
         "input" if !columns.contains_key(name) => Some(json!(columns)),

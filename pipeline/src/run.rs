@@ -1,12 +1,21 @@
 //! A job that is under way.
 
-use std::{fmt, io};
+use std::sync::Arc;
 
-use convoke_domain::{BatchId, Outcome, RunResult, Status};
-use convoke_rows::{Input, RowInput};
+use convoke_domain::{BatchId, RunResult, Status};
+use convoke_rows::RowInput;
 use convoke_supervisor::{BatchProgress, BatchReport, Canceller, Convoke};
+use futures::future::Either;
+use tokio::{
+    sync::mpsc::{self, Receiver, Sender},
+    task::JoinHandle,
+};
+use tracing::Instrument;
 
-use crate::{Error, batch::StepRun};
+use crate::{
+    Error, Step,
+    flow::{Entries, Flow, ROWS_IN_CHANNEL, Results},
+};
 
 /// One row of the results.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,10 +23,13 @@ use crate::{Error, batch::StepRun};
 pub struct Row {
     /// Its place in the results, from 0.
     pub index: u64,
-    /// Its columns.
+    /// Its columns. In a pipeline they include its answers.
     pub input: RowInput,
-    /// What it came to. Its status is pending if the job stopped before reaching it.
+    /// What it came to. Its status is pending if the job stopped before reaching it. In a pipeline, this is
+    /// from the last step that asked about it.
     pub run: RunResult,
+    /// The step of a pipeline at which it stopped without an answer: its id, or else its number from 1.
+    pub step: Option<Arc<str>>,
 }
 
 /// How far one agent step has come.
@@ -33,68 +45,119 @@ pub struct StepProgress {
 }
 
 /// A job that is under way, and its rows in order. Dropping it cancels the job.
+#[derive(Debug)]
 #[must_use = "dropping a run cancels it"]
 pub struct Run {
-    convoke: Convoke,
-    step: StepRun,
-    inputs: Box<dyn ExactSizeIterator<Item = io::Result<RowInput>> + Send + Sync>,
-    index: u64,
-    /// What kept results from being read.
-    broken: Option<Error>,
+    flow: Arc<Flow>,
+    rows: Receiver<Row>,
+    canceller: Canceller,
+    ended: JoinHandle<Result<BatchReport, Error>>,
 }
 
 impl Run {
-    pub(crate) fn new(convoke: Convoke, input: &Input, step: StepRun) -> Self {
-        Self { convoke, step, inputs: Box::new(input.inputs()), index: 0, broken: None }
+    /// `first` is where the rows already are, if they are past the input.
+    pub(crate) fn spawn(
+        convoke: Convoke,
+        flow: Flow,
+        first: Option<(usize, Entries, Results<'static>)>,
+    ) -> Result<Self, Error> {
+        let canceller = flow.canceller.clone().ok_or(convoke_supervisor::Error::ShutDown)?;
+        let (flow, (out, rows)) = (Arc::new(flow), mpsc::channel(ROWS_IN_CHANNEL));
+        let ended = tokio::spawn(work(convoke, Arc::clone(&flow), first, out).in_current_span());
+        Ok(Self { flow, rows, canceller, ended })
     }
 
     /// Its id in the loom.
     pub fn id(&self) -> &BatchId {
-        self.step.id()
+        &self.flow.id
     }
 
     /// The next row, once it has ended. Safe to cancel.
     ///
-    /// If the loom fails, the remaining rows come out as pending, and [`finish`](Self::finish) returns its error.
+    /// If the loom fails, the remaining rows come out as pending, and [`finish`](Self::finish) returns its error. An
+    /// error here means that some rows will not come out at all.
     pub async fn next(&mut self) -> Option<Result<Row, Error>> {
-        if self.inputs.len() == 0 {
-            return None;
+        if let Some(row) = self.rows.recv().await {
+            return Some(Ok(row));
         }
-        let run = match self.step.next().await {
-            Some(Ok(run)) => run,
-            ended => {
-                if let Some(Err(error)) = ended {
-                    self.broken.get_or_insert(error);
-                    self.canceller().cancel();
-                }
-                RunResult::new(self.id().row(self.index), Outcome::open(Status::Pending))
-            }
-        };
-        let index = self.index;
-        self.index += 1;
-        Some(self.inputs.next()?.map(|input| Row { index, input, run }).map_err(Into::into))
+        let is_whole = std::mem::replace(&mut self.flow.state.lock().has_all_rows, true);
+        (!is_whole).then_some(Err(Error::LostRows))
     }
 
-    /// How far each agent step has come.
+    /// How far each agent step has come. A step that has not begun has no rows.
     pub fn progress(&self) -> Vec<StepProgress> {
-        vec![self.step.progress()]
+        let state = self.flow.state.lock();
+        let steps = self.flow.pipeline.steps.iter().zip(&state.progress);
+        let total = |(step, rounds): (&Step, &Vec<StepProgress>)| {
+            let all = rounds.iter().cloned().reduce(|mut all, round| {
+                all.batch += round.batch;
+                all
+            });
+            StepProgress { id: step.id.clone(), ..all.unwrap_or_default() }
+        };
+        steps.filter(|(step, _)| step.agent_step().is_some()).map(total).collect()
     }
 
     /// Cancels it. The rows that were not reached still come out, as pending.
     pub fn canceller(&self) -> Canceller {
-        self.step.canceller()
+        self.canceller.clone()
     }
 
-    /// Waits for it to end, whether or not its rows have been read, and for its records to reach the disk.
-    pub async fn finish(self) -> Result<BatchReport, Error> {
-        let report = self.step.finish().await;
-        let flushed = self.convoke.flush().await;
-        self.broken.or(flushed.err().map(Into::into)).map_or(report, Err)
+    /// Waits for it to end, whether or not its rows have been read, and for its records to reach the disk. A
+    /// pipeline's report counts the rows of its results, and what all its steps have spent.
+    pub async fn finish(mut self) -> Result<BatchReport, Error> {
+        self.rows.close();
+        (&mut self.ended).await.map_err(|_| convoke_supervisor::Error::ShutDown)?
     }
 }
 
-impl fmt::Debug for Run {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run").field("step", &self.step).finish_non_exhaustive()
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.canceller.cancel();
     }
+}
+
+async fn work(
+    convoke: Convoke,
+    flow: Arc<Flow>,
+    first: Option<(usize, Entries, Results<'static>)>,
+    out: Sender<Row>,
+) -> Result<BatchReport, Error> {
+    let steps = first.as_ref().map_or(0, |(at, ..)| at + 1)..flow.pipeline.steps.len();
+    let source = |rows| match first {
+        Some((at, entries, results)) => Either::Left(flow.hand_on(at, entries, results, rows)),
+        None => Either::Right(flow.read(rows)),
+    };
+    let mut counted = flow.run(source, steps, |rows| count(rows, &out, flow.batches.group().is_some())).await;
+    let (broken, only_report) = {
+        let state = &mut *flow.state.lock();
+        state.has_all_rows = !state.has_lost_rows;
+        (counted.stopped, counted.warnings) = (state.stopped.take(), std::mem::take(&mut state.warnings));
+        (state.broken.take(), state.only_report.take())
+    };
+    drop(out);
+    let report = match flow.batches.group() {
+        Some(group) => group.finish(broken.is_none().then_some(counted)).await,
+        None => only_report.ok_or(convoke_supervisor::Error::ShutDown),
+    };
+    let flushed = convoke.flush().await;
+    broken.map_or(Ok(()), Err)?;
+    Ok(flushed.and(report)?)
+}
+
+/// Numbers the rows of the results, and counts them. Unless it `counts_all`, it stops when no one reads them.
+async fn count(mut rows: Receiver<Row>, out: &Sender<Row>, counts_all: bool) -> BatchReport {
+    let mut report = BatchReport::default();
+    while let Some(row) = rows.recv().await.filter(|_| counts_all || !out.is_closed()) {
+        match row.run.status {
+            Status::Terminated => report.tally.terminated += 1,
+            Status::Truncated => report.tally.truncated += 1,
+            Status::Failed => report.tally.failed += 1,
+            Status::Skipped => report.tally.skipped += 1,
+            _ => report.waiting += u64::from(row.run.waiting.is_some()),
+        }
+        let _ = out.send(Row { index: report.tally.rows, ..row }).await;
+        report.tally.rows += 1;
+    }
+    report
 }

@@ -64,15 +64,22 @@ impl<'s> Template<'s> {
         Ok(with_plain_line_ends(text.map_err(|error| render_problem(&error, lookups.last_miss()))?, row.kind))
     }
 
-    /// The names that it looks up inside a value, as `text` in `row.text`.
-    pub fn keys(&self) -> &[String] {
-        self.0.keys()
+    /// The fields that it needs of the items of `list`, as `text` in `{% for row in rows %}{{ row.text }}`.
+    pub fn fields_of_items(&self, list: &str) -> Vec<String> {
+        let references = self.0.program().into_iter().flat_map(|program| &program.references);
+        let field = |reference: &Vec<Segment>| match &reference[..] {
+            [Segment::Field(name), Segment::Item, Segment::Field(field), ..] if name == list => {
+                Some(field.clone())
+            }
+            _ => None,
+        };
+        references.filter_map(field).collect()
     }
 
-    /// `row` with only the columns that are among its [`keys`](Self::keys).
+    /// `row` with only the columns that it looks up inside some value.
     pub fn mentioned_in(&self, row: &RowInput) -> Result<RowInput, JinjaError> {
         let mut cells = row.to_row()?;
-        cells.cells.retain(|(name, _)| self.keys().iter().any(|key| alike(name, key)));
+        cells.cells.retain(|(name, _)| self.0.keys().iter().any(|key| alike(name, key)));
         row.with_cells(&cells).map_err(|error| JinjaError(error.to_string()))
     }
 }

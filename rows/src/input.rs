@@ -119,6 +119,11 @@ impl InputWriter {
         self.intents.push(intent.as_bytes())
     }
 
+    /// How many have been added.
+    pub fn rows(&self) -> u64 {
+        self.inputs.len() as u64
+    }
+
     /// The rows that were added.
     pub fn finish(self) -> io::Result<Input> {
         let (inputs, intents) = (self.inputs.finish()?, self.intents.finish()?);

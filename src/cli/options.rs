@@ -42,6 +42,10 @@ impl AgentOptions {
     }
 
     pub async fn agent(&self, convoke: &Convoke) -> Result<Agent, Failure> {
+        Ok(convoke.agent(self.choice()?).await?)
+    }
+
+    pub fn choice(&self) -> Result<AgentChoice, Failure> {
         let (mut choice, schema) = (AgentChoice::default(), self.schema.as_deref());
         Self {
             agent: choice.id,
@@ -54,7 +58,7 @@ impl AgentOptions {
         } = self.clone();
         choice.output_schema =
             schema.map(|path| read_schema(path, Path::new(""))).transpose().map_err(convoke::Error::from)?;
-        Ok(convoke.agent(choice).await?)
+        Ok(choice)
     }
 }
 

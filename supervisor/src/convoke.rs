@@ -5,12 +5,12 @@ use std::{borrow::Cow, path::Path, sync::Arc, time::Duration};
 use convoke_actors::{Agent, Stop};
 use convoke_config::Config;
 use convoke_domain::{BatchId, Budget, Decision, Redactor, RunId, WaitingOn, mcp::McpServer, text};
-use convoke_loom::{ApprovalRequest, BatchSummary, Entry, Loom, LoomError, Pruned, RunSummary};
+use convoke_loom::{ApprovalRequest, BatchSummary, Entry, GroupSpec, Loom, LoomError, Pruned, RunSummary};
 use convoke_providers::{ModelClient, Wait};
 use convoke_tools::{McpClient, PreparedTool};
 
 use crate::{
-    AgentChoice, BatchBuilder, Cast, ConvokeBuilder, Entity, Error, Events, Fork,
+    AgentChoice, BatchBuilder, BatchGroup, Cast, ConvokeBuilder, Entity, Error, Events, Fork,
     agents::{AgentSelection, Catalog, NESTED_VARIABLE},
     cluster::{Cluster, WorkQueue},
     runs::Core,
@@ -111,6 +111,11 @@ impl Convoke {
     /// Gives each of many intents to a fresh entity.
     pub fn batch(&self, agent: &Agent) -> BatchBuilder {
         BatchBuilder::new(Arc::clone(&self.0), agent.clone())
+    }
+
+    /// Several batches as one job, with one budget. Nothing is recorded until it is started.
+    pub async fn batch_group(&self, spec: GroupSpec) -> Result<BatchGroup, Error> {
+        BatchGroup::new(Arc::clone(&self.0), spec).await
     }
 
     /// Goes on with a declared agent's run from its last record. Nothing recorded is asked for or run again.

@@ -47,6 +47,9 @@ pub enum Error {
         /// The model's name.
         model: String,
     },
+    /// A member of a group was started while the group was not under way.
+    #[error("a batch of a group can be started only between the group's start and its finish")]
+    GroupNotStarted,
     /// The loom has no such run.
     #[error("the loom has no run {0}; `convoke runs` lists those that it has")]
     UnknownRun(RunId),

@@ -24,7 +24,8 @@ mod workers;
 
 pub use agents::AgentChoice;
 pub use batches::{
-    Basis, Batch, BatchBuilder, BatchPlan, BatchProgress, BatchReport, BatchStop, Estimate, Row,
+    Basis, Batch, BatchBuilder, BatchFeed, BatchGroup, BatchPlan, BatchProgress, BatchReport, BatchStop,
+    Estimate, Row,
 };
 pub use builder::ConvokeBuilder;
 pub use convoke::Convoke;

@@ -7,6 +7,7 @@ mod in_flight;
 mod latency;
 pub mod million;
 mod parked;
+pub mod pipelines;
 pub mod rate_limits;
 pub mod waiting;
 pub mod workloads;
@@ -29,6 +30,8 @@ pub enum Part {
     Million,
     /// 10,000 images of a megabyte each
     Images,
+    /// A million rows through a pipeline, one of them changed, and the same pipeline in DocETL
+    Pipelines,
     /// A provider that limits requests, and one that limits tokens
     RateLimits,
     /// More conversations than the cache holds
@@ -52,6 +55,7 @@ impl Part {
             Self::InFlight => in_flight::run(size),
             Self::Million => million::run(size),
             Self::Images => images::run(size),
+            Self::Pipelines => pipelines::run(size),
             Self::RateLimits => rate_limits::run(size),
             Self::Conversations => conversations::run(size),
             Self::Waiting => waiting::run(size),

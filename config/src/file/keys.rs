@@ -9,6 +9,7 @@ use toml::Spanned;
 use super::{
     AgentTable, ContextEntry, File, McpTable, ModelTable, ProviderTable, ToolTable, WardsTable,
     permission_keys::{SERVER_CONFINE, TOOL_CONFINE, confine},
+    pipeline_keys::{PIPELINE, SPLIT, STEP},
     server_keys::SERVER,
     value::Value,
 };
@@ -34,7 +35,7 @@ impl<T> Section<T> {
 }
 
 /// Each section's heading and keys.
-pub fn outline() -> [(&'static str, Vec<&'static str>); 12] {
+pub fn outline() -> [(&'static str, Vec<&'static str>); 15] {
     [
         (TOP.heading, TOP.names()),
         (PROVIDER.heading, PROVIDER.names()),
@@ -48,6 +49,9 @@ pub fn outline() -> [(&'static str, Vec<&'static str>); 12] {
         (TOOL.heading, TOOL.names()),
         (TOOL_CONFINE.heading, TOOL_CONFINE.names()),
         (SERVER_CONFINE.heading, SERVER_CONFINE.names()),
+        (PIPELINE.heading, PIPELINE.names()),
+        (STEP.heading, STEP.names()),
+        (SPLIT.heading, SPLIT.names()),
     ]
 }
 
@@ -63,6 +67,7 @@ pub(super) const TOP: Section<File> = Section {
         ("models", |t, v| v.tables(&MODEL).map(|x| t.models = x)),
         ("agents", |t, v| v.tables(&AGENT).map(|x| t.agents = x)),
         ("tools", |t, v| v.tables(&TOOL).map(|x| t.tools = x)),
+        ("pipelines", |t, v| v.tables(&PIPELINE).map(|x| t.pipelines = x)),
     ],
     required: &[],
     synonyms: &[("model", "default_model"), ("provider", "providers"), ("agent", "agents")],

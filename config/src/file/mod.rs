@@ -2,6 +2,7 @@
 
 mod keys;
 mod permission_keys;
+mod pipeline_keys;
 mod server_keys;
 mod unknown;
 mod value;
@@ -17,6 +18,7 @@ use crate::{
     source::{Source, Span},
 };
 pub use keys::outline;
+pub(crate) use pipeline_keys::{PipelineTable, SplitTable, StepTable};
 use value::Value;
 
 /// Text, and where it was written.
@@ -36,6 +38,7 @@ pub(crate) struct File {
     pub models: Tables<ModelTable>,
     pub agents: Tables<AgentTable>,
     pub tools: Tables<ToolTable>,
+    pub pipelines: Tables<PipelineTable>,
 }
 
 #[derive(Debug, Default)]

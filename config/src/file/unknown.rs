@@ -52,6 +52,7 @@ fn homes(key: &str, path: &[&str]) -> String {
     }
     let places = headings.iter().map(|heading| match heading.as_str() {
         "" => "to the top of the file, above the first [table]".to_owned(),
+        _ if heading.ends_with(".steps") => format!("under [[{heading}]]"),
         _ if key == "wards" => format!("under [{heading}], as [{heading}.wards]"),
         _ => format!("under [{heading}]"),
     });

@@ -282,6 +282,29 @@ impl<'a> Value<'a> {
         entries.iter().map(read).collect()
     }
 
+    /// Tables that each have a `[[heading]]`, which `read` reads.
+    pub fn table_list<T>(&self, read: fn(&Self) -> Result<T>) -> Result<Vec<Spanned<T>>> {
+        let fix = format!("give each the heading [{}], with two brackets", unknown::heading(&self.path));
+        let items =
+            self.value.get_ref().as_array().ok_or_else(|| self.refuse("must be a list of tables", &fix))?;
+        let item = |value: &'a Spanned<DeValue<'a>>| {
+            let item = Self { value, path: self.path.clone(), key_span: value.span(), ..*self };
+            Ok(Spanned::new(value.span(), read(&item)?))
+        };
+        items.iter().map(item).collect()
+    }
+
+    /// A table of names of the user's choosing, each with a text.
+    pub fn named_texts(&self, example: &str) -> Result<Vec<(String, Text)>> {
+        let entries = self.entries().ok_or_else(|| self.mistyped("a table", example))?;
+        entries.iter().map(|entry| Ok((entry.key().to_owned(), entry.name()?))).collect()
+    }
+
+    /// The keys of a table, with their places.
+    pub fn keys(&self) -> Vec<(String, Span)> {
+        self.entries().iter().flatten().map(|entry| (entry.key().to_owned(), entry.key_span())).collect()
+    }
+
     fn entries(&self) -> Option<Vec<Self>> {
         let entries = self.value.get_ref().as_table()?.iter().map(|(key, value)| Self {
             source: self.source,

@@ -21,7 +21,7 @@ fn tables(heading: &str, schema: &Value) -> BTreeMap<String, Value> {
     if schema["additionalProperties"].is_object() {
         found.extend(tables(&below("NAME"), &schema["additionalProperties"]));
     }
-    found.extend(alternatives(schema).flat_map(|alternative| tables(heading, alternative)));
+    found.extend(alternatives(schema).chain(schema.get("items")).flat_map(|inner| tables(heading, inner)));
     found
 }
 
@@ -38,7 +38,7 @@ fn config_with(heading: &str, mut fields: Value, tables: &BTreeMap<String, Value
     let mut path: Vec<&str> = heading.split_terminator('.').collect();
     while let Some(key) = path.pop() {
         let mut above = tables.get(&path.join(".")).map_or_else(|| json!({}), least);
-        above[key] = fields;
+        above[key] = if key == "steps" { json!([fields]) } else { fields };
         fields = above;
     }
     fields
@@ -59,7 +59,10 @@ fn as_toml(value: &Value) -> toml::Value {
 /// The keys that `table` requires, each with a value that fits.
 fn least(table: &Value) -> Value {
     let required = table["required"].as_array().into_iter().flatten().map(|key| key.as_str().unwrap());
-    let value = |key| if table["properties"][key]["type"] == "number" { json!(1) } else { json!("word") };
+    let value = |key| match table["properties"][key]["type"].as_str() {
+        Some("number" | "integer") => json!(1),
+        _ => json!("word"),
+    };
     required.map(|key| (key, value(key))).collect()
 }
 

@@ -103,3 +103,6 @@ CREATE TABLE checkpoints (
     run    TEXT COLLATE "C" PRIMARY KEY,
     memory TEXT NOT NULL
 );
+
+-- Whether it has no rows of its own, but member batches whose ids begin with its id, as a pipeline has.
+ALTER TABLE batches ADD COLUMN is_group BOOLEAN NOT NULL DEFAULT FALSE;

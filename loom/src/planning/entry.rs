@@ -57,6 +57,8 @@ struct Head {
     spec: Arc<BatchSpec>,
     named: Option<Earlier>,
     continued: Option<Earlier>,
+    /// Whether only rows are added, to a batch that this process has.
+    is_entered: bool,
     budget: Budget,
     size: u64,
     next_number: u64,
@@ -84,6 +86,10 @@ impl Draft {
     /// The same, with its `submission` in the last transaction. No batch is left unless that is accepted,
     /// and then it is left for whoever executes it to claim.
     pub async fn commit_as(self, submission: Option<Submission>) -> Result<Submitted, LoomError> {
+        self.enter(submission).await
+    }
+
+    pub(super) async fn enter(&self, submission: Option<Submission>) -> Result<Submitted, LoomError> {
         let (head, pages) = self.survey().await?;
         let (head, first_number) = (Arc::new(head), self.first_number());
         let (mut writes, mut claim) = (Writes::default(), None);
@@ -97,7 +103,7 @@ impl Draft {
                     writes.apply(connection, &head)
                 };
                 self.loom.write(enter).await?;
-                claim.get_or_insert_with(|| self.loom.release(self.id.as_str()));
+                claim.get_or_insert_with(|| (!self.is_entered).then(|| self.loom.release(self.id.as_str())));
             }
             writes.extend(self.query(move |tables| tables.writes(page.clone(), first_number)).await?);
         }
@@ -119,7 +125,7 @@ impl Draft {
             Ok(submitted)
         };
         let submitted = self.loom.write(finish).await?;
-        claim.into_iter().for_each(|claim| claim.cancel());
+        claim.into_iter().flatten().for_each(|claim| claim.cancel());
         Ok(submitted)
     }
 
@@ -130,6 +136,7 @@ impl Draft {
             spec: Arc::clone(&self.spec),
             named: self.named.clone(),
             continued: self.continued.clone(),
+            is_entered: self.is_entered,
             budget: self.budget(),
             size,
             next_number: first_number,
@@ -153,7 +160,8 @@ impl Draft {
             })
             .await?;
         // Earlier answers are kept, and rows held back, for one start, so the next has to match again.
-        head.input = (!self.spec.keep && !self.is_redo).then(|| self.input_key(has_outdated_rows));
+        head.input =
+            (!self.spec.keep && !self.is_redo && !self.is_growing).then(|| self.input_key(has_outdated_rows));
         head.next_number += if has_new_runs { size } else { 0 };
         head.old_definition = Some(stored).filter(|stored| *stored != Fingerprint::of(&self.spec.definition));
         let pages =
@@ -350,6 +358,10 @@ impl Head {
     /// Takes the batch and its name, unless another command has used either since drafting began.
     fn open(&self, connection: &Connection) -> Result<(), Fault> {
         let (id, spec) = (self.id.as_str(), &*self.spec);
+        if self.is_entered {
+            let reserve = "UPDATE batches SET next_number = $2 WHERE id = $1 AND next_number < $2";
+            return connection.send(reserve, params![id, sql::signed(self.next_number)]);
+        }
         spec.name.iter().try_for_each(|name| connection.lock(format_args!("batch {name}")))?;
         self.named.iter().chain(&self.continued).try_for_each(|earlier| connection.lock(&earlier.id))?;
         if find_free(connection, "name", spec.name.as_deref())? != self.named

@@ -62,9 +62,9 @@ impl Draft {
         Ok(forecast)
     }
 
-    /// Whether this continues a batch, and does not begin one.
-    pub fn is_continuation(&self) -> bool {
-        self.continued.is_some()
+    /// Whether it could continue a batch of another name, if it were to keep that one's rows.
+    pub fn can_take_over(&self) -> bool {
+        self.continued.is_none() && !self.spec.fresh && self.spec.member.is_none()
     }
 
     /// The results that the first page of `positions` would have if nothing more were run.
@@ -92,7 +92,7 @@ impl Draft {
         Ok(())
     }
 
-    async fn match_all(&mut self) -> Result<Forecast, LoomError> {
+    pub(super) async fn match_all(&mut self) -> Result<Forecast, LoomError> {
         self.unpack().await?;
         let mut forecast = self.match_with_batch().await?;
         // The input has moved or the agent is renamed, and the rows' side effects are to be kept.
@@ -100,6 +100,7 @@ impl Draft {
             && self.spec.keep
             && self.named.is_none()
             && !self.spec.fresh
+            && self.spec.member.is_none()
         {
             self.continued =
                 self.loom.read(move |connection| find_free(connection, "id", Some(other.as_str()))).await?;
@@ -111,7 +112,7 @@ impl Draft {
 
     async fn match_with_batch(&self) -> Result<Forecast, LoomError> {
         let (rows, is_new) = (self.size(), self.first_number() == 0);
-        let replaced = self.named.as_ref().filter(|_| self.spec.fresh).map(|batch| batch.id.clone());
+        let replaced = self.named.as_ref().filter(|_| self.continued.is_none()).map(|batch| batch.id.clone());
         self.query(move |tables| {
             let mut forecast = tables.match_rows(is_new)?;
             (forecast.repeated_elsewhere, forecast.repeated_in) =

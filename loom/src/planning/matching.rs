@@ -61,7 +61,9 @@ impl Tables<'_> {
                     old.cells IS DISTINCT FROM s.cells AS has_new_cells,
                     CAST(NULL AS TEXT) AS lender, CAST(NULL AS TEXT) AS replaced, CAST(NULL AS TEXT) AS tried,
                     FALSE AS is_held
-             FROM (SELECT *, row_number() OVER (PARTITION BY hash ORDER BY position) AS repeat FROM staged_{serial}) s
+             FROM (SELECT *, row_number() OVER (PARTITION BY hash ORDER BY position)
+                             + coalesce((SELECT repeats FROM seen_{serial} WHERE hash = staged.hash), 0) AS repeat
+                   FROM staged_{serial} staged) s
              LEFT JOIN batch_rows old ON old.batch = $1 AND old.intent = s.hash AND old.repeat = s.repeat
                                      AND old.definition = $2
              WHERE s.repeat = 1 OR NOT $4"

@@ -5,6 +5,8 @@
 
 mod entry;
 mod forecast;
+pub(crate) mod group;
+mod growth;
 mod matching;
 mod other_batches;
 mod redo;
@@ -26,6 +28,7 @@ use serde_json::Value;
 use self::unchanged::Unchanged;
 pub use self::{
     forecast::Forecast,
+    group::{GroupDraft, GroupSpec},
     staging::StagedRow,
     trial::{Trial, TrialCall, TrialRow},
 };
@@ -38,14 +41,27 @@ use crate::{
 };
 
 /// Each has the draft's serial number after its name.
-const TEMPORARY_TABLES: [&str; 10] =
-    ["chunks", "staged", "changed", "matched", "copies", "unanswered", "judged", "earlier", "redo", "keys"];
+const TEMPORARY_TABLES: [&str; 11] = [
+    "chunks",
+    "staged",
+    "changed",
+    "matched",
+    "copies",
+    "unanswered",
+    "judged",
+    "earlier",
+    "redo",
+    "keys",
+    "seen",
+];
 
 /// What a batch is, apart from its rows.
 #[derive(Clone, Debug)]
 pub struct BatchSpec {
     /// A batch with the name of an earlier one continues it.
     pub name: Option<String>,
+    /// The id that it must have, as a member of a group. Starting over is then the group's to do.
+    pub member: Option<BatchId>,
     /// Start over, whatever any earlier batch has done.
     pub fresh: bool,
     /// Keep the rows that a change has outdated.
@@ -88,6 +104,11 @@ pub struct Draft {
     continued: Option<Earlier>,
     /// The positions of each chunk of the input.
     chunks: Vec<Range<u64>>,
+    /// The rows before those, which a batch that grows has been given already.
+    entered_rows: u64,
+    is_growing: bool,
+    /// Whether it has entered its batch, and now only adds rows.
+    is_entered: bool,
     /// Of all the chunks.
     digest: Fingerprint,
     /// Set if the batch last ran with this very input, which is then not matched.
@@ -130,16 +151,20 @@ impl Loom {
         let create = move |connection: &Connection| {
             staging::create_tables(connection, serial).map(|()| connection.generation())
         };
-        let continued = named.clone().filter(|_| !spec.fresh);
+        let continued = named.clone().filter(|_| !spec.fresh || spec.member.is_some());
         Ok(Draft {
             generation: self.browser.submit(Kind::Read, self.is_patient, create).await?,
             // Nothing has been paid for yet, so on a full disk it is refused.
             loom: self.impatient(),
-            id: continued.as_ref().map_or_else(BatchId::generate, |batch| batch.id.clone()),
+            id: (continued.as_ref().map(|batch| &batch.id).or(spec.member.as_ref()).cloned())
+                .unwrap_or_else(BatchId::generate),
             spec,
             named,
             continued,
             chunks: Vec::new(),
+            entered_rows: 0,
+            is_growing: false,
+            is_entered: false,
             digest: Fingerprint::of_text(""),
             unchanged: None,
             is_redo: false,
@@ -160,7 +185,7 @@ impl Draft {
     }
 
     fn size(&self) -> u64 {
-        self.chunks.last().map_or(0, |chunk| chunk.end)
+        self.chunks.last().map_or(self.entered_rows, |chunk| chunk.end)
     }
 
     /// The number in the id of a new run for the row at position 0.

@@ -45,6 +45,7 @@ pub(super) fn create_tables(connection: &Connection, serial: u64) -> Result<(), 
     let tables = [
         format!("chunks_{serial} (position INTEGER PRIMARY KEY, body TEXT)"),
         format!("staged_{serial} (position INTEGER PRIMARY KEY, hash {blob}, cells {blob}, bytes INTEGER)"),
+        format!("seen_{serial} (hash {blob} PRIMARY KEY, repeats BIGINT)"),
         format!("changed_{serial} AS SELECT run, key, body, version FROM sources LIMIT 0"),
     ];
     tables.iter().try_for_each(|table| connection.send(&format!("CREATE TEMP TABLE {table}"), params![]))

@@ -115,5 +115,9 @@ fn finish(connection: &Connection) -> Result<Copied, Fault> {
         let count = connection.value::<i64>(&format!("SELECT count(*) FROM {rows}"), params![])?;
         Ok::<_, Fault>(count.unwrap_or(0) as u64)
     };
-    Ok(Copied { runs: count("runs WHERE is_top")?, batches: count("batches")?, records: count("records")? })
+    Ok(Copied {
+        runs: count("runs WHERE is_top")?,
+        batches: count(&format!("batches WHERE {}", crate::sql::IS_LISTED))?,
+        records: count("records")?,
+    })
 }

@@ -181,7 +181,7 @@ impl Endpoint {
                 format!("; check the model's name and the URL, {}", self.shown_url())
             }
             (ErrorKind::ContextOverflow | ErrorKind::RequestTooLarge, ..) => {
-                "; shorten the input or lower `max_tokens`".to_owned()
+                format!("; {} or lower `max_tokens`", text::SHORTEN_THE_INPUT)
             }
             _ => String::new(),
         };

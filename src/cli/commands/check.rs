@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Instant};
 
-use convoke::Budget;
+use convoke::{AgentChoice, Budget, pipeline::Pipeline};
 
 use crate::cli::{
     Context, Exit, Failure, Outcome,
@@ -48,6 +48,12 @@ impl Args {
                 convoke.check(&convoke.agent(declared.id.as_str()).await?, Budget::default()).await?;
             }
             entries.push(view::agents::entry(config, declared, model.as_ref()));
+        }
+        for name in config.pipelines().iter().map(|pipeline| &pipeline.name) {
+            // Like an agent, it may be meant to get its model from --model.
+            if config.model_without_key(None).is_ok() || config.agents().all(|agent| agent.model.is_some()) {
+                Pipeline::configured(&convoke, name, AgentChoice::default()).await?.check()?;
+            }
         }
         let programs = config.commands().iter().map(|command| &command.permissions).chain([config.bash()]);
         let unset = programs.flat_map(|program| &program.pass_env).filter(|name| config.var(name).is_none());

@@ -61,6 +61,10 @@ pub fn for_batch(
                 format!("Mend that, or if only those rows are at fault, go on with the rest: {}", again(""))
             }
         },
+        Some(BatchStop::MissingRows { rows, .. }) => format!(
+            "To go on without those rows, add --allow-failed {rows} to the batch command. To try them again: {}",
+            again("")
+        ),
         Some(_) => format!("To go on: {}", again("")),
         None => {
             let limits: Vec<_> = causes.reasons().iter().copied().filter_map(limit).collect();

@@ -8,7 +8,7 @@ use std::{
 };
 
 use convoke::{
-    BatchReport, BatchStop, Tally,
+    BatchProgress, BatchReport, BatchStop, Tally,
     model::Wait,
     pipeline::{StepProgress, Written},
 };
@@ -60,20 +60,18 @@ impl Progress {
     }
 
     pub fn show(&mut self, steps: &[StepProgress], waits: &[Wait], notices: &[String]) {
-        let Some(StepProgress { batch: progress, skipped, .. }) = steps.first() else { return };
-        let rows = progress.rows - skipped;
+        let mut progress = BatchProgress::default();
+        steps.iter().for_each(|step| progress += step.batch);
+        let rows = progress.rows - steps.iter().map(|step| step.skipped).sum::<u64>();
         let ended = progress.terminated + progress.truncated + progress.failed;
         let rate = self.rate(ended.saturating_sub(progress.reused));
         if self.live.is_none() && !self.cadence.is_due() {
             return;
         }
         let left = Duration::try_from_secs_f64(rows.saturating_sub(ended) as f64 / rate).ok();
-        let counts = text::list([
-            format!("{} of {} done", text::count(progress.terminated), text::count(rows)),
-            text::bad(text::if_any(progress.failed, "failed")),
-            text::wary(text::if_any(progress.truncated, "truncated")),
-            text::wary(text::if_any(progress.waiting, "waiting")),
-        ]);
+        // A pipeline's later steps have rows still to come, so its time left is not known.
+        let (counts, left, steps) =
+            (counts(&progress, rows), left.filter(|_| steps.len() == 1), step_lines(steps));
         let pace = text::list([
             format!("{} at work", text::count(progress.running)),
             if rate < 1.0 { format!("{:.1} rows/min", rate * 60.0) } else { format!("{rate:.1} rows/s") },
@@ -85,9 +83,12 @@ impl Progress {
         match &self.live {
             Some(live) => {
                 let head = format!("{} {counts}", bar(ended, rows));
-                live.draw([head, text::faint(pace)].into_iter().chain(held).collect());
+                live.draw([head, text::faint(pace)].into_iter().chain(steps).chain(held).collect());
             }
-            None => screen::note(text::list([counts, pace].into_iter().chain(held))),
+            None => {
+                let all = text::list([counts, pace].into_iter().chain(held));
+                screen::note(Vec::from_iter([all].into_iter().chain(steps)).join("\n"));
+            }
         }
     }
 
@@ -99,6 +100,29 @@ impl Progress {
         let (then, before) = self.samples.front().copied().unwrap_or((now, worked));
         worked.saturating_sub(before) as f64 / (now - then).as_secs_f64().max(0.001)
     }
+}
+
+fn counts(progress: &BatchProgress, rows: u64) -> String {
+    text::list([
+        format!("{} of {} done", text::count(progress.terminated), text::count(rows)),
+        text::bad(text::if_any(progress.failed, "failed")),
+        text::wary(text::if_any(progress.truncated, "truncated")),
+        text::wary(text::if_any(progress.waiting, "waiting")),
+    ])
+}
+
+/// One for each step of a pipeline. A plain batch has none.
+fn step_lines(steps: &[StepProgress]) -> Vec<String> {
+    let width =
+        steps.iter().filter_map(|step| step.id.as_ref()).map(|id| id.chars().count()).max().unwrap_or(0);
+    let line = |StepProgress { id, batch, skipped, .. }: &StepProgress| {
+        let counts = match batch.rows {
+            0 => "no rows".to_owned(),
+            rows => text::list([counts(batch, rows - skipped), text::if_any(batch.reused, "reused")]),
+        };
+        Some(format!("  {:width$}  {counts}", id.as_ref()?))
+    };
+    steps.iter().filter_map(line).collect()
 }
 
 fn bar(ended: u64, rows: u64) -> String {
@@ -126,6 +150,7 @@ fn tally_with(tally: &Tally, waiting: u64) -> String {
 
 pub fn summary(
     report: &BatchReport,
+    steps: &[StepProgress],
     elapsed: Duration,
     causes: &Causes,
     output: Option<(&Path, Written)>,
@@ -134,6 +159,7 @@ pub fn summary(
     let mark = if report.is_success() { text::good("✓") } else { text::wary("!") };
     let mut lines =
         vec![format!("{mark} {} in {}", tally_with(&report.tally, report.waiting), text::time(elapsed))];
+    lines.extend(step_lines(steps));
     lines.extend(bill::summary(&report.tally));
     lines.extend(output.map(|(path, written)| {
         let kept =

@@ -12,7 +12,12 @@ const INTENT_WIDTH: usize = 600;
 
 pub fn opening(plan: &Plan) -> String {
     let within = budget(plan.budget()).map(|budget| format!("within {budget}"));
-    text::list(plan.steps().iter().map(step).chain(within))
+    let later =
+        Some(plan.later_steps().join(", ")).filter(|ids| !ids.is_empty()).map(|ids| format!("then {ids}"));
+    let steps = Vec::from_iter(plan.steps().iter().map(step).chain(later)).join("; ");
+    text::list(
+        [if steps.is_empty() { "No row needs an agent".to_owned() } else { steps }].into_iter().chain(within),
+    )
 }
 
 fn step(step: &StepPlan) -> String {
@@ -20,7 +25,8 @@ fn step(step: &StepPlan) -> String {
     let model = text::line(&agent.model().settings().name, 80);
     text::list([
         format!(
-            "{} for {} on {model}",
+            "{}{} for {} on {model}",
+            heading(step),
             text::counted(batch.rows(), "row"),
             text::strong(text::line(agent.id(), 80))
         ),
@@ -32,6 +38,11 @@ fn step(step: &StepPlan) -> String {
         text::if_any(batch.held(), "left as they are, with no answer"),
         text::if_any(batch.cut_short(), "cut short before"),
     ])
+}
+
+/// What comes before a line about one step of a pipeline.
+fn heading(step: &StepPlan) -> String {
+    step.id().map(|id| format!("{id}: ")).unwrap_or_default()
 }
 
 /// Such as `40,000 tokens and $2.00`.
@@ -56,11 +67,11 @@ pub fn duplicates(plan: &Plan) -> Option<String> {
 /// Which finished rows a change has outdated, if any, and whether they are `kept`.
 pub fn outdated(plan: &Plan, kept: bool) -> Option<String> {
     let fate = if kept { "will be kept, in spite of" } else { "will be paid for again, because of" };
-    let batches =
-        plan.steps().iter().map(StepPlan::batch).filter(|batch| batch.outdated() > 0 && !batch.is_redo());
-    let notices = batches.map(|batch| {
-        let rows = text::counted(batch.outdated(), "finished row");
-        format!("{rows} {fate} a change to {}", batch.changes().join(" and "))
+    let steps = plan.steps().iter().filter(|step| step.batch().outdated() > 0 && !step.batch().is_redo());
+    let notices = steps.map(|step| {
+        let rows = text::counted(step.batch().outdated(), "finished row");
+        let place = step.id().map(|id| format!("in `{id}`, ")).unwrap_or_default();
+        format!("{place}{rows} {fate} a change to {}", step.batch().changes().join(" and "))
     });
     notices.reduce(|earlier, notice| format!("{earlier}; {notice}"))
 }
@@ -75,8 +86,10 @@ pub async fn dry_run(plan: &Plan, keeps: bool) -> Result<String, Error> {
     lines.extend(outdated(plan, keeps).map(|notice| format!("{}.", text::clean(&notice))));
     lines.extend(plan.check().err().map(|refusal| text::clean(&format!("It would be refused: {refusal}."))));
     for step in plan.steps() {
-        lines.push(bill::estimate(&step.estimate().await?));
+        lines.push(heading(step) + &bill::estimate(&step.estimate().await?));
     }
+    let unknown = |id| format!("{id}: No estimate yet for the rows that depend on those answers.");
+    lines.extend(plan.later_steps().into_iter().map(unknown));
     lines.push("No model was called.".to_owned());
     Ok(lines.join("\n"))
 }
@@ -87,7 +100,7 @@ fn first_intents(step: &StepPlan) -> Result<Vec<String>, Error> {
         let intent = intent?;
         let shown = text::clean(&intent[..intent.floor_char_boundary(INTENT_WIDTH)]).replace('\n', "\n   ");
         let cut = if intent.len() > INTENT_WIDTH { "…" } else { "" };
-        Ok(format!("{}  {shown}{cut}", text::faint(index)))
+        Ok(format!("{}  {shown}{cut}", text::faint(format!("{}{index}", heading(step)))))
     };
     asked.take(INTENTS_SHOWN).map(line).collect()
 }

@@ -6,15 +6,20 @@ use convoke_actors::{Agent, Children, Launch, Residency, Stop, spans};
 use convoke_domain::{BatchId, Budget, Outcome, Reason, RunId, Status};
 use convoke_loom::{DueRow, Loom, LoomError, Signal, SignalKind, Tally};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::{OwnedSemaphorePermit, watch},
+    time::Instant,
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::Span;
 
 use super::{
-    Batch, BatchProgress, BatchReport, BatchStop, Standing,
+    Batch, BatchGroup, BatchProgress, BatchReport, BatchStop, Standing,
     concurrency::Concurrency,
     early_stop::EarlyStop,
     executor::{Obstacle, RowEnd, RowExecutor},
+    feed::Inflow,
+    slots::SharedSlots,
     supply::Supply,
 };
 use crate::{
@@ -39,6 +44,16 @@ pub(super) struct BatchRun {
     pub traceparent: Option<String>,
     pub respondent: Option<Arc<dyn Respondent>>,
     pub residency: Residency,
+    pub group: Option<BatchGroup>,
+    /// Open for as long as more rows may be added.
+    pub inflow: Option<watch::Receiver<Inflow>>,
+}
+
+impl BatchRun {
+    /// The span that its own is within. It fails if its group is not under way.
+    pub(super) fn parent_span(&self) -> Result<Span, crate::Error> {
+        self.group.as_ref().map_or_else(|| Ok(Span::current()), |group| Ok(group.running()?.0))
+    }
 }
 
 /// Drives a batch that this process has claimed.
@@ -56,7 +71,7 @@ pub(super) async fn spawn(core: Arc<Core>, job: BatchRun) -> Result<Batch, crate
     telemetry::continue_trace(&span, job.traceparent.as_deref());
     let executor = RowExecutor::gather(&core, &span, &job, &job.residency).await;
     let executor = executor.inspect_err(|_| drop(loom.release_batch(id.clone())))?;
-    let scope = executor.scope().cloned();
+    let (scope, group) = (executor.scope().cloned(), job.group.clone());
     let arguments = (job, loom.clone(), Arc::clone(&core.feed), executor, standing, span);
     let spawned = Actor::spawn_linked(None, Driver, arguments, core.root.get_cell()).await;
     let (driver, _) = spawned.map_err(|_| crate::Error::ShutDown)?;
@@ -64,6 +79,7 @@ pub(super) async fn spawn(core: Arc<Core>, job: BatchRun) -> Result<Batch, crate
         scope.iter().for_each(|scope| scope.close());
         let _ = driver.cast(Message::Stop(stop));
     });
+    group.iter().for_each(|group| group.enlist(canceller.clone()));
     Ok(Batch::new(id, loom, watcher, canceller))
 }
 
@@ -75,6 +91,10 @@ enum Message {
     Reported(Slot, RowEnd),
     Woken(Result<Vec<DueRow>, LoomError>),
     Signal(Signal),
+    /// It has been given more rows, or with `None` all that it will get.
+    Grown(Option<Inflow>),
+    /// Its turn has come for one of its group's slots.
+    Permitted(Option<OwnedSemaphorePermit>),
     /// Workers have come or gone, or the batch no longer stays for its parked rows.
     Tend,
     Released(Result<(Tally, Vec<String>), LoomError>),
@@ -85,6 +105,7 @@ struct Slot {
     position: u64,
     run: RunId,
     was_tried: bool,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 struct State {
@@ -98,7 +119,9 @@ struct State {
     rows: Children<Slot>,
     /// The rows that workers have, and whether a signal has come for each since it was handed out.
     handed_out: HashMap<RunId, bool>,
-    _signals: Subscription,
+    _signals: Vec<Subscription>,
+    _growing: Option<AbortOnDropHandle<()>>,
+    slots: SharedSlots,
     _asking: Option<AbortOnDropHandle<()>>,
     /// Sends [`Message::Tend`] once the batch stays for none of its parked rows.
     residence: Option<AbortOnDropHandle<()>>,
@@ -126,17 +149,29 @@ impl Actor for Driver {
     ) -> Result<State, ActorProcessingErr> {
         let (job, loom, feed, executor, standing, span) = arguments;
         let progress = standing.borrow().progress;
-        let (id, driver) = (RunId::from(&job.id), myself.clone());
+        let id = RunId::from(&job.id);
         drop(loom.lift_cancellation(id.clone()));
-        let signals = feed.listen(Some(id.clone()), move |signal| {
-            if matches!(signal.kind, SignalKind::Wake | SignalKind::Cancel) {
-                let _ = driver.cast(Message::Signal(signal.clone()));
-            }
-        });
+        let listen = |key: RunId, is_heard: fn(&Signal) -> bool| {
+            let driver = myself.clone();
+            feed.listen(Some(key), move |signal| {
+                if is_heard(signal) {
+                    let _ = driver.cast(Message::Signal(signal.clone()));
+                }
+            })
+        };
+        let mut signals =
+            vec![listen(id.clone(), |signal| matches!(signal.kind, SignalKind::Wake | SignalKind::Cancel))];
+        let is_for_all =
+            |signal: &Signal| signal.kind == SignalKind::Cancel && signal.run == signal.run.work();
+        signals.extend(job.group.as_ref().map(|group| listen(group.id().into(), is_for_all)));
+        let mut supply = Supply::default();
+        supply.grow(job.inflow.as_ref().map(|_| 0));
         let mut state = State {
             rows: Children::new(myself.get_cell()),
             handed_out: HashMap::new(),
             _signals: signals,
+            _growing: job.inflow.clone().map(|inflow| follow_inflow(inflow, myself.clone())),
+            slots: SharedSlots::new(job.group.as_ref().and_then(BatchGroup::slots).cloned()),
             _asking: job.respondent.clone().map(|one| ask_respondent(&loom, &feed, id, one, &job.residency)),
             residence: None,
             is_cancelled: false,
@@ -148,7 +183,7 @@ impl Actor for Driver {
             span,
             standing,
             progress,
-            supply: Supply::default(),
+            supply,
             concurrency: Concurrency::new(),
             early_stop: EarlyStop::default(),
             is_releasing: false,
@@ -183,6 +218,8 @@ impl Actor for Driver {
                     state.supply.wake(&slot.run, false);
                 }
             }
+            Message::Grown(inflow) => state.on_growth(inflow),
+            Message::Permitted(permit) => state.slots.receive(permit),
             Message::Tend => {}
             Message::Released(tally) => {
                 state.report(tally);
@@ -200,6 +237,7 @@ impl Actor for Driver {
     ) -> Result<(), ActorProcessingErr> {
         if let Some((slot, report)) = state.rows.on_exit(event).await? {
             state.on_row(&slot, RowEnd::reported(report));
+            drop(slot);
             state.tend().await?;
         }
         Ok(())
@@ -212,9 +250,14 @@ impl State {
         let capacity = self.job.concurrency.or(self.executor.window()).unwrap_or(self.concurrency.rows());
         while self.at_work() < capacity
             && self.early_stop.cause().is_none()
+            && self.supply.has_queued()
+            && let Some(permit) = self.slots.take()
             && let Some(row) = self.supply.pop()
         {
-            self.start(row).await?;
+            self.start(row, permit).await?;
+        }
+        if let Some(turn) = self.slots.queue_up() {
+            self.when(turn, Message::Permitted);
         }
         if self.at_work() == 0
             && self.supply.has_queued()
@@ -252,8 +295,12 @@ impl State {
         Ok(())
     }
 
-    async fn start(&mut self, row: DueRow) -> Result<(), ActorProcessingErr> {
-        let slot = Slot { position: row.position, run: row.run.clone(), was_tried: row.was_tried };
+    async fn start(
+        &mut self,
+        row: DueRow,
+        _permit: Option<OwnedSemaphorePermit>,
+    ) -> Result<(), ActorProcessingErr> {
+        let slot = Slot { position: row.position, run: row.run.clone(), was_tried: row.was_tried, _permit };
         match &self.executor {
             RowExecutor::Here { scope, account } => {
                 let launch = Launch::of_row(
@@ -275,6 +322,14 @@ impl State {
 
     fn at_work(&self) -> usize {
         self.rows.len() + self.handed_out.len()
+    }
+
+    fn on_growth(&mut self, inflow: Option<Inflow>) {
+        self.supply.grow(inflow.map(|inflow| inflow.rows));
+        if let Some(Inflow { rows, reused }) = inflow {
+            self.progress.terminated += reused - self.progress.reused;
+            (self.job.rows, self.progress.rows, self.progress.reused) = (rows, rows, reused);
+        }
     }
 
     fn on_signal(&mut self, signal: &Signal) {
@@ -372,6 +427,10 @@ impl State {
     fn stop_as(&mut self, why: BatchStop, stop @ Stop { grace, .. }: Stop) {
         let is_first = matches!(self.stopped, None | Some(BatchStop::Budget(_)));
         if is_first {
+            // The rows that it has yet to be given would get no further.
+            let feeding =
+                self.job.group.as_ref().filter(|_| self.supply.is_growing() && why != BatchStop::Cancelled);
+            feeding.into_iter().for_each(|group| group.canceller().stop(stop));
             self.stopped = Some(why);
         }
         if is_first || grace < Stop::PATIENT {
@@ -422,6 +481,15 @@ impl Drop for State {
         }
         self.standing.borrow().ended.cancel();
     }
+}
+
+fn follow_inflow(mut inflow: watch::Receiver<Inflow>, driver: ActorRef<Message>) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        while inflow.changed().await.is_ok() {
+            let _ = driver.cast(Message::Grown(Some(*inflow.borrow_and_update())));
+        }
+        let _ = driver.cast(Message::Grown(None));
+    }))
 }
 
 fn follow_workers(executor: &RowExecutor, driver: ActorRef<Message>) -> Option<AbortOnDropHandle<()>> {

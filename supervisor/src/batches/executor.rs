@@ -67,7 +67,11 @@ impl RowExecutor {
         }
 
         let scope = Scope::of_batch(Arc::clone(&core.runtime), residency.clone(), job.concurrency.is_none());
-        Ok(Self::Here { scope, account: Account::of_batch(loom, batch.clone(), *budget).await? })
+        let account = match &job.group {
+            Some(group) => group.running()?.1,
+            None => Account::of_batch(loom, batch.clone(), *budget).await?,
+        };
+        Ok(Self::Here { scope, account })
     }
 
     /// How many rows workers are given at once, unless the batch says.

@@ -5,14 +5,18 @@ mod driver;
 mod early_stop;
 mod estimate;
 mod executor;
+mod feed;
+mod group;
 mod parked;
 mod plan;
 mod remote;
+mod slots;
 mod supply;
 
 use std::{
     collections::VecDeque,
     fmt,
+    ops::AddAssign,
     pin::Pin,
     task::{Context, Poll},
     time::Duration,
@@ -22,7 +26,9 @@ use convoke_domain::{BatchId, RunResult, Usage};
 use convoke_loom::{Loom, Tally};
 pub use estimate::{Basis, Estimate};
 pub(crate) use executor::RowEnd;
+pub use feed::BatchFeed;
 use futures::{Stream, StreamExt, stream::BoxStream};
+pub use group::BatchGroup;
 pub use plan::{BatchBuilder, BatchPlan};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -74,8 +80,21 @@ pub struct BatchProgress {
     pub usage: Usage,
 }
 
+impl AddAssign for BatchProgress {
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.reused += other.reused;
+        self.terminated += other.terminated;
+        self.truncated += other.truncated;
+        self.failed += other.failed;
+        self.running += other.running;
+        self.waiting += other.waiting;
+        self.usage += other.usage;
+    }
+}
+
 /// How a batch ended.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct BatchReport {
     /// Where its rows stand.
@@ -107,6 +126,13 @@ pub enum BatchStop {
     Provider(String),
     /// Its first rows all had no answer, for the one cause that this gives.
     NoAnswers(String),
+    /// A pipeline's step did not group its rows, because more had failed than it may go without.
+    MissingRows {
+        /// The step's id.
+        step: String,
+        /// How many had failed.
+        rows: u64,
+    },
 }
 
 impl fmt::Display for BatchStop {
@@ -114,6 +140,8 @@ impl fmt::Display for BatchStop {
         match self {
             Self::Cancelled => f.write_str("it was cancelled"),
             Self::Budget(why) | Self::Provider(why) | Self::NoAnswers(why) => f.write_str(why),
+            Self::MissingRows { step, rows: 1 } => write!(f, "`{step}` groups rows, and 1 has no answer"),
+            Self::MissingRows { step, rows } => write!(f, "`{step}` groups rows, and {rows} have no answer"),
         }
     }
 }

@@ -8,8 +8,14 @@ use convoke_loom::{BatchSpec, BatchSummary, Draft, Forecast, StagedRow, Submissi
 use futures::{Stream, StreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::watch;
+use tracing::Instrument;
 
-use super::{Batch, Estimate, driver};
+use super::{
+    Batch, BatchFeed, BatchGroup, Estimate,
+    driver::{self, BatchRun},
+    feed::Inflow,
+};
 use crate::{Error, runs::Core, waits::Respondent};
 
 /// Intents are staged this many at a time, or fewer if they are long.
@@ -34,6 +40,8 @@ pub struct BatchBuilder {
     concurrency: Option<usize>,
     budget: Budget,
     approver: Option<Arc<dyn Respondent>>,
+    /// The group that it is a member of, and its id there.
+    member: Option<(BatchGroup, BatchId)>,
 }
 
 /// A batch whose whole input has been read and matched with the loom. Nothing has been spent, and
@@ -42,12 +50,12 @@ pub struct BatchBuilder {
 #[must_use = "nothing runs until this is started"]
 pub struct BatchPlan {
     builder: BatchBuilder,
-    draft: Draft,
+    pub(super) draft: Draft,
     /// Every agent that can be reached.
     agents: Vec<Agent>,
     /// Whether chosen rows are being run afresh.
     is_redo: bool,
-    forecast: Forecast,
+    pub(super) forecast: Forecast,
 }
 
 impl BatchBuilder {
@@ -68,7 +76,12 @@ impl BatchBuilder {
             concurrency,
             budget,
             approver: None,
+            member: None,
         }
+    }
+
+    pub(super) fn member_of(self, group: BatchGroup, id: BatchId) -> Self {
+        Self { name: Some(id.to_string()), budget: group.budget(), member: Some((group, id)), ..self }
     }
 
     /// Continues the batch of this name, if the loom has one: rows that it has answered cost nothing.
@@ -142,6 +155,22 @@ impl BatchBuilder {
         self.plan(intents.map(Ok::<_, Infallible>)).await?.start().await
     }
 
+    /// Starts the batch with no rows, and gives it those of the feed as they come. It can neither [keep](Self::keep)
+    /// nor [dedupe](Self::dedupe), which go by all the rows at once.
+    pub async fn open(self) -> Result<(BatchFeed, Batch), Error> {
+        let mut plan = self.keep(false).dedupe(false).draft().await?;
+        plan.builder.core.find_changed_sources(&plan.draft).await?;
+        let (inflow, rows) = watch::channel(Inflow::default());
+        let (core, job) = (Arc::clone(&plan.builder.core), BatchRun { inflow: Some(rows), ..plan.job() });
+        let span = job.parent_span()?;
+        let opened = async move {
+            plan.draft.open().await?;
+            let batch = driver::spawn(core, job).await?;
+            Ok((BatchFeed { plan, chunk: Chunk::default(), inflow }, batch))
+        };
+        in_own_task(opened.instrument(span)).await
+    }
+
     /// Goes on with the rows that the loom has for `batch`.
     pub(crate) async fn take_up(
         self,
@@ -153,7 +182,7 @@ impl BatchBuilder {
         let BatchSummary { id, tally, budget: earlier, .. } = batch;
         let agent = core.prepare(&agent, budget.or(earlier)).await?.into_iter().next().unwrap_or(agent);
         let budget = core.loom().claim_batch(id.clone(), budget).await?;
-        let job = driver::BatchRun {
+        let job = BatchRun {
             id,
             agent,
             budget,
@@ -162,6 +191,8 @@ impl BatchBuilder {
             reused: tally.terminated,
             respondent: None,
             residency,
+            group: None,
+            inflow: None,
             traceparent,
         };
         driver::spawn(core, job).await
@@ -179,12 +210,24 @@ impl BatchBuilder {
     /// The same for rows that a template made. Each `None` has nothing to ask, and keeps its place as `skipped`.
     #[doc(hidden)]
     pub async fn plan_rows<E>(
-        mut self,
+        self,
         rows: impl Stream<Item = Result<Option<StagedRow>, E>>,
     ) -> Result<BatchPlan, Error>
     where
         E: std::error::Error + Send + Sync + 'static,
     {
+        let (mut plan, mut chunk, mut rows) = (self.draft().await?, Chunk::default(), pin!(rows));
+        while let Some(row) = rows.next().await {
+            chunk.add(row.map_err(|error| Error::Input(Arc::new(error)))?, &mut plan.draft).await?;
+        }
+        chunk.flush(&mut plan.draft).await?;
+        plan.builder.core.find_changed_sources(&plan.draft).await?;
+        plan.forecast = plan.draft.forecast().await?;
+        Ok(plan)
+    }
+
+    /// A plan that has no rows yet.
+    async fn draft(mut self) -> Result<BatchPlan, Error> {
         let reachable = self.core.prepare(&self.agent, self.budget).await?;
         self.agent = reachable.first().cloned().unwrap_or(self.agent);
         let definition = Vec::from_iter(
@@ -194,6 +237,7 @@ impl BatchBuilder {
             definition.iter().map(|agent| json!(Identity { backends: None, ..agent.clone() }));
         let spec = BatchSpec {
             name: self.name.clone(),
+            member: self.member.as_ref().map(|(_, id)| id.clone()),
             fresh: self.fresh,
             label: self.label.as_deref().or(self.name.as_deref()).unwrap_or("(unnamed)").to_owned(),
             agent: self.agent.id().into(),
@@ -209,12 +253,10 @@ impl BatchBuilder {
             budget: self.budget,
             origin: self.origin.clone(),
         };
-        let mut draft = self.core.loom().draft_batch(spec).await?;
+        let draft = self.core.loom().draft_batch(spec).await?;
         self.core.check(&self.agent, draft.budget()).await?;
-        stage(&mut draft, rows).await?;
-        self.core.find_changed_sources(&draft).await?;
         Ok(BatchPlan {
-            forecast: draft.forecast().await?,
+            forecast: Forecast::default(),
             builder: self,
             draft,
             agents: reachable,
@@ -234,28 +276,40 @@ fn side_effect_tools(agent: &Agent) -> Vec<String> {
     unsafe_tools.filter_map(|tool| seen_as(&tool.spec().name)).collect()
 }
 
-async fn stage<E>(
-    draft: &mut Draft,
-    rows: impl Stream<Item = Result<Option<StagedRow>, E>>,
-) -> Result<(), Error>
-where
-    E: std::error::Error + Send + Sync + 'static,
-{
-    let mut rows = pin!(rows.map(|row| row.map_err(|error| Error::Input(Arc::new(error)))));
-    let (mut chunk, mut bytes, mut index) = (Vec::new(), 0, 0);
-    while let Some(row) = rows.next().await.transpose()? {
+/// Rows that are gathered to be staged together.
+#[derive(Debug, Default)]
+pub(super) struct Chunk {
+    gathered: Vec<Option<StagedRow>>,
+    bytes: usize,
+    /// All that have ever been added.
+    pub rows: u64,
+}
+
+impl Chunk {
+    pub(super) async fn add(&mut self, row: Option<StagedRow>, draft: &mut Draft) -> Result<(), Error> {
         if row.as_ref().is_some_and(|row| row.intent.trim().is_empty()) {
-            return Err(Error::EmptyIntent { row: Some(index) });
+            return Err(Error::EmptyIntent { row: Some(self.rows) });
         }
-        index += 1;
-        bytes += row.as_ref().map_or(0, |row| row.intent.len());
-        chunk.push(row);
-        if chunk.len() >= CHUNK_ROWS || bytes >= CHUNK_BYTES {
-            draft.push(std::mem::take(&mut chunk)).await?;
-            bytes = 0;
+        self.rows += 1;
+        self.bytes += row.as_ref().map_or(0, |row| row.intent.len());
+        self.gathered.push(row);
+        if self.gathered.len() >= CHUNK_ROWS || self.bytes >= CHUNK_BYTES {
+            self.flush(draft).await?;
         }
+        Ok(())
     }
-    Ok(draft.push(chunk).await?)
+
+    pub(super) async fn flush(&mut self, draft: &mut Draft) -> Result<(), Error> {
+        self.bytes = 0;
+        Ok(draft.push(std::mem::take(&mut self.gathered)).await?)
+    }
+}
+
+/// So that a caller who stops waiting can't leave a batch claimed and never driven.
+async fn in_own_task<T: Send + 'static>(
+    start: impl Future<Output = Result<T, Error>> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::spawn(start).await.map_err(|_| Error::ShutDown)?
 }
 
 impl BatchPlan {
@@ -375,7 +429,7 @@ impl BatchPlan {
                 rows: *repeated_elsewhere,
                 batch: batch.clone(),
                 label: label.clone(),
-                can_keep: !self.builder.fresh && !self.draft.is_continuation(),
+                can_keep: self.draft.can_take_over(),
             }),
             _ => Ok(()),
         }
@@ -394,29 +448,29 @@ impl BatchPlan {
     /// Enters the batch in the loom, and starts it.
     pub async fn start(self) -> Result<Batch, Error> {
         self.check()?;
-        let Self {
-            builder: BatchBuilder { core, agent, concurrency, approver, .. }, draft, forecast, ..
-        } = self;
-        // A task of its own, so that a caller who stops waiting can't leave the batch claimed and never driven.
+        let (core, job) = (Arc::clone(&self.builder.core), self.job());
+        let span = job.parent_span()?;
         let started = async move {
-            let (id, budget) = (draft.id().clone(), draft.budget());
-            draft.commit().await?;
-            driver::spawn(
-                core,
-                driver::BatchRun {
-                    id,
-                    agent,
-                    budget,
-                    concurrency,
-                    rows: forecast.rows,
-                    reused: forecast.terminated + forecast.borrowed + forecast.shared,
-                    traceparent: None,
-                    respondent: approver,
-                    residency: Residency::default(),
-                },
-            )
-            .await
+            self.draft.commit().await?;
+            driver::spawn(core, job).await
         };
-        tokio::spawn(tracing::Instrument::in_current_span(started)).await.map_err(|_| Error::ShutDown)?
+        in_own_task(started.instrument(span)).await
+    }
+
+    fn job(&self) -> BatchRun {
+        let Self { builder, draft, forecast, .. } = self;
+        BatchRun {
+            id: draft.id().clone(),
+            agent: builder.agent.clone(),
+            budget: draft.budget(),
+            concurrency: builder.concurrency,
+            rows: forecast.rows,
+            reused: self.reused() + forecast.shared,
+            traceparent: None,
+            respondent: builder.approver.clone(),
+            residency: Residency::default(),
+            group: builder.member.as_ref().map(|(group, _)| group.clone()),
+            inflow: None,
+        }
     }
 }

@@ -24,6 +24,10 @@ pub(super) struct Supply {
     /// There are no more pages, or no more are wanted.
     is_exhausted: bool,
     is_closed: bool,
+    /// While more rows may be added: how many there are so far.
+    growing: Option<u64>,
+    /// The same when the page that is on its way was asked for. Rows beyond it may be half entered.
+    growing_at_fetch: Option<u64>,
     pub parked: ParkedRows,
     /// The positions and numbers of woken rows, until they are fetched.
     woken: BTreeMap<u64, u64>,
@@ -31,23 +35,35 @@ pub(super) struct Supply {
 }
 
 impl Supply {
+    /// Takes in that the batch has `rows` and may get more, or with `None` that it has them all.
+    pub(super) fn grow(&mut self, rows: Option<u64>) {
+        self.growing = rows;
+    }
+
     pub(super) fn pop(&mut self) -> Option<DueRow> {
         self.queue.pop_front()
     }
 
     /// Where to fetch a page from, if fewer than `low_water` rows are queued and one is not on its way.
     pub(super) fn start_fetch(&mut self, low_water: usize) -> Option<u64> {
-        let is_due = !self.is_fetching && !self.is_exhausted && self.queue.len() < low_water;
-        self.is_fetching |= is_due;
+        let is_due = !self.is_fetching
+            && !self.is_exhausted
+            && self.queue.len() < low_water
+            && self.growing.is_none_or(|rows| self.next < rows);
+        if is_due {
+            (self.is_fetching, self.growing_at_fetch) = (true, self.growing);
+        }
         is_due.then_some(self.next)
     }
 
-    pub(super) fn add(&mut self, page: Vec<DueRow>) {
+    pub(super) fn add(&mut self, mut page: Vec<DueRow>) {
         if !std::mem::take(&mut self.is_fetching) {
             return;
         }
+        page.retain(|row| self.growing_at_fetch.is_none_or(|rows| row.position < rows));
         match (page.last(), self.put_off.first()) {
             (Some(last), _) => self.next = last.position + 1,
+            (None, _) if let Some(rows) = self.growing_at_fetch => self.next = rows,
             (None, Some(first)) if !self.is_second_pass => (self.next, self.is_second_pass) = (*first, true),
             (None, _) => self.is_exhausted = true,
         }
@@ -112,6 +128,10 @@ impl Supply {
         firsts.into_iter().flatten().fold(self.next, |least, first| least.min(*first))
     }
 
+    pub(super) fn is_growing(&self) -> bool {
+        self.growing.is_some()
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.is_closed
     }
@@ -121,7 +141,7 @@ impl Supply {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.is_exhausted && self.queue.is_empty() && self.woken.is_empty()
+        self.is_exhausted && self.queue.is_empty() && self.woken.is_empty() && self.growing.is_none()
     }
 
     /// Gives no more rows.

@@ -35,6 +35,10 @@ impl Canceller {
         Self(Arc::new(stop))
     }
 
+    pub(crate) fn stop(&self, stop: Stop) {
+        (self.0)(stop);
+    }
+
     /// Starts nothing new, and gives what is under way three seconds to finish and be recorded.
     pub fn cancel(&self) {
         self.cancel_within(Stop::GRACE);

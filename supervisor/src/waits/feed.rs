@@ -94,9 +94,11 @@ impl Feed {
     }
 
     fn deliver(&self, signal: &Signal) {
-        let keys =
-            [Some(Some(signal.run.root())), signal.run.batch().map(|_| Some(signal.run.work())), Some(None)];
-        for key in keys.into_iter().flatten() {
+        let batch = signal.run.batch().map(|batch| RunId::from(&batch));
+        let mut keys =
+            vec![Some(signal.run.root()), batch.or(Some(signal.run.work())), Some(signal.run.work()), None];
+        keys.dedup();
+        for key in keys {
             // Cloned, so that a listener may drop a subscription.
             let listeners = self.listeners.lock().get(&key).cloned();
             listeners.iter().flatten().for_each(|listener| listener(signal));

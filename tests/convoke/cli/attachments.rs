@@ -248,7 +248,8 @@ fn a_model_can_attach_only_what_its_file_tools_could_read() {
         told[1].contains("outside") && told[2].contains("outside") && told[3].contains("off limits"),
         "{told:?}"
     );
-    for lead in ["['call_agent_batch']", "['call_agent_batch', 'read_file']\nrequire_approval = ['read_file']"]
+    for lead in
+        ["['call_agent_batch']", "['call_agent_batch', 'read_file']\nrequire_approval = ['read_file']"]
     {
         assert!(
             delegate(&format!("enable_tools = {lead}"))

@@ -16,6 +16,7 @@ mod mcp;
 mod mcp_client;
 mod mcp_forms;
 mod models;
+mod pipelines;
 mod processes;
 mod prune;
 mod recovery;

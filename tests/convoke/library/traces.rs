@@ -4,7 +4,10 @@ use std::{
     sync::{Mutex, Once},
 };
 
-use convoke::{Convoke, Reply, Row, Telemetry};
+use convoke::{
+    Convoke, Reply, Row, Telemetry,
+    pipeline::{AgentStep, Pipeline, Source, Step},
+};
 use convoke_testkit::{MockProvider, Response, refuse};
 use futures::TryStreamExt;
 use opentelemetry_proto::tonic::{
@@ -108,6 +111,23 @@ async fn each_row_is_a_trace_of_its_own_linked_to_its_batch() {
         assert_eq!((trace_id(top), top.parent_span_id.len()), (run.trace_id, 0));
         assert!(matches!(&top.links[..], [link] if link.span_id == batch.span_id));
     }
+}
+
+#[tokio::test]
+async fn a_pipelines_steps_are_in_one_trace() {
+    let (collector, ask) = (collector(), AgentStep::new(&Worker::default().agent()));
+    let steps = [Step::ask("a", ask.clone().template("{{ text }}")), Step::ask("b", ask.template("{{ a }}"))];
+    traced(&collector, async {
+        let (convoke, input) = (runtime().await, Source::Bytes(b"one\ntwo\n".as_slice().into()));
+        let job = Pipeline::new("p", steps).read(&convoke, input, Default::default()).await.unwrap();
+        let run = job.plan(Default::default()).await.unwrap().start().await.unwrap();
+        assert_eq!(run.finish().await.unwrap().tally.terminated, 2);
+    })
+    .await;
+    let spans = spans(&collector);
+    let whole = spans.iter().find(|span| span.name == "invoke_workflow pipeline p").unwrap();
+    let steps = spans.iter().filter(|span| span.name == "invoke_workflow worker");
+    assert_eq!(steps.map(|step| &step.parent_span_id).collect::<Vec<_>>(), [&whole.span_id; 2]);
 }
 
 #[tokio::test]

@@ -32,6 +32,16 @@ fn each_invoice_reaches_the_model_once() {
 }
 
 #[test]
+fn tickets_become_a_report_and_each_step_is_paid_for_once() {
+    let page = recipe("ticket-report");
+    let reader = Reader::follow(&page);
+    let report: Value = reader.read("report.json").parse().unwrap();
+    assert_eq!((&report[0]["row"], reader.mock.count()), (&json!({ "report": "an answer" }), 5));
+    let tagged = reader.read("tagged.csv").replace(['"', '\u{feff}'], "");
+    assert_eq!(tagged.lines().next(), page.blocks.last().unwrap().text.lines().next());
+}
+
+#[test]
 fn each_file_gets_a_review() {
     let reader = Reader::follow(&recipe("review"));
     let rows: Vec<Value> = reader.read("review.jsonl").lines().map(|row| row.parse().unwrap()).collect();

@@ -35,7 +35,11 @@ Examples:
   convoke batch tickets.csv --template 'Classify: {{ text }}' --output results.csv --max-cost 5
   convoke batch tickets.csv --template 'Classify: {{ text }}' --output results.csv --redo 3,17
   convoke batch scans --attach path --template 'What is the total?' --output totals.csv
+  convoke batch tickets.csv --pipeline report --output report.xlsx
   convoke batch 'src/**/*.rs' --template 'Review {{ path }}: {{ content }}' --output review.jsonl";
+
+/// The flags that describe a plain batch's step. A pipeline's are in the config.
+const ONE_STEP: [&str; 6] = ["attach", "template", "template_file", "agent", "system", "schema"];
 
 /// Give each row of a file to its own agent, and write the results in order
 #[derive(Debug, clap::Args)]
@@ -56,6 +60,15 @@ pub struct Args {
     /// A column that holds the path of an image or a document to go with its row; for a folder, `path`. Repeatable
     #[arg(long, value_name = "COLUMN")]
     attach: Vec<String>,
+    /// Take the rows through the steps of this configured pipeline
+    #[arg(short, long, value_name = "NAME", conflicts_with_all = ONE_STEP)]
+    pipeline: Option<String>,
+    /// Stop the pipeline after this step, and write that step's rows
+    #[arg(long, value_name = "ID", requires = "pipeline")]
+    step: Option<String>,
+    /// Let the pipeline group its rows without up to N that have failed
+    #[arg(long, value_name = "N", requires = "pipeline")]
+    allow_failed: Option<u64>,
     /// Where the results go: a .jsonl, .json, .csv, .tsv, .xlsx or .parquet file, with .gz to compress it [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -159,6 +172,10 @@ impl Args {
     }
 
     async fn pipeline(&self, convoke: &Convoke) -> Result<Pipeline, Failure> {
+        if let Some(name) = &self.pipeline {
+            let pipeline = Pipeline::configured(convoke, name, self.agent.choice()?).await?;
+            return Ok(self.step.iter().try_fold(pipeline, |pipeline, id| pipeline.up_to(id))?);
+        }
         let mut step = AgentStep::new(&self.agent.agent(convoke).await?);
         step.template.clone_from(&self.template);
         step.attach.clone_from(&self.attach);
@@ -180,6 +197,7 @@ impl Args {
         options.fresh = self.fresh;
         options.keep = self.keep;
         options.redo = self.redo();
+        options.allow_failed = self.allow_failed.unwrap_or(0);
         options.dedupe = self.dedupe;
         options.accept_changes = self.yes;
         options.concurrency = self.concurrency.map(NonZeroUsize::get);

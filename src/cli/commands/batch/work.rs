@@ -41,6 +41,7 @@ impl Work<'_> {
         if written.is_err() {
             run.canceller().cancel();
         }
+        let steps = run.progress();
         let report = run.finish().await;
 
         let again = |flags: &str| match self.is_resumable {
@@ -58,7 +59,7 @@ impl Work<'_> {
             Err(error) => return Err(Failure::midway(error).and(go_on())),
         };
         let output = file.as_deref().zip(Some(written));
-        screen::note(view::batch::summary(&report, started.elapsed(), &causes, output));
+        screen::note(view::batch::summary(&report, &steps, started.elapsed(), &causes, output));
         if let Some(advice) = advice::for_batch(&report, budget, &causes, again) {
             screen::note(advice);
         }
@@ -79,14 +80,17 @@ impl Work<'_> {
         let mut ticks = screen::ticks();
         loop {
             tokio::select! {
-                biased;
-                _ = ticks.tick() => progress.show(&run.progress(), &self.convoke.waits(), &self.convoke.cluster_notices()),
-                row = run.next() => {
-                    let Some(row) = row.transpose()? else { return Ok(()) };
-                    causes.add(&row.run, || row.index.to_string());
-                    progress.making_way(|| output.write(&row))?;
-                }
-            }
+                            biased;
+                            _ = ticks.tick() => progress.show(&run.progress(), &self.convoke.waits(), &self.convoke.cluster_notices()),
+                            row = run.next() => {
+                                let Some(row) = row.transpose()? else { return Ok(()) };
+                                causes.add(&row.run, || match &row.step {
+             Some(step) => format!("{} in `{step}`", row.index),
+             None => row.index.to_string(),
+            });
+                                progress.making_way(|| output.write(&row))?;
+                            }
+                        }
         }
     }
 }
