@@ -94,7 +94,7 @@ def batch_at_terminal(project, base_url):
             "4",
         ],
         cwd=project.folder,
-        env=project.env | {"TERM": "dumb"},
+        env=project.env | {"TERM": "dumb", "CONVOKE_CONTAINED": "1"},
         stdin=terminal,
         stdout=terminal,
         stderr=terminal,
@@ -130,6 +130,6 @@ def test_leaving_the_question_refuses_nothing(project, keys):
             assert b"convoke approve" in read_to_the_end(screen)
         screen.close()
         assert process.wait(60) in (1, 130)
-        rows = project.batch("in.txt", exits=(1,))
+        rows = project.batch("in.txt", "--concurrency", "4", exits=(1,))
     assert {row["waiting"]["on"] for row in rows} == {"approval"}
     assert len(project.result("approvals")["approvals"]) == 100
