@@ -130,6 +130,7 @@ def test_leaving_the_question_refuses_nothing(project, keys):
             assert b"convoke approve" in read_to_the_end(screen)
         screen.close()
         assert process.wait(60) in (1, 130)
+        (project.folder / "out.jsonl").unlink(missing_ok=True)
         rows = project.batch("in.txt", "--concurrency", "4", exits=(1,))
     assert {row["waiting"]["on"] for row in rows} == {"approval"}
     assert len(project.result("approvals")["approvals"]) == 100
