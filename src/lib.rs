@@ -33,13 +33,14 @@ pub use convoke_actors::{Agent, AgentBuilder, BuildError};
 pub use convoke_config::ConfigError;
 pub use convoke_domain::{
     Attachment, Backends, BatchId, Budget, Content, Cost, Decision, Descendants, Event, EventKind, History,
-    Identity, InvalidRunId, MemorySize, Observation, Price, Reason, Redactor, Remark, Reply, RunId,
-    RunResult, Status, StreamRedactor, Summary, Thread, Turn, Unfinished, Usage, Waiting, WaitingOn, Wards,
+    Identity, InboxMessage, InvalidRunId, MemorySize, Observation, Price, Reason, Redactor, Remark, Reply,
+    RunId, RunResult, Sender, Status, StreamRedactor, Summary, Thread, Turn, Unfinished, Usage, Waiting,
+    WaitingOn, Wards,
 };
 pub use convoke_domain::{InvalidTier, Listing, Pricing, Saving, Savings, Spend, Tier};
 pub use convoke_loom::{
     ApprovalRequest, BatchSummary, Entry, GroupSpec, LoomError, Pruned, Question, RunSummary, StagedRow,
-    Tally,
+    Tally, Undelivered,
 };
 pub use convoke_supervisor::{
     AgentChoice, Approver, Basis, Batch, BatchBuilder, BatchFeed, BatchGroup, BatchPlan, BatchProgress,
@@ -110,7 +111,7 @@ pub mod medium {
 /// Tools: what it takes to write your own.
 pub mod tool {
     pub use convoke_domain::{
-        FileChange, Permissions, ToolSpec, ToolSpecs,
+        Control, FileChange, Permissions, ToolSpec, ToolSpecs,
         mcp::{McpServer, McpTransport},
     };
     pub use convoke_tools::{

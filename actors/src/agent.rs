@@ -284,6 +284,9 @@ impl Toolset {
         if delegation.contains(&controls::CALL_AGENT_BATCH) {
             add(controls::call_agent_batch(&delegates));
         }
+        if delegation.contains(&controls::SPAWN_AGENT) {
+            add(controls::spawn_agent(&delegates));
+        }
         for specialist in
             definition.delegates.iter().filter(|one| one.is_specialist && delegation.contains(&&*one.id))
         {
@@ -298,7 +301,7 @@ impl Toolset {
             name: spec.name.clone(),
             repeatable: traits.repeatable,
             read_only: traits.read_only,
-            asks_person: traits.asks_person,
+            control: traits.control,
             ephemeral: traits.ephemeral
                 || convoke_domain::mcp::covers(&definition.options.ephemeral_tools, &spec.name),
         };

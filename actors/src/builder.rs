@@ -2,9 +2,9 @@
 
 use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
 
-use convoke_domain::{Budget, InvalidSchema, MemorySize, Schema, Wards, controls};
+use convoke_domain::{Budget, Control, InvalidSchema, MemorySize, Schema, Wards, controls};
 use convoke_providers::ModelClient;
-use convoke_tools::{InvalidTool, Medium, PreparedTool, Tool};
+use convoke_tools::{ControlTool, InvalidTool, Medium, PreparedTool, Tool};
 use serde_json::Value;
 
 use crate::agent::{Agent, AgentOptions, Definition, Delegate};
@@ -106,6 +106,13 @@ impl AgentBuilder {
     pub fn delegation(mut self) -> Self {
         self.controls.extend(controls::DELEGATION.map(str::to_owned));
         self
+    }
+
+    /// Lets it start children that work in the background, message them, wait for them and stop them. An agent that is
+    /// such a child needs this too, to message its parent.
+    pub fn teamwork(mut self) -> Self {
+        self.controls.push(controls::SPAWN_AGENT.to_owned());
+        Control::TEAM.into_iter().map(ControlTool::from).fold(self, Self::tool)
     }
 
     /// Replaces the tools that the loop itself carries out with exactly these: `done`, which it can't be
@@ -338,7 +345,8 @@ fn spawning_tools(named: Vec<String>, delegates: &[Delegate]) -> Result<Vec<&'st
     let mut tools = Vec::new();
     for name in named.into_iter().filter(|name| name != controls::DONE) {
         let is_known = |tool: &&str| {
-            controls::DELEGATION.contains(tool)
+            *tool == controls::SPAWN_AGENT
+                || controls::DELEGATION.contains(tool)
                 || delegates.iter().any(|one| one.is_specialist && one.id == *tool)
         };
         let tool = controls::spawning(&name).filter(is_known).ok_or(BuildError::UnknownControl(name))?;

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use convoke_domain::{EventKind, Outcome, RunId, RunResult};
-use convoke_loom::Signal;
+use convoke_loom::{Signal, SignalKind};
 use ractor::{ActorCell, ActorId, ActorRef, ActorRuntime, SupervisionEvent};
 use tokio::sync::oneshot;
 
@@ -35,6 +35,8 @@ struct Child<K> {
     stop: Option<Stop>,
     /// Whether it has been sent a signal, which it may have parked without reading.
     is_signalled: bool,
+    /// How many signals of messages for itself it has been sent.
+    messages: u32,
 }
 
 impl<K> Children<K> {
@@ -83,6 +85,7 @@ impl<K> Children<K> {
             return false;
         };
         child.is_signalled = true;
+        child.messages += u32::from(signal.kind == SignalKind::Message && signal.run == *run);
         let _ = child.actor.cast(entity::Message::Signal(signal.clone()));
         true
     }
@@ -102,15 +105,16 @@ impl<K> Children<K> {
             SupervisionEvent::ActorFailed(actor, panic) => (actor, Err(panic.to_string())),
             _ => return Ok(None),
         };
-        let Some(Child { key, launch, gone, restarts, stop, is_signalled, .. }) =
+        let Some(Child { key, launch, gone, restarts, stop, is_signalled, messages, .. }) =
             self.live.remove(&actor.get_id())
         else {
             return Ok(None);
         };
         self.by_run.remove(&launch.run);
         let panic = match ending {
-            Ok(Report { parked_on: Some(_), .. }) if is_signalled && stop.is_none() => {
-                let launch = Launch { has_begun: true, ..Arc::unwrap_or_clone(launch) };
+            Ok(report) if stop.is_none() && has_missed_news(&report, is_signalled, messages) => {
+                let mut launch = Arc::unwrap_or_clone(launch);
+                (launch.has_begun, launch.above.is_waking) = (true, true);
                 return self.spawn(key, launch).await.map(|()| None);
             }
             Ok(report) => return Ok(Some((key, report))),
@@ -124,7 +128,14 @@ impl<K> Children<K> {
             launch.scope.emit(&launch.run, || EventKind::Ended(Arc::clone(&result)));
             return Ok(Some((
                 key,
-                Report { result, memory: None, halt: None, parked_on: None, is_cancelled: false },
+                Report {
+                    result,
+                    memory: None,
+                    halt: None,
+                    parked_on: None,
+                    is_cancelled: false,
+                    messages_seen: 0,
+                },
             )));
         }
         let final_error = (restarts == MAX_RESTARTS).then_some(error);
@@ -152,8 +163,18 @@ impl<K> Children<K> {
         let (actor, _) =
             ActorRuntime::spawn_linked(None, EntityActor, arguments, self.supervisor.clone()).await?;
         self.by_run.insert(launch.run.clone(), actor.get_id());
-        self.live
-            .insert(actor.get_id(), Child { key, launch, actor, gone, restarts, stop, is_signalled: false });
+        self.live.insert(
+            actor.get_id(),
+            Child { key, launch, actor, gone, restarts, stop, is_signalled: false, messages: 0 },
+        );
         Ok(())
+    }
+}
+
+/// Whether a child parked or ended just as something came for it.
+fn has_missed_news(report: &Report, is_signalled: bool, messages: u32) -> bool {
+    match report.parked_on {
+        Some(_) => is_signalled,
+        None => messages > report.messages_seen && report.halt.is_none(),
     }
 }

@@ -59,6 +59,8 @@ pub(crate) struct Above {
     pub lifeline: Option<Arc<Lifeline>>,
     /// Whether the parent is waking. A child that had ended before it parked then keeps its outcome, whatever that was.
     pub is_waking: bool,
+    /// Whether the parent can do nothing until this entity has ended.
+    pub is_called: bool,
 }
 
 /// Held by an entity, its effects and everything below it. When the last of them is gone, nothing
@@ -206,6 +208,8 @@ pub struct Report {
     pub parked_on: Option<WaitSet>,
     /// Whether someone cancelled this very entity, and not the run or batch around it.
     pub is_cancelled: bool,
+    /// How many signals of messages it had heard when it last read its inbox.
+    pub messages_seen: u32,
 }
 
 /// A cause for ending that is no fault of one entity. A parent does not record such a child's outcome,

@@ -13,7 +13,7 @@ mod builder;
 mod children;
 mod clock;
 mod entity;
-mod fan_out;
+
 mod holdups;
 mod launch;
 mod metrics;
@@ -24,6 +24,7 @@ mod residency;
 mod runtime;
 mod sources;
 pub mod spans;
+mod team;
 mod use_tool;
 
 pub use account::Account;

@@ -2,7 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use convoke_domain::{Memory, MemorySize, Record, RunId, RunResult, Spend, Status, machine::Progress};
+use convoke_domain::{
+    InboxMessage, Memory, MemorySize, Record, RunId, RunResult, Spend, Status, machine::Progress,
+};
 use convoke_loom::{Loom, LoomError, StoredRun};
 use convoke_tools::EntityState;
 use serde_json::Value;
@@ -49,6 +51,7 @@ pub(crate) struct Recalled {
     /// Its result, if it is not to go on.
     pub ended: Option<RunResult>,
     pub was_parked: bool,
+    pub has_messages: bool,
     pub is_cancelled: bool,
     /// How much of its `timeout` it had used when it last parked. One that ended since starts afresh.
     pub worked: Duration,
@@ -72,6 +75,7 @@ pub(crate) async fn recall(launch: &Launch) -> Result<Recalled, LoomError> {
             progress,
             ended: None,
             was_parked: false,
+            has_messages: false,
             is_cancelled: false,
             worked: Duration::ZERO,
             has_failed: false,
@@ -83,18 +87,21 @@ pub(crate) async fn recall(launch: &Launch) -> Result<Recalled, LoomError> {
         false => loom.charged_to_tree(launch.run.clone()).await?,
     };
     let progress = replay(memory, &stored);
-    let StoredRun { result, records, is_cancelled, .. } = stored;
+    let StoredRun { result, records, is_cancelled, inbox, .. } = stored;
     let is_running = result.status == Status::Running;
     let worked = records.iter().rev().find_map(|record| match record {
         Record::Worked { ms } if is_running => Some(Duration::from_millis(*ms)),
         _ => None,
     });
     let has_ended = matches!(result.status, Status::Truncated | Status::Failed);
-    let is_final = result.is_terminated() || (has_ended && (is_cancelled || launch.above.is_waking));
+    let keeps_outcome = result.is_terminated() || (has_ended && launch.above.is_waking);
+    let is_final =
+        (has_ended && is_cancelled) || (keeps_outcome && !inbox.iter().any(InboxMessage::restarts));
     Ok(Recalled {
         progress,
         has_failed: result.status == Status::Failed,
         was_parked: result.waiting.is_some(),
+        has_messages: !inbox.is_empty(),
         is_cancelled,
         worked: worked.unwrap_or_default(),
         ended: is_final.then_some(result),

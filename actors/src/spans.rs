@@ -180,6 +180,11 @@ pub(crate) fn tool(parent: &Span, name: &str, call_id: &str) -> Span {
     )
 }
 
+/// Marks that the entity of `parent` has read a message. Its text is left out, as a prompt's is.
+pub(crate) fn received(parent: &Span, from: &convoke_domain::Sender) {
+    drop(info_span!(target: TARGET, parent: parent, "receive_message", convoke.message.from = %from));
+}
+
 /// Only the kind of error is exported, since its message may quote a prompt.
 pub(crate) fn failed(span: &Span, kind: &str) {
     span.record("error.type", kind).record("otel.status_code", "error");

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use convoke_domain::{EventKind, Memory, Message, Record, RunId, ToolNote, controls, fan_in, machine::Input};
+use convoke_domain::{
+    Control, EventKind, Memory, Message, Record, RunId, ToolNote, controls, fan_in, machine::Input,
+};
 use convoke_loom::LoomError;
 use convoke_tools::ToolContext;
 use parking_lot::Mutex;
@@ -131,6 +133,6 @@ fn was_previewed(memory: &Memory, child: &RunId) -> bool {
     let mention = format!(r#""result_id":"{child}""#);
     memory.messages().iter().any(|message| {
         matches!(message, Message::Tool(result)
-            if controls::spawning(&result.name).is_some() && result.text.contains(&mention))
+            if (controls::spawning(&result.name).is_some() || Control::TEAM.iter().any(|tool| tool.name() == result.name)) && result.text.contains(&mention))
     })
 }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use convoke_domain::controls::ASK_USER;
+use convoke_domain::controls;
 use convoke_domain::{MemorySize, Wards, mcp, text::suggest};
 use serde_json::Value;
 use toml::Spanned;
@@ -23,7 +23,7 @@ use crate::{
 
 pub(crate) const ALL: &str = "all";
 const DONE: &str = "done";
-const DELEGATION_TOOLS: [&str; 2] = ["call_agent", "call_agent_batch"];
+const DELEGATION_TOOLS: [&str; 3] = ["call_agent", "call_agent_batch", "spawn_agent"];
 
 /// An agent as the config defines it.
 #[derive(Clone, Debug, PartialEq)]
@@ -235,10 +235,13 @@ impl Scope<'_> {
         // Only a server can say which tools it has, so these are checked once it has started.
         let served = names.iter().map(|name| name.get_ref().as_str());
         let served = served.filter(|name| !name.contains('*') && mcp::covers(&patterns, name));
-        let choices: Vec<&str> = every().chain([DONE, ALL, ASK_USER]).chain(served).collect();
+        let choices: Vec<&str> =
+            every().chain([DONE, ALL]).chain(controls::named_only()).chain(served).collect();
         let mut names = self.known("tool", names, &choices)?;
         if names.iter().any(|name| name == ALL) {
-            let named = names.into_iter().filter(|name| name == ASK_USER && !self.tools.contains(&ASK_USER));
+            let named = names.into_iter().filter(|name| {
+                every().all(|tool| tool != name) && controls::named_only().any(|tool| tool == name)
+            });
             return Ok(every().map(str::to_owned).chain(named).collect());
         }
         names.retain(|name| name != DONE);

@@ -32,6 +32,7 @@ fn add(messages: &mut Vec<Value>, turn: &Turn) {
     let earlier = turn.history.iter().flat_map(|history| &history.messages);
     messages.extend(earlier.map(|remark| said(remark.role(), remark.text())));
     messages.extend(turn.intent.iter().map(|intent| said("user", intent)));
+    messages.extend(turn.messages.iter().map(|message| said("user", &message.shown(None))));
     // Those of a reply that was cut short may be half written, and were never run.
     let calls = if turn.reply.finish.is_complete() { turn.reply.calls.as_slice() } else { &[] };
     let mut reply = said("assistant", &turn.reply.text);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Schema, ToolSpec};
+use crate::{Control, Schema, ToolSpec};
 
 /// Ends the entity.
 pub const DONE: &str = "done";
@@ -16,8 +16,8 @@ pub const READ_RESULT: &str = "read_result";
 pub const READ_THREAD: &str = "read_thread";
 /// Asks the built-in researcher, whose memory belongs to the entity that calls it.
 pub const DISPATCH_AGENT: &str = "dispatch_agent";
-/// Asks a person, and waits for the answer. An agent has it only by naming it.
-pub const ASK_USER: &str = "ask_user";
+/// Starts a child, and does not wait for it.
+pub const SPAWN_AGENT: &str = "spawn_agent";
 /// The tools that let an agent delegate as it likes.
 pub const DELEGATION: [&str; 2] = [CALL_AGENT, CALL_AGENT_BATCH];
 /// The tools that each hand a prompt to the built-in agent of the same name.
@@ -25,7 +25,12 @@ pub const SPECIALISTS: [&str; 3] = [DISPATCH_AGENT, "architect", "code_critique"
 
 /// The tool `name`, if it is one that spawns children.
 pub fn spawning(name: &str) -> Option<&'static str> {
-    DELEGATION.into_iter().chain(SPECIALISTS).find(|tool| *tool == name)
+    DELEGATION.into_iter().chain([SPAWN_AGENT]).chain(SPECIALISTS).find(|tool| *tool == name)
+}
+
+/// The tools that an agent has only by naming them.
+pub fn named_only<'a>() -> impl Iterator<Item = &'a str> {
+    Control::ALL.into_iter().map(|control| control.name()).chain([SPAWN_AGENT])
 }
 
 /// Whether `name` belongs to the loop, so that no other tool may take it.
@@ -77,6 +82,19 @@ pub fn call_agent_batch(delegates: &[(&str, &str)]) -> ToolSpec {
     ToolSpec::new(CALL_AGENT_BATCH, description, parameters)
 }
 
+/// `spawn_agent`, for an agent whose delegates have these ids and descriptions.
+pub fn spawn_agent(delegates: &[(&str, &str)]) -> ToolSpec {
+    let description = format!(
+        "Start a child agent on a task, and go on at once. The child sees only what you pass it. Collect its outcome \
+         with wait_agent: it is stopped when you finish.{}",
+        roster(delegates)
+    );
+    let mut parameters = task(delegates);
+    parameters["properties"]["name"] =
+        json!({ "type": "string", "description": "What to call it in later calls." });
+    ToolSpec::new(SPAWN_AGENT, description, parameters)
+}
+
 /// One of the [`SPECIALISTS`].
 pub fn specialist(name: &str, description: &str) -> ToolSpec {
     let prompt =
@@ -113,7 +131,7 @@ pub fn with_attachments(mut tool: ToolSpec) -> ToolSpec {
             tool.description += " It also shows an image, and reads a PDF or Word file.";
             return tool;
         }
-        CALL_AGENT => &mut tool.parameters,
+        CALL_AGENT | SPAWN_AGENT => &mut tool.parameters,
         CALL_AGENT_BATCH => &mut tool.parameters["properties"]["tasks"]["items"],
         _ => return tool,
     };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Reply, RunId, RunResult, Usage, Waiting};
+use crate::{InboxMessage, Reply, RunId, RunResult, Usage, Waiting};
 
 /// Something that happened to one run. [`RunId::parent`] places it in its tree.
 #[derive(Clone, Debug)]
@@ -37,6 +37,8 @@ pub enum EventKind {
     ToolStarted { call_id: String, name: String, arguments: String },
     /// That tool returned.
     ToolEnded { call_id: String, name: String, text: String, is_error: bool },
+    /// It has read a message.
+    Received(InboxMessage),
     /// Its older turns were folded into this summary.
     Folded { summary: String },
     /// It panicked, and is being rebuilt from the loom.

@@ -5,7 +5,8 @@ use std::{sync::Arc, time::SystemTime};
 use serde_json::Value;
 
 use crate::{
-    History, Observation, Record, RunId, Status, Summary, ToolCall, Turn, Usage, Utterance, machine,
+    History, InboxMessage, Observation, Record, RunId, Status, Summary, ToolCall, Turn, Usage, Utterance,
+    machine,
 };
 
 /// A record, and when it was written.
@@ -77,9 +78,15 @@ impl Journal {
             use Record::{Changed, Reserved, Rewarded, Settled};
             !matches!(record, Reserved { .. } | Settled { .. } | Changed(_) | Rewarded { .. })
         });
+        // The children stay with the source.
+        kept.retain(|kept| {
+            !matches!(kept.record, Record::Spawned { .. } | Record::Sent { .. } | Record::Reported { .. })
+        });
         // These prepared the turn after.
         while kept
-            .pop_if(|last| matches!(last.record, Record::Folded { .. } | Record::Forked { .. }))
+            .pop_if(|last| {
+                matches!(last.record, Record::Folded { .. } | Record::Forked { .. } | Record::Received { .. })
+            })
             .is_some()
         {}
         kept
@@ -96,6 +103,7 @@ impl Journal {
             calling: None,
             decided_by: None,
             folds: Vec::new(),
+            messages: Vec::new(),
             inner: Vec::new(),
         };
         self.records.iter().for_each(|stamped| reader.read(stamped));
@@ -128,6 +136,7 @@ struct Reader<'a> {
     turns: Vec<Turn>,
     /// Those since the last reply.
     folds: Vec<Summary>,
+    messages: Vec<InboxMessage>,
     /// What a medium is waiting on, and what it has had, within the current call.
     calling: Option<ToolCall>,
     inner: Vec<Observation>,
@@ -138,7 +147,10 @@ impl Reader<'_> {
     fn read(&mut self, stamped: &Stamped) {
         match (&stamped.record, self.turns.last_mut()) {
             (Record::Replied(utterance), _) => self.begin(stamped, utterance),
-            (Record::Retracted, _) => self.intent = self.turns.pop().and_then(|turn| turn.intent),
+            (Record::Retracted, _) => {
+                (self.intent, self.messages) =
+                    self.turns.pop().map(|turn| (turn.intent, turn.messages)).unwrap_or_default()
+            }
             (Record::Reopened { call }, Some(turn)) => turn.observation.truncate(*call),
             (Record::Reminded { text, .. }, Some(turn)) => turn.reminder = Some(text.clone()),
             (Record::Observed { text, is_error, .. }, _) => self.observe(text.as_str().into(), *is_error),
@@ -152,6 +164,7 @@ impl Reader<'_> {
             (Record::Folded { summary, usage, .. }, _) => {
                 self.folds.push(Summary { text: summary.clone(), usage: *usage })
             }
+            (Record::Received { message, .. }, _) => self.messages.push(message.clone()),
             (Record::Decided { by }, _) => self.decided_by = Some(by.clone()),
             (Record::Stepped { call, .. }, _) => self.calling.clone_from(call),
             (Record::Answered { result, .. }, _) => match &**result {
@@ -188,6 +201,7 @@ impl Reader<'_> {
             history: None,
             intent: self.intent.take(),
             folds: std::mem::take(&mut self.folds),
+            messages: std::mem::take(&mut self.messages),
             reply: Arc::clone(&utterance.reply),
             observation: Vec::new(),
             reminder: None,

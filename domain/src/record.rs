@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Attachment, FileChange, History, Moment, Reply, RunId, Spend, ToolCall, ToolNote, Usage,
+    Attachment, FileChange, History, InboxMessage, Moment, Reply, RunId, Spend, ToolCall, ToolNote, Usage,
     usage::is_default,
 };
 
@@ -26,6 +26,14 @@ pub enum Record {
     Retracted,
     /// The results from this position on, which no reply has seen, are set aside to try failed children again.
     Reopened { call: usize },
+    /// The current call has started this child, which works in the background.
+    Spawned { child: RunId },
+    /// The current call sends this to a child, or with none to the parent. The loom delivers it in the same transaction.
+    Sent { to: Option<RunId>, text: String },
+    /// The model is shown this message next. One that `restarts` an entity which had ended begins a new intent.
+    Received { message: InboxMessage, restarts: bool },
+    /// The current call tells the model that these children have ended.
+    Reported { children: Vec<RunId> },
     /// Someone has answered for the current call. The next record says how.
     Decided { by: String },
     /// The current call's tool noted this.

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::SystemTime};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::{History, Identity, Reply, RunId, Status, ToolCall, Usage, usage::is_default};
+use crate::{History, Identity, InboxMessage, Reply, RunId, Status, ToolCall, Usage, usage::is_default};
 
 /// One reply of a model, and what came of it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -30,6 +30,9 @@ pub struct Turn {
     /// The folds of older turns that came just before it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub folds: Vec<Summary>,
+    /// The messages that came just before it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<InboxMessage>,
     /// What the model said.
     pub reply: Arc<Reply>,
     /// The reply's calls that have results, in order.

@@ -38,6 +38,8 @@ pub enum WaitingOn {
     Provider,
     /// A job at a provider's batch API.
     ProviderBatch,
+    /// A message from its parent.
+    Message,
 }
 
 impl WaitingOn {
@@ -48,6 +50,7 @@ impl WaitingOn {
             Self::Question => "question",
             Self::Provider => "provider",
             Self::ProviderBatch => "provider_batch",
+            Self::Message => "message",
         }
     }
 

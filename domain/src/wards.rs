@@ -148,7 +148,9 @@ impl WardRequest {
     }
 }
 
-fn seconds_or_text<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+pub(crate) fn seconds_or_text<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Duration>, D::Error> {
     use serde_json::Value;
     let duration = match Value::deserialize(from)? {
         Value::Null => return Ok(None),

@@ -96,6 +96,7 @@ CREATE INDEX open_questions ON questions (substr(run, 1, 26), at_us) WHERE decis
 ALTER TABLE submissions ADD COLUMN is_parked INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE submissions ADD COLUMN is_signalled INTEGER NOT NULL DEFAULT 0; -- since it last parked
 ALTER TABLE submissions ADD COLUMN queue TEXT NOT NULL DEFAULT 'service'; -- which kind of process adopts it
+ALTER TABLE submissions ADD COLUMN is_abandoned INTEGER NOT NULL DEFAULT 0; -- cancelled only because its client left
 CREATE INDEX runnable_submissions ON submissions (at_us) WHERE is_open AND NOT is_parked;
 CREATE INDEX parked_submissions ON submissions (id) WHERE is_open AND is_parked;
 CREATE INDEX retryable_submissions ON submissions (request) WHERE key IS NULL AND request IS NOT NULL;
@@ -123,3 +124,12 @@ CREATE TABLE checkpoints (
 
 -- Whether it has no rows of its own, but member batches whose ids begin with its id, as a pipeline has.
 ALTER TABLE batches ADD COLUMN is_group INTEGER NOT NULL DEFAULT FALSE;
+
+-- The messages that an entity has been sent, and has not recorded yet.
+CREATE TABLE inbox (
+    run    TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    sender TEXT NOT NULL,
+    text   TEXT NOT NULL,
+    PRIMARY KEY (run, number)
+) STRICT;

@@ -2,7 +2,7 @@
 
 use std::{sync::LazyLock, time::SystemTime};
 
-use convoke_domain::{Record, RunId, RunResult, Status};
+use convoke_domain::{InboxMessage, Record, RunId, RunResult, Status};
 
 use crate::{
     BatchSummary, Loom, LoomError, Pending, batches,
@@ -12,8 +12,8 @@ use crate::{
 };
 
 /// Of a record: a summary may have something to say about it.
-const NOTABLE: &str =
-    r#"(body LIKE '{"type":"forked"%' OR body LIKE '{"type":"replied"%"is_fallback":true%')"#;
+const NOTABLE: &str = r#"(body LIKE '{"type":"forked"%' OR body LIKE '{"type":"received"%'
+    OR body LIKE '{"type":"replied"%"is_fallback":true%')"#;
 static SUMMARY: LazyLock<String> = LazyLock::new(|| {
     format!(
         "SELECT runs.id, agent, intent, started_us, ended_us, status, trace_id, result,
@@ -42,6 +42,8 @@ pub struct RunSummary {
     pub forked_from: Option<(RunId, u32)>,
     /// The fallback models that answered in place of its agent's.
     pub fallbacks: Vec<String>,
+    /// The messages that it has read.
+    pub messages: Vec<InboxMessage>,
 }
 
 /// Work that someone asked for directly.
@@ -70,14 +72,15 @@ impl Loom {
         })
     }
 
-    /// The latest run or batch that has work left which going on with it could do.
+    /// The latest run or batch that has work left and was not cancelled. Those whose waiting calls have answers go first.
     pub fn latest_unfinished(&self) -> Pending<Option<Entry>> {
         self.read(move |connection| {
             let unfinished = format!(
-                "SELECT id, 0 AS is_batch, started_us AS at, owner FROM runs CROSS JOIN states
-                 WHERE states.run = runs.id AND is_top AND {}
-                 UNION ALL SELECT id, 1, started_us, owner FROM batches WHERE {} AND {}
-                 ORDER BY at DESC, id DESC",
+                "SELECT * FROM (SELECT id, 0 AS is_batch, started_us AS at, owner FROM runs CROSS JOIN states
+                                WHERE states.run = runs.id AND is_top AND {}
+                                UNION ALL SELECT id, 1, started_us, owner FROM batches WHERE {} AND {}) unfinished
+                 WHERE id NOT IN (SELECT run FROM cancellations)
+                 ORDER BY id IN (SELECT substr(run, 1, 26) FROM questions WHERE decision IS NOT NULL) DESC, at DESC, id DESC",
                 sql::run_has_work_left(),
                 sql::IS_LISTED,
                 sql::batch_has_work_left(connection.dialect()),
@@ -193,12 +196,13 @@ fn summary(connection: &Connection, row: &Row<'_>, is_owned: bool) -> Result<Run
         let bodies = format!("SELECT body FROM records WHERE run = $1 AND {NOTABLE} ORDER BY seq");
         notable = connection.all(&bodies, params![result.run_id.as_str()], |row| sql::json(row, 0))?;
     }
-    let (mut forked_from, mut fallbacks) = (None, Vec::new());
+    let (mut forked_from, mut fallbacks, mut messages) = (None, Vec::new(), Vec::new());
     for record in notable {
         match record {
             Some(Record::Forked { from, turn, .. }) => {
                 (forked_from, fallbacks) = (Some((from, turn)), Vec::new())
             }
+            Some(Record::Received { message, .. }) => messages.push(message),
             Some(Record::Replied(said)) if said.is_fallback && !fallbacks.contains(&said.model) => {
                 fallbacks.push(said.model)
             }
@@ -208,6 +212,7 @@ fn summary(connection: &Connection, row: &Row<'_>, is_owned: bool) -> Result<Run
     Ok(RunSummary {
         forked_from,
         fallbacks,
+        messages,
         agent: row.get(1)?,
         intent: row.get(2)?,
         started_at: row.get::<Option<i64>>(3)?.map(sql::time),

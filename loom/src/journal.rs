@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use convoke_domain::{
-    Budget, Changes, Fingerprint, Identity, Record, RunId, RunResult, Spend, Status, ToolUse, Usage,
+    Budget, Changes, Fingerprint, Identity, InboxMessage, Record, RunId, RunResult, Spend, Status, ToolUse,
+    Usage,
 };
 
 use crate::{
     Loom, Pending,
     connection::{Connection, params},
     error::Fault,
+    inbox,
     owner::Work,
     questions, sql,
 };
@@ -42,6 +44,8 @@ pub struct StoredRun {
     pub result: RunResult,
     /// Whether someone has cancelled it, so that it is not to go on.
     pub is_cancelled: bool,
+    /// Its unread messages.
+    pub inbox: Vec<InboxMessage>,
     /// Its journal, oldest first.
     pub records: Vec<Record>,
 }
@@ -137,7 +141,7 @@ impl Loom {
             let records = connection.all(bodies, params![run.as_str()], |row| {
                 Ok(serde_json::from_str(sql::text(row, 0)?.unwrap_or_default())?)
             })?;
-            Ok(Some(StoredRun { records, ..head }))
+            Ok(Some(StoredRun { records, inbox: inbox::unread(connection, &run)?, ..head }))
         })
     }
 }
@@ -171,6 +175,7 @@ pub(crate) fn head(connection: &Connection, run: &RunId) -> Result<Option<Stored
             budget: sql::json(row, 2)?.unwrap_or_default(),
             result: sql::result(run.clone(), row, 3)?,
             is_cancelled: row.get(6)?,
+            inbox: Vec::new(),
             records: Vec::new(),
         })
     })
@@ -216,6 +221,9 @@ pub(crate) fn append(connection: &Connection, run: &RunId, records: &[Record]) -
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
     )?;
     for record in records {
+        if matches!(record, Record::Sent { .. } | Record::Received { .. }) {
+            inbox::apply(connection, run, record)?;
+        }
         if let Record::Decided { .. } = record {
             // In one transaction, so that a decision is neither lost nor used twice.
             questions::withdraw(connection, run)?;

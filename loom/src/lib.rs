@@ -19,6 +19,7 @@ mod failures;
 mod files;
 mod health;
 mod history;
+mod inbox;
 mod job;
 mod journal;
 mod members;
@@ -58,6 +59,7 @@ pub use events::{StoredEvent, StoredEventKind};
 pub use failures::Below;
 pub use health::Outage;
 pub use history::{Entry, RunSummary};
+pub use inbox::Undelivered;
 pub use job::Pending;
 pub use journal::{RunStart, StoredRun};
 pub use planning::{

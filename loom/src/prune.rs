@@ -23,6 +23,7 @@ const REMAINS: &[(&str, &str, &str)] = &[
     ("submissions", "id", "id"),
     ("questions", "run", "run"),
     ("cancellations", "run", "run"),
+    ("inbox", "run, number", "run"),
     ("checkpoints", "run", "run"),
     ("assignments", "id", "id"),
     ("slices", "batch, ticket, holder", "batch"),

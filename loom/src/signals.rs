@@ -32,12 +32,21 @@ pub struct Signal {
 pub enum SignalKind {
     /// What the run waited on has come.
     Wake,
+    /// It has been sent a message.
+    Message,
     /// Someone has cancelled it.
     Cancel,
     /// It has put a question to a person, or withdrawn some.
     Asked,
     /// A client that had left has come back for its answer.
     Joined,
+}
+
+impl SignalKind {
+    /// Whether the entity itself must hear it, and is woken if it has parked.
+    pub fn is_for_entity(self) -> bool {
+        matches!(self, Self::Wake | Self::Message | Self::Cancel)
+    }
 }
 
 /// One page of the feed.
@@ -70,6 +79,7 @@ impl Loom {
                 cursor = row.get(0)?;
                 let kind = match sql::text(row, 2)? {
                     Some("cancel") if row.get(3)? => SignalKind::Cancel,
+                    Some("message") => SignalKind::Message,
                     Some("asked") => SignalKind::Asked,
                     Some("joined") => SignalKind::Joined,
                     _ => SignalKind::Wake,
@@ -92,13 +102,14 @@ pub(crate) fn wake(connection: &Connection, run: &RunId) -> Result<(), Fault> {
 }
 
 pub(crate) fn send(connection: &Connection, run: &RunId, kind: SignalKind) -> Result<(), Fault> {
-    if matches!(kind, SignalKind::Wake | SignalKind::Cancel) && run.batch().is_none() {
+    if kind.is_for_entity() && run.batch().is_none() {
         let unpark = "UPDATE submissions SET is_parked = FALSE, is_signalled = TRUE WHERE id = $1";
         connection.send(unpark, params![run.work().as_str()])?;
     }
     let kind = match kind {
         SignalKind::Wake => "wake",
         SignalKind::Cancel => "cancel",
+        SignalKind::Message => "message",
         SignalKind::Asked => "asked",
         SignalKind::Joined => "joined",
     };

@@ -193,14 +193,30 @@ impl Loom {
     /// The latest submissions of `request` that were made after `since`, and whose answers no client has had.
     pub fn undelivered(&self, request: Fingerprint, since: SystemTime) -> Pending<Vec<RunId>> {
         self.read(move |connection| {
-let same = "SELECT id FROM submissions WHERE key IS NULL AND request = $1 AND at_us > $2 ORDER BY at_us DESC LIMIT 256";
-connection.all(same, params![request.as_bytes(), sql::micros(since)], |row| sql::run_id(row, 0))
-})
+            let same = "SELECT id FROM submissions WHERE key IS NULL AND request = $1 AND at_us > $2
+                        ORDER BY at_us DESC LIMIT 256";
+            connection.all(same, params![request.as_bytes(), sql::micros(since)], |row| sql::run_id(row, 0))
+        })
     }
 
-    /// Says that a client has come back for the answer of `id`.
-    pub fn rejoin(&self, id: RunId) -> Pending<()> {
-        self.write(move |connection| signals::send(connection, &id, SignalKind::Joined))
+    /// Says that the cancellation which follows is only because the client of `id` has left.
+    pub fn abandon(&self, id: RunId) -> Pending<()> {
+        self.write(move |connection| {
+            let mark =
+                "UPDATE submissions SET is_abandoned = TRUE WHERE id = $1 AND is_open AND NOT is_cancelled";
+            connection.send(mark, params![id.as_str()])
+        })
+    }
+
+    /// Says that a client has come back for the answer of `id`. Returns whether it had been abandoned.
+    pub fn rejoin(&self, id: RunId) -> Pending<bool> {
+        self.write(move |connection| {
+            signals::send(connection, &id, SignalKind::Joined)?;
+            connection.exists(
+                "SELECT 1 FROM submissions WHERE id = $1 AND is_abandoned AND is_cancelled",
+                params![id.as_str()],
+            )
+        })
     }
 
     /// Says that a client has had the answer of `id`, so that no retry is given it.
@@ -231,19 +247,26 @@ pub(crate) fn enter(connection: &Connection, new: &Submission) -> Result<Submitt
     if connection.exists("SELECT 1 FROM submissions WHERE id = $1 AND is_open", params![new.id.as_str()])? {
         return Ok(Submitted::Repeated(new.id.clone()));
     }
-    connection.send("INSERT INTO submissions (id, is_batch, key, request, line, at_us, is_open, is_cancelled, owner, body, queue)
-         VALUES ($1, $2, $3, $4, $5, $6, TRUE, FALSE, $7, $8, $9)
-         ON CONFLICT (id) DO UPDATE SET line = $5, at_us = $6, is_open = TRUE, is_cancelled = FALSE, owner = $7,
-                                        note = NULL,
-            body = $8, queue = $9, is_parked = FALSE", params![
+    let insert = "INSERT INTO submissions
+            (id, is_batch, key, request, line, at_us, is_open, is_cancelled, owner, body, queue)
+        VALUES ($1, $2, $3, $4, $5, $6, TRUE, FALSE, $7, $8, $9)
+        ON CONFLICT (id) DO UPDATE SET line = $5, at_us = $6, is_open = TRUE, is_cancelled = FALSE, owner = $7,
+            note = NULL, body = $8, queue = $9, is_parked = FALSE, is_abandoned = FALSE";
+    let request = new.replay.as_ref().map(|replay| &replay.request).or(new.retryable.as_ref());
+    connection.send(
+        insert,
+        params![
             new.id.as_str(),
             new.is_batch,
             new.replay.as_ref().map(|replay| replay.key.as_bytes()),
-            new.replay.as_ref().map(|replay| &replay.request).or(new.retryable.as_ref()).map(Fingerprint::as_bytes),
+            request.map(Fingerprint::as_bytes),
             new.line.as_ref().map(Fingerprint::as_bytes),
             place_in_line(connection, new.line)?,
             connection.take(&claim)?,
-            new.body, new.queue.as_str() ])?;
+            new.body,
+            new.queue.as_str()
+        ],
+    )?;
     Ok(Submitted::Accepted)
 }
 

@@ -33,13 +33,27 @@ impl Respondent for AtTerminal {
                 let _floor = floor;
                 screen::read_line(&prompt)
             });
-            verdict(request, line.await.ok()??.strip_suffix('\n')?)
+            let mut prompt = OpenPrompt(true);
+            let line = line.await;
+            prompt.0 = false;
+            verdict(request, line.ok()??.strip_suffix('\n')?)
         };
         self.standing.or_ask(request, person).await
     }
 
     fn name(&self) -> String {
         person()
+    }
+}
+
+/// Says so if it is dropped while the terminal is still being read.
+struct OpenPrompt(bool);
+
+impl Drop for OpenPrompt {
+    fn drop(&mut self) {
+        if self.0 {
+            screen::note("\nThis can no longer be answered here. If the command goes on, press Enter.");
+        }
     }
 }
 

@@ -4,8 +4,12 @@ use std::{borrow::Cow, path::Path, sync::Arc, time::Duration};
 
 use convoke_actors::{Agent, Stop};
 use convoke_config::Config;
-use convoke_domain::{BatchId, Budget, Decision, Redactor, RunId, WaitingOn, mcp::McpServer, text};
-use convoke_loom::{ApprovalRequest, BatchSummary, Entry, GroupSpec, Loom, LoomError, Pruned, RunSummary};
+use convoke_domain::{
+    BatchId, Budget, Decision, InboxMessage, Redactor, RunId, WaitingOn, mcp::McpServer, text,
+};
+use convoke_loom::{
+    ApprovalRequest, BatchSummary, Entry, GroupSpec, Loom, LoomError, Pruned, RunSummary, Undelivered,
+};
 use convoke_providers::{ModelClient, Wait};
 use convoke_tools::{McpClient, PreparedTool};
 
@@ -15,6 +19,9 @@ use crate::{
     cluster::{Cluster, WorkQueue},
     runs::Core,
 };
+
+/// By now a process has heard of a message. An entity that has not ended then will read it.
+const DELIVERY_TIME: Duration = Duration::from_millis(300);
 
 /// The runtime: a loom, providers' limiters, declared agents, and the supervisor of every run. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -174,6 +181,28 @@ impl Convoke {
         self.require_known(id).await?;
         self.loom().cancel(id.clone()).await?;
         self.flush().await
+    }
+
+    /// Sends `text` to an entity that is running, at any depth and in any process, in the name of `by`. Its model is shown
+    /// it before its next call.
+    pub async fn send(&self, run: &RunId, text: &str, by: &str) -> Result<(), Error> {
+        let undelivered = |why| Error::Undelivered { run: run.clone(), why };
+        InboxMessage::check(text).map_err(|problem| undelivered(Undelivered::Invalid(problem)))?;
+        self.require_known(run).await?;
+        let send = || self.loom().send_message(run.clone(), by.to_owned(), text.to_owned());
+        let mut sent = send().await?;
+        if sent == Err(Undelivered::NotBegun) {
+            // A run that has just been accepted takes a moment to begin.
+            tokio::time::sleep(DELIVERY_TIME).await;
+            sent = send().await?;
+        }
+        let number = sent.map_err(undelivered)?;
+        self.flush().await?;
+        tokio::time::sleep(DELIVERY_TIME).await;
+        match self.loom().withdraw_if_ended(run.clone(), number).await? {
+            true => Err(undelivered(Undelivered::Ended)),
+            false => Ok(()),
+        }
     }
 
     async fn require_known(&self, id: &RunId) -> Result<(), Error> {

@@ -53,6 +53,14 @@ pub enum Error {
     /// The loom has no such run.
     #[error("the loom has no run {0}; `convoke runs` lists those that it has")]
     UnknownRun(RunId),
+    /// A message did not reach its run.
+    #[error("the message was not sent to {run}: {why}")]
+    Undelivered {
+        /// The run.
+        run: RunId,
+        /// Why not.
+        why: convoke_loom::Undelivered,
+    },
     /// The run has no such turn.
     #[error("run {run} has no turn {turn}; {}", match turns {
         0 => "it has had no turns".to_owned(),

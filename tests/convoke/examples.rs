@@ -182,3 +182,8 @@ fn a_real_model_that_fails_is_an_error_and_never_replaced_by_the_script() {
     assert!(!is_ok && err.contains("UNSET_KEY"), "{err}");
     assert_eq!(mock.count(), 2);
 }
+
+#[test]
+fn a_lead_steers_its_team() {
+    prints("team", &["interrupt_agent", "Answer: Kettle One or Bubbles"]);
+}

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{Launcher, PreparedTool, Workspace, builtin};
+use convoke_domain::Control;
+
+use crate::{ControlTool, Launcher, PreparedTool, Tool, Workspace, builtin};
 
 /// Tools by name, in the order that they were added. The default is empty.
 #[derive(Clone, Debug, Default)]
@@ -11,12 +13,13 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// The [built-in tools](crate::BUILTIN_TOOLS), and `ask_user`. Those for files are confined to `workspace`, and `launcher` is for `bash`.
+    /// The [built-in tools](crate::BUILTIN_TOOLS), and each [`Control`]. Those for files are confined to `workspace`, and `launcher` is for `bash`.
     #[expect(clippy::expect_used, reason = "the names and schemas are constants, which the tests prepare")]
     pub fn builtin(workspace: Workspace, launcher: &Launcher) -> Self {
-        let prepare = |tool| PreparedTool::new(Arc::new(tool)).expect("a built-in tool is valid");
-        let tools = builtin::all(&workspace, launcher).into_iter().chain([builtin::ask_user::tool()]);
-        Self { tools: tools.map(prepare).collect() }
+        let prepare = |tool: Arc<dyn Tool>| PreparedTool::new(tool).expect("a built-in tool is valid");
+        let tools = builtin::all(&workspace, launcher).into_iter();
+        let controls = Control::ALL.map(|control| prepare(Arc::new(ControlTool::from(control))));
+        Self { tools: tools.map(|tool| prepare(Arc::new(tool))).chain(controls).collect() }
     }
 
     /// Adds `tool`, in place of any that has its name.

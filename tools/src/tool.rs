@@ -63,20 +63,14 @@ pub struct ToolTraits {
     pub reads_content: bool,
     /// The model is shown its result once, and after that only a short reference. The loom keeps it whole.
     pub ephemeral: bool,
-    /// Its result is a person's answer to its `question`. The runtime asks, and the tool itself is not run.
-    pub asks_person: bool,
+    /// Set if the loop itself carries its calls out, and the tool is not run.
+    pub control: Option<convoke_domain::Control>,
 }
 
 impl ToolTraits {
     /// The same as the default.
     pub const fn new() -> Self {
-        Self {
-            repeatable: false,
-            read_only: false,
-            reads_content: false,
-            ephemeral: false,
-            asks_person: false,
-        }
+        Self { repeatable: false, read_only: false, reads_content: false, ephemeral: false, control: None }
     }
 
     /// Declares that a call that a crash cut short is safe to run again.

@@ -7,7 +7,8 @@ use std::{
 };
 
 use convoke_domain::{
-    Outcome, Prompt, Reason, Record, RunResult, ToolCall, ToolUse, Waiting, WaitingOn, controls,
+    InboxMessage, Outcome, Prompt, Reason, Record, RunId, RunResult, Task, ToolCall, ToolUse, Waiting,
+    WaitingOn, controls,
     machine::{Act, Delegation, Fold, Input, Machine, Progress},
 };
 use convoke_loom::{Below, LoomError, Pending};
@@ -21,10 +22,11 @@ use super::{Done, EntityContext, Message};
 use crate::{
     Launch, LogSubject,
     account::Reservation,
-    act, ask, fan_out,
+    act, ask,
     launch::Rank,
     milestones::SUBJECT,
     recall, sources,
+    team::assign,
     use_tool::{self, Call},
 };
 
@@ -153,9 +155,51 @@ impl Effects {
             (machine.progress().turns(), machine.progress().memory().dispatched().cloned());
         let context = Arc::clone(context);
         self.start(async move {
-            let assignments = fan_out::assign(&context.launch, turn, &group, dispatched).await?;
+            let assignments = assign::assign(&context.launch, turn, &group, dispatched).await?;
             Ok(Done::Assigned(group, assignments))
         });
+    }
+
+    pub(super) fn restore_team(
+        &mut self,
+        context: &Arc<EntityContext>,
+        spawned: Vec<(RunId, Result<Task, String>, bool)>,
+    ) {
+        let launch = Arc::clone(&context.launch);
+        self.start(async move {
+            let mut members = Vec::new();
+            for (run, task, is_reported) in spawned {
+                let (child, ended) = assign::restore(&launch, &run, task, is_reported).await?;
+                members.push((run, child, ended));
+            }
+            Ok(Done::Restored(members))
+        });
+    }
+
+    /// Reads the inbox of `run`, and makes that the effect's result by `then`.
+    pub(super) fn read_inbox(
+        &mut self,
+        context: &EntityContext,
+        run: RunId,
+        then: impl FnOnce(Vec<InboxMessage>) -> Done + Send + 'static,
+    ) {
+        let loom = context.launch.scope.runtime.loom.clone();
+        self.start(async move { loom.inbox(run).await.map(then) });
+    }
+
+    pub(super) fn cancel_child(&mut self, context: &EntityContext, child: RunId) {
+        let loom = context.launch.scope.runtime.loom.clone();
+        self.start(async move { loom.cancel(child.clone()).await.map(|()| Done::Cancelled(child)) });
+    }
+
+    /// An effect that has its result already.
+    pub(super) fn answer(&mut self, input: Input) {
+        self.start(async { Ok(Done::Fetched(input)) });
+    }
+
+    /// Gives up the effect that is under way.
+    pub(super) fn abort(&mut self) {
+        (self.task, self.settled) = (None, None);
     }
 
     /// Records that the run has ended or parked. One that has children takes its usage from the loom, which also

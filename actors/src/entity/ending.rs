@@ -16,26 +16,24 @@ impl Entity {
         self.machine.wind_down(reason);
         self.leaves_waits |= matches!(
             self.phase,
-            Phase::Recalling
-                | Phase::AskingPerson
-                | Phase::Waiting(_)
-                | Phase::Assigning
-                | Phase::Delegating(_)
+            Phase::Recalling | Phase::AskingPerson | Phase::Waiting(_) | Phase::Preparing
         );
         let request_is_out = self.context.gate.shut();
-        match &mut self.phase {
-            Phase::Recalling | Phase::Ending => {}
-            Phase::Delegating(fan_out) => {
-                let reason = if reason == Reason::Cancelled { reason } else { Reason::ParentTerminated };
-                fan_out.stop(Stop { reason, ..stop });
-            }
+        let below = if reason == Reason::Cancelled { reason } else { Reason::ParentTerminated };
+        self.team.stop(Stop { reason: below, ..stop });
+        match self.phase {
+            Phase::Recalling | Phase::Delegating(_) | Phase::Finishing(_) | Phase::Ending => {}
             Phase::Asking if request_is_out => {
                 self.remind(Message::GraceOver, tokio::time::sleep(stop.grace))
             }
             Phase::UsingTool => self.remind(Message::GraceOver, tokio::time::sleep(stop.tool_grace)),
-            Phase::Asking | Phase::AskingPerson | Phase::Waiting(_) | Phase::Assigning | Phase::Held => {
-                self.give_up()
-            }
+            Phase::Asking
+            | Phase::AskingPerson
+            | Phase::Waiting(_)
+            | Phase::Preparing
+            | Phase::Awaiting(_)
+            | Phase::Interrupting(_)
+            | Phase::Held => self.give_up(),
         }
     }
 
@@ -52,8 +50,8 @@ impl Entity {
             Halt::Provider(_) | Halt::Outage(_) => Some(Stop::PATIENT),
             Halt::Loom(_) => Some(Duration::ZERO),
         };
-        if let (Some(grace), Phase::Delegating(fan_out)) = (grace, &mut self.phase) {
-            fan_out.stop(Stop::within(Reason::ParentTerminated, grace));
+        if let Some(grace) = grace {
+            self.team.stop(Stop::within(Reason::ParentTerminated, grace));
         }
         if self.halt.is_none() || matches!(halt, Halt::Loom(_)) {
             self.halt = Some(halt);
@@ -70,7 +68,26 @@ impl Entity {
         }
     }
 
-    pub(super) fn finish(&mut self, records: Vec<Record>, mut outcome: Outcome) {
+    /// Ends with `outcome`, once it has stopped the children that are still at work.
+    pub(super) fn finish(&mut self, records: Vec<Record>, outcome: Outcome) {
+        let has_answer = outcome.status == Status::Terminated;
+        self.halt.take_if(|_| has_answer);
+        self.leaves_waits |= self.team.has_unfinished();
+        if self.team.is_idle() {
+            return self.record_end(records, outcome);
+        }
+        let Launch { scope, run, .. } = &*self.context.launch;
+        self.effects.after(scope.runtime.loom.append(run.clone(), records));
+        self.effects.abort();
+        if self.stop.is_none() {
+            // No one will use the replies to the children of an entity that has its answer.
+            let grace = if has_answer { Duration::ZERO } else { Stop::GRACE };
+            self.team.stop(Stop { reason: Reason::ParentTerminated, grace, tool_grace: Stop::GRACE });
+        }
+        self.phase = Phase::Finishing(Box::new(outcome));
+    }
+
+    pub(super) fn record_end(&mut self, records: Vec<Record>, mut outcome: Outcome) {
         let redactor = &self.context.launch.scope.runtime.redactor;
         outcome.error.iter_mut().for_each(|error| redactor.redact_string(error));
         let run = &self.context.launch.run;
@@ -98,6 +115,7 @@ impl Entity {
 
     /// Ends without a record, since none can be made. The loom shows the run as interrupted.
     pub(super) fn abandon(&mut self, error: LoomError) {
+        // Its children are linked to it, and end with it.
         let result = self.result(Outcome::failed(&error));
         (self.halt, self.parked_on) = (Some(Halt::Loom(error)), None);
         milestones::ended(&self.context.launch, &result);

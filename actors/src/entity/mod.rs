@@ -4,30 +4,35 @@ mod context;
 mod effects;
 mod ending;
 mod parking;
+mod teamwork;
 
 use std::{sync::Arc, time::Duration};
 
 use convoke_domain::{
-    Decision, EventKind, Memory, Moment, Reason, Record, RunResult, Spend, Step, ToolNote, Usage, WaitSet,
-    Waiting,
+    Decision, EventKind, Memory, Moment, Outcome, Reason, Record, RunId, RunResult, Spend, Step, ToolCall,
+    ToolNote, Usage, WaitSet, Waiting,
     machine::{Delegation, Effect, Input, Machine, Progress, Transition},
 };
 use convoke_loom::{LoomError, RunStart, Signal};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Span;
 
 pub(crate) use self::context::EntityContext;
 use self::effects::Effects;
 use crate::{
     Halt, Launch, LogSubject, Report, Stop,
     ask::{Asked, NoReply},
-    fan_out::{Assignment, FanOut},
     launch::Lifeline,
     metrics::Alive,
     milestones,
     recall::Recalled,
     spans,
+    team::{
+        Calls, Team,
+        assign::{Assignment, Child},
+    },
 };
 
 /// How an entity differs when it is a restart.
@@ -50,6 +55,8 @@ pub(crate) enum Message {
     Signal(Signal),
     /// Its run no longer stays in memory for what it waits on.
     Left,
+    /// The `wait_agent` with this number has run out of time.
+    WaitOver(u64),
 }
 
 /// What an effect came to.
@@ -64,6 +71,13 @@ pub(crate) enum Done {
     Decided(Decision, String),
     MustWait(Waiting),
     Assigned(Vec<Delegation>, Vec<Assignment>),
+    Restored(Vec<(RunId, Option<Child>, Option<Outcome>)>),
+    /// The result of a call that concerns other entities, or the inbox.
+    Fetched(Input),
+    /// The inbox holds so many messages.
+    Counted(usize),
+    /// The loom has this child's cancellation.
+    Cancelled(RunId),
     Recorded(Arc<RunResult>),
     Unrecorded(LoomError),
     Panicked(String),
@@ -78,8 +92,14 @@ enum Phase {
     /// It stays in memory until a signal comes.
     Waiting(Waiting),
     UsingTool,
-    Assigning,
-    Delegating(Box<FanOut>),
+    /// It waits for the loom, on behalf of a call.
+    Preparing,
+    Delegating(Box<Calls>),
+    Awaiting(Box<teamwork::Awaiting>),
+    /// It has interrupted this child, which has yet to end.
+    Interrupting(RunId),
+    /// It has this outcome, and its children have yet to stop.
+    Finishing(Box<Outcome>),
     /// Its scope is closed, and the order to stop is on its way.
     Held,
     Ending,
@@ -91,6 +111,10 @@ pub(crate) struct Entity {
     context: Arc<EntityContext>,
     machine: Machine,
     effects: Effects,
+    team: Team,
+    inbox: teamwork::Inbox,
+    /// The span and the id of a call that concerns other entities, until it has its result.
+    team_call: Option<(Span, ToolCall)>,
     phase: Phase,
     /// Whether the machine has taken only its first step since it was rebuilt.
     just_recalled: bool,
@@ -152,20 +176,15 @@ impl Actor for EntityActor {
         entity: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            Message::Effect(serial, done) if entity.effects.take(serial) => entity.on_done(*done).await?,
+            Message::Effect(serial, done) if entity.effects.take(serial) => entity.on_done(*done)?,
             Message::Effect(..) => {}
-            Message::Stop(stop) => {
-                entity.on_stop(stop);
-                entity.tend().await?;
-            }
-            Message::Signal(signal) => {
-                entity.on_signal(&signal);
-                entity.tend().await?;
-            }
-            Message::Left => entity.tend().await?,
+            Message::Stop(stop) => entity.on_stop(stop),
+            Message::Signal(signal) => entity.on_signal(&signal),
+            Message::Left => {}
+            Message::WaitOver(number) => entity.on_wait_over(number),
             Message::GraceOver => entity.on_grace_over(),
         }
-        Ok(())
+        entity.tend().await
     }
 
     async fn handle_supervisor_evt(
@@ -174,10 +193,9 @@ impl Actor for EntityActor {
         event: SupervisionEvent,
         entity: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        if let Phase::Delegating(fan_out) = &mut entity.phase
-            && let Some((place, report)) = fan_out.children.on_exit(event).await?
-        {
-            fan_out.on_report(&entity.context.launch, place, &report);
+        if let Some((child, report)) = entity.team.actors.on_exit(event).await? {
+            let outcome = entity.team.on_report(&child, &report);
+            entity.settle(&child, outcome);
             if let Some(halt) = report.halt {
                 entity.on_child_halted(halt);
             }
@@ -198,6 +216,9 @@ impl Entity {
         let mut entity = Self {
             _alive: context.launch.scope.runtime.metrics.alive(),
             effects: Effects::new(myself.clone()),
+            team: Team::new(myself.get_cell()),
+            inbox: teamwork::Inbox::default(),
+            team_call: None,
             myself,
             machine: Machine::new(context.rules(), progress),
             trace_id: None,
@@ -235,6 +256,7 @@ impl Entity {
             halt: self.halt,
             parked_on: self.parked_on,
             is_cancelled: self.is_cancelled,
+            messages_seen: self.inbox.seen,
         })
     }
 
@@ -291,9 +313,19 @@ impl Entity {
             _ => {}
         }
         for record in &records {
-            if let Record::Folded { summary, .. } = record {
-                scope.emit(run, || EventKind::Folded { summary: summary.clone() });
+            match record {
+                Record::Folded { summary, .. } => {
+                    scope.emit(run, || EventKind::Folded { summary: summary.clone() })
+                }
+                Record::Received { message, .. } => {
+                    spans::received(&self.context.launch.span, &message.from);
+                    scope.emit(run, || EventKind::Received(message.clone()));
+                }
+                _ => {}
             }
+        }
+        if let Some((span, call)) = self.team_call.take() {
+            teamwork::end_call(&self.context.launch, &span, call, &records);
         }
         if let Effect::Finish(outcome) = effect {
             return self.finish(records, outcome);
@@ -329,13 +361,15 @@ impl Entity {
             }
             Effect::Delegate(group) => {
                 self.effects.assign(&self.context, &self.machine, group);
-                Phase::Assigning
+                Phase::Preparing
             }
+            Effect::Team(call) => self.begin_team_call(call),
+            Effect::ReadInbox => self.read_inbox(),
             Effect::Finish(_) => Phase::Ending,
         };
     }
 
-    async fn on_done(&mut self, done: Done) -> Result<(), ActorProcessingErr> {
+    fn on_done(&mut self, done: Done) -> Result<(), ActorProcessingErr> {
         match done {
             Done::Recalled(recalled) => self.on_recalled(*recalled),
             Done::Asked(asked) => self.on_asked(asked),
@@ -347,18 +381,11 @@ impl Entity {
             Done::Stepped(moment, step) => self.step(Input::Stepped(moment, step)),
             Done::Decided(decision, by) => self.step(Input::Decided(decision, by)),
             Done::MustWait(waiting) => self.wait(waiting),
-            Done::Assigned(group, assignments) => {
-                let fan_out = FanOut::new(
-                    &self.context.launch,
-                    self.myself.get_cell(),
-                    group,
-                    assignments,
-                    self.just_recalled,
-                    self.was_parked,
-                );
-                self.phase = Phase::Delegating(Box::new(fan_out));
-                self.tend().await?;
-            }
+            Done::Assigned(group, assignments) => self.on_assigned(group, assignments),
+            Done::Restored(members) => self.on_restored(members),
+            Done::Fetched(input) => self.on_fetched(input),
+            Done::Counted(unread) => self.on_counted(unread),
+            Done::Cancelled(child) => self.on_child_cancelled(child),
             Done::Recorded(result) => {
                 if self.parked_on.is_none() {
                     milestones::ended(&self.context.launch, &result);
@@ -373,7 +400,8 @@ impl Entity {
     }
 
     fn on_recalled(&mut self, recalled: Recalled) {
-        let Recalled { progress, ended, has_failed, was_parked, is_cancelled, worked, charged } = recalled;
+        let Recalled { progress, ended, has_failed, was_parked, has_messages, is_cancelled, worked, charged } =
+            recalled;
         self.was_parked = was_parked;
         if is_cancelled {
             self.is_cancelled = true;
@@ -389,7 +417,17 @@ impl Entity {
         if has_failed {
             self.machine.retry_failed_children();
         }
-        let Some(result) = ended else { return self.begin() };
+        if has_messages || self.inbox.signals > 0 {
+            self.expect_message();
+        }
+        let Some(result) = ended else {
+            let spawned = self.machine.spawned();
+            return if spawned.is_empty() {
+                self.begin()
+            } else {
+                self.effects.restore_team(&self.context, spawned)
+            };
+        };
         let Launch { scope, agent, run, intent, .. } = &*self.context.launch;
         scope.emit(run, || EventKind::Started {
             agent: agent.definition().id.clone(),

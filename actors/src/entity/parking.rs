@@ -7,16 +7,21 @@ use convoke_domain::{Outcome, Reason, Record, Status, WaitSet, Waiting, machine:
 use convoke_loom::{Signal, SignalKind};
 use ractor::ActorProcessingErr;
 
-use super::{Entity, Message, Phase};
+use super::{Entity, Message, Phase, teamwork::Standing};
 use crate::{Stop, launch::Rank};
 
 impl Entity {
     pub(super) fn on_signal(&mut self, signal: &Signal) {
         let launch = &self.context.launch;
         match (launch.run.child_towards(&signal.run), signal.kind, &mut self.phase) {
-            (Some(child), _, Phase::Delegating(fan_out)) => fan_out.signal(&child, signal),
-            // A child that starts from now on reads the loom for itself.
-            (Some(_), ..) => {}
+            (Some(child), ..) => {
+                let outcome = self.team.signal(&child, signal);
+                self.settle(&child, outcome);
+            }
+            (None, SignalKind::Message, _) => {
+                self.inbox.signals += 1;
+                self.expect_message();
+            }
             (None, SignalKind::Cancel, _) => {
                 self.is_cancelled = true;
                 self.on_stop(Stop::within(Reason::Cancelled, Stop::GRACE));
@@ -37,37 +42,31 @@ impl Entity {
         } else if self.is_woken {
             self.step(Input::Start);
         } else {
-            self.phase = Phase::Waiting(waiting.clone());
-            self.park_or_stay(waiting.on.into(), waiting);
+            self.phase = Phase::Waiting(waiting);
         }
     }
 
-    /// Fills free slots, goes on once every child has ended, and parks if nothing can go on.
+    /// Fills free slots, goes on with whatever has come, and parks if nothing in its tree can go on.
     pub(super) async fn tend(&mut self) -> Result<(), ActorProcessingErr> {
-        let fan_out = match &mut self.phase {
-            Phase::Delegating(fan_out) => fan_out,
-            Phase::Waiting(waiting) => {
-                let waiting = waiting.clone();
-                self.park_or_stay(waiting.on.into(), waiting);
-                return Ok(());
+        let own = loop {
+            self.team.fill(&self.context).await?;
+            match self.proceed() {
+                Standing::Moved => {}
+                Standing::Blocked(own) if self.team.is_idle() => break own,
+                Standing::Blocked(_) | Standing::Busy => {
+                    if self.residence.take().is_some() {
+                        self.context.launch.scope.residency.set_idle(false);
+                    }
+                    return Ok(());
+                }
             }
-            _ => return Ok(()),
         };
-        fan_out.fill(&self.context).await?;
-        let launch = &self.context.launch;
-        if !fan_out.is_idle() {
-            if launch.rank() == Rank::Run {
-                launch.scope.residency.set_idle(false);
-            }
-            return Ok(());
-        }
-        let (waits, goes_on) = (fan_out.waits(), self.halt.is_none() && self.stop.is_none());
-        self.leaves_waits |= waits.is_some() && !goes_on;
-        if let Some((on, waiting)) = waits.filter(|_| goes_on) {
-            self.park_or_stay(on, waiting);
-        } else if let Phase::Delegating(fan_out) = std::mem::replace(&mut self.phase, Phase::Held) {
-            let outcomes = fan_out.into_outcomes(launch);
-            if goes_on { self.step(Input::ChildrenEnded(outcomes)) } else { self.give_up() }
+        let waits = Vec::from_iter(own.iter().map(|own| (own.on.into(), own)).chain(self.team.waits()));
+        let on = waits.iter().fold(WaitSet::NONE, |all, (on, _)| all.with(*on));
+        if let Some(shown) =
+            waits.iter().map(|(_, waiting)| *waiting).min_by_key(|waiting| waiting.on).cloned()
+        {
+            self.park_or_stay(on, shown);
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{Act, Delegation, Effect, Rules};
 use crate::{
-    Task, ToolCall,
+    Control, Task, ToolCall,
     controls::{self, CALL_AGENT, CALL_AGENT_BATCH, DONE},
     text,
 };
@@ -23,6 +23,7 @@ pub(super) enum Action {
         repeatable: bool,
     },
     Delegate(Vec<Delegation>),
+    Team(Control, Map<String, Value>),
     /// A person has the result.
     AskPerson,
     /// The loop itself has the result.
@@ -67,8 +68,10 @@ fn try_decide(rules: &Rules, calls: &[ToolCall], position: usize) -> Result<Acti
     if rules.wards.read_only && !tool.read_only {
         return Err(format!("`{name}` changes things, which the `read_only` ward does not allow here"));
     }
-    if tool.asks_person {
-        return check_question(&arguments(call)?).map(|()| Action::AskPerson);
+    match tool.control {
+        Some(Control::AskUser) => return check_question(&arguments(call)?).map(|()| Action::AskPerson),
+        Some(control) => return Ok(Action::Team(control, arguments(call)?)),
+        None => {}
     }
     let effect = Effect::Call {
         call_id: call.id.clone(),
@@ -156,13 +159,16 @@ impl Tally {
     }
 }
 
-fn tasks(rules: &Rules, call: &ToolCall) -> Result<Vec<Result<Task, String>>, String> {
+pub(super) fn tasks(rules: &Rules, call: &ToolCall) -> Result<Vec<Result<Task, String>>, String> {
     let mut arguments = arguments(call)?;
     if controls::SPECIALISTS.contains(&call.name.as_str()) {
         let prompt =
             arguments.get("prompt").and_then(Value::as_str).filter(|prompt| !prompt.trim().is_empty());
         let intent = prompt.ok_or("missing required argument `prompt`, the task as text")?.to_owned();
         return Ok(vec![Ok(Task { intent, agent: Some(call.name.clone()), ..Task::default() })]);
+    }
+    if call.name == controls::SPAWN_AGENT {
+        arguments.remove("name");
     }
     let parse = if rules.medium.is_some() { Task::parse_from_code } else { Task::parse };
     if call.name != CALL_AGENT_BATCH {

@@ -10,6 +10,7 @@ mod folding;
 mod medium;
 mod progress;
 mod protocol;
+mod team;
 
 use std::sync::Arc;
 
@@ -21,10 +22,11 @@ pub use self::{
     folding::Fold,
     progress::Progress,
     protocol::{Act, Delegation, Effect, Input, Rules, ToolRule, Transition},
+    team::{TeamCall, Wait},
 };
 use crate::{
-    Attachment, Decision, Finish, Outcome, Reason, Record, RunId, Schema, ToolCall, ToolNote, WaitingOn,
-    controls, fan_in,
+    Attachment, Control, Decision, Finish, Outcome, Reason, Record, RunId, Schema, ToolCall, ToolNote,
+    WaitingOn, controls, fan_in,
 };
 
 const INTERRUPTED: &str = "This call was interrupted, and its outcome is unknown: it may or may not have had its \
@@ -46,18 +48,34 @@ pub struct Machine {
     /// The position and size of each delegation under way.
     awaited: Vec<(usize, &'static str, usize)>,
     winding_down: Option<Reason>,
+    expects_message: bool,
+    /// Whether it would have ended had it not read its inbox.
+    is_at_end: bool,
     records: Vec<Record>,
 }
 
 impl Machine {
     /// A loop that goes on from `progress`.
     pub fn new(rules: Rules, progress: Progress) -> Self {
-        Self { rules, progress, awaited: Vec::new(), winding_down: None, records: Vec::new() }
+        Self {
+            rules,
+            progress,
+            awaited: Vec::new(),
+            winding_down: None,
+            expects_message: false,
+            is_at_end: false,
+            records: Vec::new(),
+        }
     }
 
     /// The state so far.
     pub fn progress(&self) -> &Progress {
         &self.progress
+    }
+
+    /// The call that wants a result next.
+    pub fn current_call(&self) -> Option<&ToolCall> {
+        self.progress.open_turn()?.current_call()
     }
 
     /// The state that it ended in.
@@ -91,6 +109,7 @@ impl Machine {
 
     /// Takes in what happened, and decides what follows.
     pub fn step(&mut self, input: Input) -> Transition {
+        let is_stopped = matches!(input, Input::Stopped(_));
         let effect = match input {
             Input::Start => {
                 if self.may_be_whole_now() {
@@ -133,9 +152,27 @@ impl Machine {
                 self.observe_children(&outcomes);
                 self.advance()
             }
+            Input::Spawned(spawned) => {
+                self.take_spawn(spawned);
+                self.advance()
+            }
+            Input::MaySend { to, text } => {
+                self.record(Record::Sent { to, text });
+                self.observe(Ok("Sent.".into()));
+                self.advance()
+            }
+            Input::Found(found) => {
+                self.take_found(&found);
+                self.advance()
+            }
+            Input::Received(messages) => {
+                self.receive(messages);
+                self.advance()
+            }
             Input::Failed(error) => Effect::Finish(Outcome::failed(error)),
             Input::Stopped(reason) => self.truncate(reason),
         };
+        let effect = if is_stopped { effect } else { self.or_read_inbox(effect) };
         Transition { records: std::mem::take(&mut self.records), effect }
     }
 
@@ -225,6 +262,18 @@ impl Machine {
                     }
                     return effect;
                 }
+                Action::Team(control, arguments) => match self.team_call(control, arguments) {
+                    Ok(Some(call)) => return Effect::Team(call),
+                    over => self.observe(over.map(|_| Value::Array(Vec::new()))),
+                },
+                Action::Delegate(_)
+                    if let Some(Err(why)) = turn
+                        .current_call()
+                        .filter(|call| call.name == controls::SPAWN_AGENT)
+                        .map(|call| self.check_spawn(call)) =>
+                {
+                    self.observe(Err(why))
+                }
                 Action::Delegate(group) => {
                     self.awaited = group.iter().map(|one| (one.call, one.tool, one.tasks.len())).collect();
                     return Effect::Delegate(group);
@@ -245,10 +294,11 @@ impl Machine {
             Decision::Approve => self.record(Record::Approved { call: turn.observed }),
             Decision::Answer(text) => self.observe(Ok(text.into())),
             Decision::Deny(reason) => {
-                let refusal = match self.rules.tool(name).is_some_and(|tool| tool.asks_person) {
-                    true => "The person would not answer.".to_owned(),
-                    false => format!("`{name}` needs approval, and it was refused. It was not run."),
-                };
+                let refusal =
+                    match self.rules.tool(name).is_some_and(|tool| tool.control == Some(Control::AskUser)) {
+                        true => "The person would not answer.".to_owned(),
+                        false => format!("`{name}` needs approval, and it was refused. It was not run."),
+                    };
                 let reason =
                     reason.map(|reason| format!(" The reason given: {reason}\n")).unwrap_or_default();
                 self.observe(Err(format!("{refusal}{reason} Go on without it, or say what you need.")));

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{INTERRUPTED, calls};
+use super::{INTERRUPTED, calls, team::Member};
 use crate::{
-    Attachment, Content, Finish, Memory, Message, ModelSettings, Moment, Move, Record, Reply, ToolCall,
-    ToolResult, ToolUse, Usage, Utterance, controls, text,
+    Attachment, Content, Finish, InboxMessage, Memory, Message, ModelSettings, Moment, Move, Record, Reply,
+    RunId, Sender, ToolCall, ToolResult, ToolUse, Usage, Utterance, controls, text,
 };
 
 pub(crate) const DELIVERED: &str = "Your answer was delivered.";
@@ -30,6 +30,8 @@ pub struct Progress {
     unseen_turn: Option<OpenTurn>,
     answer: Option<Value>,
     has_delegated: bool,
+    /// The children that it has spawned, oldest first.
+    pub(super) team: Vec<Member>,
     has_folded: bool,
     /// The model of the latest reply.
     model: Option<String>,
@@ -105,6 +107,7 @@ impl Progress {
             unseen_turn: None,
             answer: None,
             has_delegated: false,
+            team: Vec::new(),
             has_folded: false,
             model: None,
             tool_use: ToolUse::default(),
@@ -116,6 +119,13 @@ impl Progress {
     /// Folds in the next record. One that does not follow from those before changes nothing.
     pub fn apply(&mut self, record: &Record) {
         match record {
+            Record::Spawned { child } => {
+                let call = self.open_turn.as_ref().and_then(OpenTurn::current_call);
+                self.team.extend(call.map(|call| Member::new(child.clone(), call.clone())));
+            }
+            Record::Sent { to, .. } => self.mark_reported(to.as_slice(), false),
+            Record::Reported { children } => self.mark_reported(children, true),
+            Record::Received { message, restarts } => self.receive(message, *restarts),
             Record::Noted(note) => Arc::make_mut(&mut self.memory.notes).push(note.clone()),
             Record::Decided { .. }
             | Record::Worked { .. }
@@ -253,8 +263,10 @@ impl Progress {
             let unanswered = turn.reply.calls.get(turn.observed..).unwrap_or_default();
             // Neighbouring `call_agent` calls start together.
             let together = unanswered.iter().take_while(|call| call.name == controls::CALL_AGENT).count();
+            let spawns = unanswered.first().is_some_and(|call| controls::spawning(&call.name).is_some());
+            let has_begun = turn.call_began || turn.inner_calls > 0 || spawns;
             for (position, call) in unanswered.iter().enumerate() {
-                let may_have_run = position < together.max(1) && self.answer.is_none();
+                let may_have_run = has_begun && position < together.max(1) && self.answer.is_none();
                 self.memory.push_result(ToolResult::new(
                     call,
                     if may_have_run { INTERRUPTED } else { SKIPPED },
@@ -363,6 +375,22 @@ impl Progress {
             })
         };
         said.or_else(returned).into()
+    }
+
+    fn mark_reported(&mut self, children: &[RunId], is_reported: bool) {
+        let members = self.team.iter_mut().filter(|member| children.contains(&member.id));
+        members.for_each(|member| member.is_reported = is_reported);
+    }
+
+    fn receive(&mut self, message: &InboxMessage, restarts: bool) {
+        if restarts {
+            self.close();
+            (self.inherited_turns, self.answer, self.refusals) = (self.turns, None, 0);
+        }
+        let sender = self.team.iter().find(|member| message.from == Sender::Child(member.id.clone()));
+        self.memory
+            .push(Message::User(message.shown(sender.and_then(|member| member.name.as_deref())).into()));
+        self.unseen_turn = None;
     }
 
     /// Counts the result of the reply's call at `position`.

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Fold;
+use super::{Fold, TeamCall};
 use crate::{
-    Attachment, Decision, Moment, Outcome, Reason, Record, RunId, Schema, Step, Task, ToolCall, Utterance,
-    WaitingOn, Wards,
+    Attachment, Control, Decision, InboxMessage, Moment, Outcome, Reason, Record, RunId, Schema, Step, Task,
+    ToolCall, Utterance, WaitingOn, Wards,
 };
 
 /// All that the loop needs to know about an agent.
@@ -54,8 +54,8 @@ pub struct ToolRule {
     pub read_only: bool,
     /// Whether its result is shown only once.
     pub ephemeral: bool,
-    /// Whether its result is a person's answer.
-    pub asks_person: bool,
+    /// Set if the loop itself carries its calls out.
+    pub control: Option<Control>,
 }
 
 /// What just happened.
@@ -79,6 +79,14 @@ pub enum Input {
     Decided(Decision, String),
     /// [`Effect::Delegate`] brought these, one for each child, in order.
     ChildrenEnded(Vec<(RunId, Outcome)>),
+    /// [`Effect::Delegate`] has started this child for `spawn_agent`, or could not.
+    Spawned(Result<RunId, String>),
+    /// There is room for the message of [`TeamCall::Send`].
+    MaySend { to: Option<RunId>, text: String },
+    /// Any other [`Effect::Team`] found these spawned children so.
+    Found(Vec<(RunId, Outcome)>),
+    /// [`Effect::ReadInbox`] brought these, oldest first.
+    Received(Vec<InboxMessage>),
     /// The model can't be asked.
     Failed(String),
     /// The entity must stop where it is. It can be taken up again from there.
@@ -100,6 +108,10 @@ pub enum Effect {
     Summarise(Fold),
     /// Run children for these calls, side by side.
     Delegate(Vec<Delegation>),
+    /// Do something with the spawned children or the parent.
+    Team(TeamCall),
+    /// Fetch the unread messages.
+    ReadInbox,
     /// End.
     Finish(Outcome),
 }

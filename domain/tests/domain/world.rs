@@ -117,6 +117,8 @@ impl World {
                     calls.map(|id| (RunId::generate(), Outcome::terminated(format!("for {id}").into())));
                 Input::ChildrenEnded(ended.collect())
             }
+            Effect::Team(_) => Input::Found(Vec::new()),
+            Effect::ReadInbox => Input::Received(Vec::new()),
             Effect::AskPerson(..) => Input::Decided(true.into(), "test".to_owned()),
             Effect::Act(_) | Effect::Summarise(_) => panic!("these rules have no medium and no window"),
             Effect::Finish(_) => return None,

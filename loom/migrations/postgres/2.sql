@@ -83,6 +83,7 @@ CREATE INDEX open_questions ON questions (substr(run, 1, 26), at_us) WHERE decis
 ALTER TABLE submissions ADD COLUMN is_parked BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE submissions ADD COLUMN is_signalled BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE submissions ADD COLUMN queue TEXT NOT NULL DEFAULT 'service';
+ALTER TABLE submissions ADD COLUMN is_abandoned BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX runnable_submissions ON submissions (at_us) WHERE is_open AND NOT is_parked;
 CREATE INDEX parked_submissions ON submissions (id) WHERE is_open AND is_parked;
 CREATE INDEX retryable_submissions ON submissions (request) WHERE key IS NULL AND request IS NOT NULL;
@@ -106,3 +107,11 @@ CREATE TABLE checkpoints (
 
 -- Whether it has no rows of its own, but member batches whose ids begin with its id, as a pipeline has.
 ALTER TABLE batches ADD COLUMN is_group BOOLEAN NOT NULL DEFAULT FALSE;
+
+CREATE TABLE inbox (
+    run    TEXT COLLATE "C" NOT NULL,
+    number BIGINT NOT NULL,
+    sender TEXT NOT NULL,
+    text   TEXT NOT NULL,
+    PRIMARY KEY (run, number)
+);

@@ -6,6 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use convoke_domain::Redactor;
+use convoke_loom::Undelivered;
 use convoke_supervisor::{Error, jobs::ServiceError};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -74,6 +75,13 @@ impl From<ServiceError> for ApiError {
             }
             ServiceError::Runtime(error) => match error {
                 Error::UnknownRun(_) => refusal(StatusCode::NOT_FOUND, "not_found"),
+                Error::Undelivered { why: Undelivered::Invalid(problem), .. } => {
+                    Self::invalid("text", problem)
+                }
+                Error::Undelivered { why: Undelivered::Full, .. } => {
+                    refusal(StatusCode::TOO_MANY_REQUESTS, "inbox_full")
+                }
+                Error::Undelivered { .. } => refusal(StatusCode::CONFLICT, "conflict"),
                 Error::UnknownTurn { .. } => Self::invalid("turn", error),
                 Error::Unpriced { .. } => Self::invalid("max_cost_usd", error),
                 Error::EmptyIntent { .. } => Self::invalid("intent", error),

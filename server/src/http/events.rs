@@ -40,7 +40,7 @@ struct After {
 /// Follow a run's tree
 ///
 /// Server-sent events, from the beginning or from after `Last-Event-ID`, until the run's own `ended`. `started`,
-/// `replied`, `observed`, `folded` and `ended` have ids and can be replayed; `approval`, `question`, `text`, `text_end` and
+/// `replied`, `observed`, `message`, `folded` and `ended` have ids and can be replayed; `approval`, `question`, `text`, `text_end` and
 /// `text_void` are of the moment.
 #[utoipa::path(get, path = "/v1/runs/{id}/events",
     params(("id" = String, Path), ("Last-Event-ID" = Option<String>, Header), After),
@@ -122,6 +122,9 @@ impl Teller {
             }
             StoredEventKind::Recorded(Record::Folded { summary, .. }) => {
                 ("folded", json!({ "summary": summary }))
+            }
+            StoredEventKind::Recorded(Record::Received { message, .. }) => {
+                ("message", json!({ "from": message.from, "text": message.text }))
             }
             StoredEventKind::Recorded(_) => return None,
             StoredEventKind::Ended(result) => ("ended", json!(Outcome::from(*result))),

@@ -1,4 +1,4 @@
-//! `/v1/approvals` and `/v1/questions`.
+//! What a person says to a run: approvals, answers and messages.
 
 use axum::{
     extract::{Path, State},
@@ -28,6 +28,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(answer_approval))
         .routes(routes!(list_questions))
         .routes(routes!(answer_question))
+        .routes(routes!(send_message))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -158,6 +159,25 @@ async fn answer_question(
         return Err(ApiError::invalid("answer", "it is empty"));
     }
     app.service().decide(id.clone(), path.call, Decision::Answer(reply.answer), CLIENT).await?;
+    get_run(State(app), Id(id)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewMessage {
+    /// Up to 64 KiB.
+    text: String,
+}
+
+/// Send a message to a run, a child or a row
+#[utoipa::path(post, path = "/v1/runs/{id}/messages", request_body = NewMessage, params(("id" = String, Path)),
+    responses((status = 200, description = "Its model is shown the message before its next call", body = Run)))]
+async fn send_message(
+    State(app): State<App>,
+    Id(id): Id,
+    Body(message): Body<NewMessage>,
+) -> Result<Response, ApiError> {
+    app.service().convoke().send(&id, &message.text, CLIENT).await.map_err(ServiceError::from)?;
     get_run(State(app), Id(id)).await
 }
 

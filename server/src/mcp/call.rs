@@ -15,7 +15,7 @@ use rmcp::{
         CallToolRequestParams, ClientResult, InputRequest, InputRequiredResult, ProgressNotificationParam,
         ProtocolVersion, ServerRequest,
     },
-    service::RequestContext,
+    service::{PeerRequestOptions, RequestContext},
 };
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
@@ -80,7 +80,12 @@ impl Call<'_> {
                     Some(job) => job,
                     None => jobs.ask(order, terms).await?,
                 };
-                Ok(agents::answer(&id, &self.follow(job).await?))
+                let held_up = job.held_up();
+                tokio::select! {
+                    biased;
+                    ended = self.follow(job) => Ok(agents::answer(&id, &ended?)),
+                    earlier = held_up => Err(not_begun(&earlier?).into()),
+                }
             }
             Target::FanOut => {
                 let tasks = Tasks::read(jobs, arguments).await?;
@@ -125,11 +130,7 @@ impl Call<'_> {
                     return Ok(view.result);
                 }
                 let requests = jobs.requests(WaitSet::PERSON, Some(run.clone())).await?;
-                let asked = tokio::select! {
-                    asked = closing.run_until_cancelled(self.ask(&requests)) => asked.unwrap_or(Ok(())),
-                    // Someone may answer elsewhere.
-                    ended = job.end() => return Ok(ended?.result),
-                };
+                let asked = closing.run_until_cancelled(self.ask(&requests)).await.unwrap_or(Ok(()));
                 if let Err(stop) = asked {
                     job.detach();
                     return Err(stop);
@@ -156,8 +157,20 @@ impl Call<'_> {
             ))));
         }
         let form = form(first).ok_or_else(|| left_waiting(first))?;
-        let decision = match self.context.peer.send_request(ServerRequest::ElicitRequest(form)).await {
-            Ok(ClientResult::ElicitResult(result)) => elicitation::decision(first, result),
+        let peer = &self.context.peer;
+        let sent = peer
+            .send_cancellable_request(ServerRequest::ElicitRequest(form), PeerRequestOptions::no_options())
+            .await;
+        let mut form = sent.map_err(|_| left_waiting(first))?;
+        let response = tokio::select! {
+            response = &mut form.rx => response,
+            settled = jobs.settled(first) => {
+                let _ = form.cancel(Some("it was answered elsewhere".to_owned())).await;
+                return Ok(settled?);
+            }
+        };
+        let decision = match response {
+            Ok(Ok(ClientResult::ElicitResult(result))) => elicitation::decision(first, result),
             _ => None,
         };
         let decision = decision.ok_or_else(|| left_waiting(first))?;
@@ -198,17 +211,30 @@ impl Call<'_> {
     }
 }
 
-fn left_waiting(ApprovalRequest { run_id, on, call, .. }: &ApprovalRequest) -> Answer {
+fn left_waiting(request: &ApprovalRequest) -> Answer {
+    Answer::error(format!(
+        "Not finished: {}, and `convoke show {}` then has the answer. Calling again would start a second run.",
+        what_waits(request),
+        request.run_id.work()
+    ))
+}
+
+fn not_begun(earlier: &ApprovalRequest) -> Answer {
+    Answer::error(format!(
+        "Not begun, since this agent has not finished an earlier task: {}.",
+        what_waits(earlier)
+    ))
+}
+
+fn what_waits(ApprovalRequest { run_id, on, call, .. }: &ApprovalRequest) -> String {
     let (need, command) = match on {
         convoke_domain::WaitingOn::Question => ("an answer", format!("answer {run_id} TEXT")),
         _ => ("approval", format!("approve {run_id}")),
     };
-    Answer::error(format!(
-        "Not finished: a call of `{}` needs {need}, and waits for a person. It goes on after `convoke {command}`, and \
-         `convoke show {}` then has the answer. Calling again would start a second run.",
-        call.name,
-        run_id.work()
-    ))
+    format!(
+        "a call of `{}` needs {need}, and waits for a person. It goes on after `convoke {command}`",
+        call.name
+    )
 }
 
 /// Names only: a client may log its progress, so prompts and arguments stay out of it.

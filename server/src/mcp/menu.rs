@@ -131,7 +131,7 @@ impl Menu {
 fn offer_tool(tool: &PreparedTool, config: &Config) -> Option<Offer> {
     let name = &tool.spec().name;
     let is_read_tool = tool.traits().reads_content || mcp::covers(&config.mcp().read_tools, name);
-    let is_gated = tool.traits().asks_person
+    let is_gated = tool.traits().control.is_some()
         || (is_read_tool && !matches!(config.var(READ_TOOLS_VARIABLE), Some("true" | "1")))
         || (OPT_IN_TOOLS.contains(&name.as_str()) && !config.mcp().enable_tools.contains(name));
     (!is_gated).then(|| Offer {

@@ -20,6 +20,7 @@ mod reward;
 mod run;
 mod runs;
 mod schema;
+mod send;
 mod serve;
 mod show;
 mod waiting;
@@ -56,6 +57,7 @@ commands! {
     Deny => waiting::Deny,
     Questions => waiting::Questions,
     Answer => waiting::Answer,
+    Send => send::Args,
     Cancel => cancel::Args,
     Runs => runs::Args,
     Show => show::Args,

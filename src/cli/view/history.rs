@@ -73,6 +73,7 @@ pub fn run(runs: &[RunSummary], history: Option<&History>) -> String {
     lines.extend(tree.children());
     lines.extend(super::run::tool_errors(result));
     lines.extend(fallbacks(runs));
+    lines.extend(messages(runs));
     lines.extend(
         result.waiting.as_ref().map(|waiting| format!("Waiting: {}", text::line(&waiting.detail, 500))),
     );
@@ -94,6 +95,15 @@ fn earlier_messages(history: &History) -> impl Iterator<Item = String> {
     let lines = instructions.into_iter().chain(messages);
     let lines = lines.map(move |(role, said)| text::faint(format!("  {role}: {}", text::line(said, width))));
     ["Its client sent before the intent:".to_owned()].into_iter().chain(lines)
+}
+
+fn messages(runs: &[RunSummary]) -> impl Iterator<Item = String> {
+    runs.iter().flat_map(|run| {
+        run.messages.iter().map(|message| {
+            let (to, from) = (text::line(&run.intent, 30), text::line(&message.from.to_string(), 80));
+            format!("Message to “{to}” from {from}: {}", text::line(&message.text, 200))
+        })
+    })
 }
 
 fn fallbacks(runs: &[RunSummary]) -> impl Iterator<Item = String> {

@@ -23,6 +23,8 @@ pub struct Run<'a> {
     forked_from: Option<Value>,
     #[serde(skip_serializing_if = "<[String]>::is_empty")]
     fallbacks: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    messages: &'a [convoke::InboxMessage],
     #[serde(skip_serializing_if = "Option::is_none")]
     children: Option<Vec<Run<'a>>>,
 }
@@ -82,6 +84,7 @@ fn run(summary: &RunSummary) -> Run<'_> {
         ended_at: summary.ended_at.and_then(timestamp),
         forked_from: summary.forked_from.as_ref().map(|(run, turn)| json!({ "run_id": run, "turn": turn })),
         fallbacks: &summary.fallbacks,
+        messages: &summary.messages,
         children: None,
     }
 }

@@ -159,8 +159,7 @@ impl Actor for Driver {
                 }
             })
         };
-        let mut signals =
-            vec![listen(id.clone(), |signal| matches!(signal.kind, SignalKind::Wake | SignalKind::Cancel))];
+        let mut signals = vec![listen(id.clone(), |signal| signal.kind.is_for_entity())];
         let is_for_all =
             |signal: &Signal| signal.kind == SignalKind::Cancel && signal.run == signal.run.work();
         signals.extend(job.group.as_ref().map(|group| listen(group.id().into(), is_for_all)));
@@ -354,7 +353,7 @@ impl State {
         }
         let (loom, id, is_cancelled) = (self.loom.clone(), self.job.id.clone(), self.is_cancelled);
         drop(loom.withdraw_from_dropped_rows(id.clone()));
-        if self.supply.parked.len() == 0 {
+        if self.supply.parked.len() == 0 && self.stopped.is_none() {
             // Until then, running the batch again is only going on with it.
             drop(loom.lift_cancellations_of_rows(id.clone()));
         }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use convoke_domain::{Fingerprint, RunId, WaitingOn};
-use convoke_loom::{Queue, SignalKind};
+use convoke_domain::{Fingerprint, RunId, WaitSet, WaitingOn};
+use convoke_loom::{ApprovalRequest, Queue, SignalKind};
 use tokio::sync::broadcast;
 
 use super::{Client, RunOrder, RunView, STREAM_CAPACITY, Service, ServiceError, TaskOrder, Terms};
@@ -13,6 +13,9 @@ use crate::{Error, Events};
 const RETRY_PATIENCE: Duration = Duration::from_secs(10);
 /// How old a request can be and still be taken for a retry's first attempt.
 const RETRY_WINDOW: Duration = Duration::from_hours(1);
+
+/// How often a job that stands in line looks at the one ahead, whose client may leave without a trace in the loom.
+const HELD_UP_POLL: Duration = Duration::from_secs(1);
 
 /// A job that someone is waiting for. Dropping it before the end cancels the job, unless its client means to ask again.
 #[derive(Debug)]
@@ -102,9 +105,7 @@ impl Service {
         // A proxy may keep the first attempt's connection open.
         let abandoned = earlier.iter().find(|run| !self.0.waiters.contains_key(*run));
         let Some(run) = abandoned.or(earlier.first()).cloned() else { return Ok(None) };
-        loom.rejoin(run.clone()).await?;
-        let standing = loom.submission(run.clone()).await?;
-        if standing.is_some_and(|job| job.is_cancelled) {
+        if loom.rejoin(run.clone()).await? {
             self.resume(run.clone(), Terms { accepts_changes: true, ..Terms::default() }).await?;
         }
         Ok(Some(run))
@@ -121,9 +122,11 @@ impl Service {
                 return;
             }
         }
-        if !self.0.waiters.contains_key(&run)
-            && let Err(error) = self.cancel(run.clone()).await
-        {
+        if self.0.waiters.contains_key(&run) {
+            return;
+        }
+        drop(self.0.loom.abandon(run.clone()));
+        if let Err(error) = self.cancel(run.clone()).await {
             tracing::warn!(run_id = run.as_str(), "a run goes on though its client has left: {error}");
         }
     }
@@ -157,6 +160,22 @@ impl AwaitedRun {
     /// The same, or once all that is left of it waits for a person.
     pub async fn end_or_wait(&mut self) -> Result<RunView, ServiceError> {
         self.end_unless(WaitingOn::is_person).await
+    }
+
+    /// The call that keeps it from beginning, once an earlier job of its conversation waits for a person and has no client.
+    pub fn held_up(&self) -> impl Future<Output = Result<ApprovalRequest, ServiceError>> + use<> {
+        let (service, run) = (self.service.clone(), self.run.clone());
+        async move {
+            while let Some(ahead) = service.0.loom.submission_ahead(run.clone()).await? {
+                if !service.0.waiters.contains_key(&ahead)
+                    && let Some(request) = service.requests(WaitSet::PERSON, Some(ahead)).await?.pop()
+                {
+                    return Ok(request);
+                }
+                tokio::time::sleep(HELD_UP_POLL).await;
+            }
+            std::future::pending().await
+        }
     }
 
     /// Lets it go on, or wait, with no client.

@@ -81,7 +81,7 @@ impl Service {
         }))
     }
 
-    /// The events of a run that was submitted to stream and is tracked_jobs to here. Only the first to ask gets them.
+    /// The events of a run that was submitted to stream and is running here. Only the first to ask gets them.
     fn listen(&self, run: &RunId) -> Option<Events> {
         self.tracked(run)?.listen_from_start()
     }

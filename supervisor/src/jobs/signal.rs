@@ -1,6 +1,7 @@
 //! What a client can tell work that has been accepted. It goes through the loom, so any process may be told.
 
-use convoke_domain::{Decision, RunId, text};
+use convoke_domain::{Decision, RunId, WaitSet, text};
+use convoke_loom::ApprovalRequest;
 
 use super::{Service, ServiceError};
 
@@ -10,6 +11,21 @@ impl Service {
         self.0.loom.cancel(id.clone()).await?;
         self.tracked(&id).inspect(|tracked| tracked.cancelled.cancel());
         Ok(self.0.loom.sync().await?)
+    }
+
+    /// Waits until `request` has been answered or withdrawn.
+    pub async fn settled(&self, request: &ApprovalRequest) -> Result<(), ServiceError> {
+        let run = &request.run_id;
+        let (news, _subscription) = self.convoke().0.feed.notify(Some(run.root()), |_| true);
+        while self
+            .requests(WaitSet::PERSON, Some(run.clone()))
+            .await?
+            .iter()
+            .any(|open| open.id == request.id)
+        {
+            news.notified().await;
+        }
+        Ok(())
     }
 
     /// Gives each of `calls` that still waits the same answer, and counts those that have it.

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use convoke_domain::{Event, RunId, WaitSet};
-use convoke_loom::{LoomError, Queue, SignalKind, Submission};
+use convoke_loom::{LoomError, Queue, Submission};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, broadcast};
 use tokio_util::sync::CancellationToken;
@@ -150,9 +150,11 @@ impl Service {
 
     /// Takes on the jobs that have been woken, and those that processes which died or stopped have left open.
     pub(super) async fn adopt_for_ever(self) {
-        let (woken, _subscription) = self.convoke().0.feed.notify(None, |signal| {
-            matches!(signal.kind, SignalKind::Wake | SignalKind::Cancel) && signal.run.batch().is_none()
-        });
+        let (woken, _subscription) = self
+            .convoke()
+            .0
+            .feed
+            .notify(None, |signal| signal.kind.is_for_entity() && signal.run.batch().is_none());
         let adopting = async {
             loop {
                 let trouble = self.adopt().await.err();

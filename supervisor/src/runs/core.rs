@@ -135,7 +135,7 @@ impl Core {
         self.feed.listen(Some(run.clone()), move |signal| {
             let is_for_entity = match signal.kind {
                 SignalKind::Cancel => !is_job || signal.run.parent().is_some(),
-                kind => kind == SignalKind::Wake,
+                kind => kind.is_for_entity(),
             };
             if is_for_entity {
                 let _ = root.cast(root::Message::Signal(signal.clone()));

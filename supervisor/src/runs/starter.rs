@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use convoke_actors::{Account, Agent, Launch, Past, Scope};
-use convoke_domain::{Budget, Fingerprint, Identity, Outcome, Reason, Record, RunId, Status, Tier};
+use convoke_domain::{Budget, Fingerprint, Identity, Record, RunId, Status, Tier};
 use convoke_loom::{ConversationHead, DueRow, RunStart};
-use serde_json::Value;
+
 use tokio::time::Instant;
 use tracing::Span;
 
@@ -51,7 +51,10 @@ impl Starter {
                 let ConversationHead { latest, is_waiting, .. } = self.latest_once_idle(&agent, name).await?;
                 if let Some(waiting) = latest.clone().filter(|_| is_waiting) {
                     // The conversation goes on without it, so what it waited for can no longer be used.
-                    loom.end_idle(waiting, Outcome::truncated(Reason::Cancelled, Value::Null)).await?;
+                    tracing::warn!(
+                        "run {waiting} was waiting, and is cancelled: its conversation has a new message"
+                    );
+                    loom.cancel(waiting).await?;
                 }
                 if latest != earlier.follows {
                     earlier = Past { follows: latest, ..Past::default() };

@@ -3,7 +3,7 @@
 use convoke_testkit::{MockProvider, Project, agent, call, refuse, say};
 use serde_json::{Value, json};
 
-use super::{BATCH, convoke, count_with_status};
+use super::{BATCH, command, convoke, count_with_status};
 
 fn waiting(project: &Project) -> Vec<String> {
     let listed = convoke(project, "approvals --json", 0).json();
@@ -104,10 +104,24 @@ fn a_parent_that_wakes_pays_for_no_child_again_and_hears_of_one_that_was_cancell
 
 #[test]
 fn a_conversation_that_goes_on_withdraws_what_its_last_run_waited_for() {
-    let (_mock, project) = echoing(0);
+    let (mock, project) = echoing(0);
     convoke(&project, "run first --conversation talk", 1);
     let first = waiting(&project);
-    convoke(&project, "run second --conversation talk", 0);
+    convoke(&project, "run second --conversation talk", 0).says(&["was waiting, and is cancelled"]);
+    assert!(mock.requests().last().unwrap().contains("was not run"));
     assert_eq!(convoke(&project, &format!("show {} --json", first[0]), 0).json()["reason"], "cancelled");
+    assert_eq!(waiting(&project), [""; 0]);
+}
+
+#[test]
+fn a_bare_resume_takes_the_run_that_has_its_answer_and_never_a_cancelled_one() {
+    let (_mock, project) = echoing(0);
+    let [older, newer] = ["older", "newer"].map(|intent| {
+        convoke(&project, &format!("run {intent} --json"), 1).json()["run_id"].as_str().unwrap().to_owned()
+    });
+    convoke(&project, &format!("approve {older}"), 0);
+    assert_eq!(convoke(&project, "resume --json", 0).json()["result"], "older");
+    convoke(&project, &format!("cancel {newer}"), 0);
+    command(&project, "resume").output().unwrap();
     assert_eq!(waiting(&project), [""; 0]);
 }

@@ -20,6 +20,7 @@ mod schemas;
 mod specialists;
 mod summoning;
 mod support;
+mod teamwork;
 mod threads;
 mod traces;
 mod turns;

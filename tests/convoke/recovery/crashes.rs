@@ -16,6 +16,8 @@ use serde_json::{Value, json};
 use super::support::*;
 
 const AMPLE: u64 = 10_000_000;
+/// In place of a seed: the model is [`team_reply`].
+const TEAM: u64 = u64::MAX;
 
 /// Something that is paid for: a node's reply in one turn, or one of its tool calls.
 type Deed = (String, String);
@@ -24,6 +26,7 @@ type Deed = (String, String);
 struct World {
     seed: u64,
     has_faults: bool,
+    is_team: bool,
     deeds: Mutex<HashMap<Deed, u32>>,
 }
 
@@ -53,6 +56,9 @@ impl World {
             Some(3) if turn == 0 => blow_up(),
             _ => {}
         }
+        if self.is_team {
+            return Ok(team_reply(prompt, turn));
+        }
         if turn > 0 {
             // Whether an interrupted `act` had its effect is unknown, so no answer can rest on it.
             let told =
@@ -78,6 +84,38 @@ impl World {
     }
 }
 
+/// Each child greets the lead, and answers with all that it has been told. Once they have ended, the lead sends one
+/// of them two messages. Its own answer has every message and result, so none may be lost or doubled.
+fn team_reply(prompt: &Prompt, turn: usize) -> Reply {
+    let said = prompt.messages.iter().filter(|message| matches!(message, Message::User(_)));
+    let mut told = Vec::from_iter(said.filter_map(|message| message.text().lines().last()));
+    let send = |reply: Reply, target, message| {
+        reply.and_call("send_message", json!({ "target": target, "message": message }))
+    };
+    let listed = prompt
+        .results()
+        .last()
+        .and_then(|last| serde_json::from_str::<Vec<Value>>(&last.text).ok())
+        .unwrap_or_default();
+    let have_ended = listed.iter().all(|child| child["status"] == "terminated");
+    let reply = match (prompt.intent(), turn) {
+        ("r", 0) => ["a", "b"].into_iter().fold(Reply::default(), |reply, name| {
+            reply.and_call("spawn_agent", json!({ "intent": name, "name": name }))
+        }),
+        ("r", _) if !have_ended => Reply::default(),
+        ("r", _) if prompt.results().all(|result| result.name != "send_message") => {
+            send(send(Reply::default(), "a", "x"), "a", "y")
+        }
+        ("r", _) => {
+            told.sort_unstable();
+            return Reply::done(format!("{told:?} {} {}", listed[0]["result"], listed[1]["result"]));
+        }
+        (child, 0) => return send(Reply::default(), "parent", child),
+        _ => return Reply::done(told.join("+")),
+    };
+    reply.and_call("wait_agent", json!({ "all": true })).and_call("list_agents", json!({}))
+}
+
 struct Trial {
     world: Arc<World>,
     model: Billed,
@@ -86,7 +124,7 @@ struct Trial {
 
 impl Trial {
     fn new(seed: u64, is_batch: bool, has_faults: bool) -> Self {
-        let world = Arc::new(World { seed, has_faults, deeds: Mutex::default() });
+        let world = Arc::new(World { seed, has_faults, is_team: seed == TEAM, deeds: Mutex::default() });
         let shared = Arc::clone(&world);
         Self { world, model: Billed::new(move |prompt| shared.reply(prompt)), is_batch }
     }
@@ -105,6 +143,7 @@ impl Trial {
         self.model
             .agent()
             .delegation()
+            .teamwork()
             .max_depth(2)
             .tool(counted("look").repeatable())
             .tool(counted("act"))
@@ -241,4 +280,12 @@ async fn a_batch_survives_a_crash_between_any_two_records() {
     for seed in seeds() {
         crash_everywhere(seed, true).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_team_survives_a_crash_between_any_two_records() {
+    let calm = Trial::new(TEAM, false, false);
+    let results = calm.run(&in_memory().await, &calm.agent(), AMPLE).await.unwrap();
+    assert_eq!(results[0].text(), r#"["a", "b", "r"] "a+x+y" "b""#);
+    crash_everywhere(TEAM, false).await;
 }

@@ -1,6 +1,5 @@
 //! The built-in tools: a module each, with its arguments and a plain function.
 
-pub(crate) mod ask_user;
 mod bash;
 mod code_edit;
 mod code_replace;

@@ -1,6 +1,7 @@
 //! Approvals and questions over HTTP, and chat clients that try again.
 
 use super::*;
+use crate::cli::{Signal, convoke, signal};
 
 #[test]
 fn parked_runs_leave_the_queue_and_are_answered_together() {
@@ -69,4 +70,54 @@ fn a_retry_joins_its_first_attempt_also_after_a_crash_and_a_new_request_does_not
         answer(chat(&service, attempt), 200);
         assert_eq!(runs(), count, "an answer that was delivered is no retry's");
     }
+}
+
+#[test]
+fn a_retry_does_not_bring_back_what_a_person_has_cancelled() {
+    let (mock, project, gate) = gated(&worker(), |_| true);
+    let service = Service::start(&project, "");
+    let body = json!({ "model": "worker", "messages": [{ "role": "user", "content": "go" }] });
+    let chat = |attempt: u32| {
+        service.posting("/v1/chat/completions").header("x-stainless-retry-count", attempt).json(&body)
+    };
+    assert!(chat(0).timeout(Duration::from_secs(1)).send().is_err());
+    until("the call", || mock.count() == 1);
+    let run = service.get("/v1/runs")["runs"][0]["run_id"].as_str().unwrap().to_owned();
+    convoke(&project, &format!("cancel {run}"), 0);
+    service.ended(&format!("/v1/runs/{run}"));
+    gate.open();
+    assert_eq!((chat(1).send().unwrap().status().is_success(), mock.count()), (false, 1));
+}
+
+#[test]
+fn a_conversation_that_goes_on_elsewhere_frees_the_services_line() {
+    let (_mock, project) = cautious();
+    let service = Service::start(&project, "");
+    let first = service.submit(json!({ "intent": "write", "conversation": "talk" }));
+    until("it to park", || {
+        service.get(&first)["waiting"]["on"] == "approval" && service.get("/v1/status")["open_runs"] == 0
+    });
+    convoke(&project, "run hello --conversation talk", 0);
+    assert_eq!(service.ended(&first)["reason"], "cancelled");
+    assert_eq!(
+        service.ended(&service.submit(json!({ "intent": "more", "conversation": "talk" })))["result"],
+        "over"
+    );
+}
+
+#[test]
+fn a_cancelled_row_stays_cancelled_through_a_drain() {
+    let (mock, project, gate) = gated(&worker(), |_| true);
+    let service = Service::start(&project, "");
+    let batch = service.submit_batch(3, json!({ "concurrency": 1 }));
+    until("the first call", || mock.count() == 1);
+    let last = service.get(&format!("{batch}/rows"))["rows"][2]["run_id"].take();
+    convoke(&project, &format!("cancel {}", last.as_str().unwrap()), 0);
+    signal(&service.process, Signal::TERM);
+    until("the drain", || !service.getting("/readyz").send().is_ok_and(|ready| ready.status().is_success()));
+    gate.open();
+    service.stopped();
+    let service = Service::start(&project, "");
+    service.ended(&batch);
+    assert_eq!((&service.results(&batch)[2]["reason"], mock.count()), (&json!("cancelled"), 2));
 }

@@ -6,13 +6,14 @@ import { Reader } from "./content.js";
 import { draw, h } from "./dom.js";
 import { Draft } from "./draft.js";
 import * as format from "./format.js";
+import { cancel, message } from "./forms.js";
 import { asText } from "./json.js";
 import { isTopRun, runLink } from "./links.js";
 import { CALM_MS, IDLE_MS, poll } from "./poll.js";
 import { service } from "./service.js";
 import { elapsed, isLive, runBadge, stateOf } from "./status.js";
 import { turnList } from "./turns.js";
-import { copyButton, identifier, notice, placeholder, staleness } from "./widgets.js";
+import { button, copyButton, identifier, notice, placeholder, staleness } from "./widgets.js";
 
 const REASONS = {
   max_turns: "It used all the turns that max_turns allows.",
@@ -122,6 +123,8 @@ export class EntityPane {
           identifier(node.id),
           h("p.facts", null, facts.filter((fact) => fact !== format.NONE).join(" · ")),
         ),
+        isLive(node.entity) &&
+          h("div.actions", null, button(null, "Message", () => message(node.id)), node.parent && button("stop", "Stop", () => cancel("runs", node.id))),
         approvals.draw(waiting),
         run ? [staleness(error), this.#body()] : placeholder(error, "entity"),
       ),

@@ -149,3 +149,11 @@ export const decideAll = (batch) =>
     ],
     submit: ({ approved, reason }) => post("approvals", { within: batch, approved: approved === "yes", reason }).then(refresh),
   });
+
+export const message = (id) =>
+  form({
+    title: "Send a message",
+    verb: "Send",
+    fields: () => [field("Message", h("textarea", { name: "text", rows: 4, required: true, autofocus: true }), "Its model is shown this before its next call.")],
+    submit: ({ text }) => post(path`runs/${id}/messages`, { text }).then(refresh),
+  });

@@ -13,6 +13,8 @@ const FIRST_TURNS = 100;
 const FIRST_CALLS = 25;
 const FINISHES = { length: "cut at max_tokens", content_filter: "filtered" };
 
+const sender = (from) => from.person ?? (from.child ? `its child ${from.child}` : "its parent");
+
 /** `draft` is what the model has written of its next reply. */
 export function turnList(node, run, turns, reader, draft) {
   const last = turns.at(-1);
@@ -53,6 +55,9 @@ function turn(node, run, { sequence, reply, observation, usage, ...rest }, reade
     ),
     rest.folds?.map(({ text }, index) => aside(`fold ${index}`, "Earlier turns were folded into a summary", text)),
     rest.intent && (sequence > 1 || rest.intent !== run.intent) && aside("intent", `Intent: ${format.oneLine(rest.intent)}`, rest.intent),
+    rest.messages?.map(({ from, text }, index) =>
+      aside(`message ${index}`, `Message from ${sender(from)}: ${format.oneLine(text)}`, text),
+    ),
     reply.text && reader.text(`${key} text`, reply.text),
     calls(key, (reply.calls ?? []).map(observed), reader, isOpen),
     children.length > 0 &&
