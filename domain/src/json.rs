@@ -15,6 +15,11 @@ pub fn float<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     Number::deserialize(input)?.as_f64().ok_or_else(|| D::Error::custom("number out of range"))
 }
 
+/// The same for an optional one.
+pub fn optional_float<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    Ok(Option::<Number>::deserialize(input)?.and_then(|number| number.as_f64()))
+}
+
 /// Whether `text` is one JSON value.
 pub fn is_valid(text: &str) -> bool {
     serde_json::from_str::<IgnoredAny>(text).is_ok()

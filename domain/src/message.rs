@@ -90,6 +90,13 @@ pub struct Reply {
     /// What the provider wants back with this reply in later requests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opaque: Option<Opaque>,
+    /// The log-probability of the answer in `text`, if the provider gave those of its tokens.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::json::optional_float"
+    )]
+    pub logprob: Option<f64>,
 }
 
 impl Reply {

@@ -182,6 +182,13 @@ pub struct RunResult {
     /// The name of the model that gave the result.
     #[serde(default)]
     pub model: Option<String>,
+    /// How sure that model was of it, as a log-probability, if it was asked and its provider said.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::json::optional_float"
+    )]
+    pub logprob: Option<f64>,
     /// How the entities below it ended.
     #[serde(default)]
     pub descendants: Descendants,
@@ -218,6 +225,7 @@ impl RunResult {
             detail,
             warning: None,
             model: None,
+            logprob: None,
             descendants: Descendants::default(),
             tool_errors: 0,
             waiting: None,

@@ -152,6 +152,8 @@ pub struct ModelSettings {
     pub reasoning: Option<Reasoning>,
     /// Whether an output schema is handed to the provider to enforce. When unset, it is wherever that works.
     pub structured_output: Option<bool>,
+    /// Whether its tokens' log-probabilities are asked for, in the two OpenAI formats. A refusal drops the request for them.
+    pub logprobs: bool,
     /// The kinds of file that it takes as they are. When unset: what its wire format carries, and none for a
     /// model of your own.
     pub accepts: Option<Vec<Media>>,
@@ -176,6 +178,7 @@ impl ModelSettings {
             tool_choice: None,
             reasoning: None,
             structured_output: None,
+            logprobs: false,
             accepts: None,
             extra_body: Map::new(),
             limits: RateLimits::default(),

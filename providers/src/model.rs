@@ -30,6 +30,8 @@ pub struct Request {
     pub listener: Option<TextListener>,
     /// Whether the adapter has native structured output, which its server is not known to refuse.
     pub(crate) native_output: bool,
+    /// Whether the settings ask for log-probabilities, which the server is not known to refuse.
+    pub(crate) logprobs: bool,
     /// How it will be carried.
     pub(crate) tier: Tier,
 }
@@ -43,6 +45,7 @@ impl Request {
             settings,
             listener: None,
             native_output: false,
+            logprobs: false,
             tier: Tier::Standard,
         }
     }

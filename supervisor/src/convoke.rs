@@ -15,7 +15,7 @@ use convoke_tools::{McpClient, PreparedTool};
 
 use crate::{
     AgentChoice, BatchBuilder, BatchGroup, Cast, ConvokeBuilder, Entity, Error, Events, Fork,
-    agents::{AgentSelection, Catalog, NESTED_VARIABLE},
+    agents::{AgentSelection, Catalog, Confidence, NESTED_VARIABLE},
     cluster::{Cluster, WorkQueue},
     runs::Core,
 };
@@ -50,6 +50,16 @@ impl Convoke {
     /// A declared agent, by id or by an [`AgentChoice`].
     pub async fn agent(&self, choice: impl Into<AgentChoice>) -> Result<Agent, Error> {
         self.0.catalog.choose(choice.into()).await
+    }
+
+    /// `agent` on another model, which is asked in a way that shows its `confidence`.
+    pub async fn agent_with_confidence(
+        &self,
+        agent: &Agent,
+        model: &str,
+        confidence: Confidence,
+    ) -> Result<Agent, Error> {
+        self.0.catalog.with_confidence(agent, model, confidence).await
     }
 
     /// A declared model by its id, or `PROVIDER/NAME`.

@@ -22,7 +22,7 @@ mod telemetry;
 mod waits;
 mod workers;
 
-pub use agents::AgentChoice;
+pub use agents::{AgentChoice, Confidence};
 pub use batches::{
     Basis, Batch, BatchBuilder, BatchFeed, BatchGroup, BatchPlan, BatchProgress, BatchReport, BatchStop,
     Estimate, Row,

@@ -149,6 +149,7 @@ impl Entity {
         let progress = self.machine.progress();
         let mut result = RunResult::new(self.context.launch.run.clone(), outcome);
         result.model = progress.model().filter(|_| result.status != Status::Failed).map(str::to_owned);
+        result.logprob = progress.logprob().filter(|_| result.is_terminated());
         result.turns = progress.turns();
         result.usage = progress.usage();
         result.usage += self.wasted;

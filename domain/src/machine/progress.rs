@@ -35,6 +35,7 @@ pub struct Progress {
     has_folded: bool,
     /// The model of the latest reply.
     model: Option<String>,
+    logprob: Option<f64>,
     tool_use: ToolUse,
     /// How many of its answers were refused.
     refusals: u32,
@@ -110,6 +111,7 @@ impl Progress {
             team: Vec::new(),
             has_folded: false,
             model: None,
+            logprob: None,
             tool_use: ToolUse::default(),
             refusals: 0,
             cut_at: 0,
@@ -150,6 +152,7 @@ impl Progress {
                 self.unseen_turn = None;
                 self.usage += utterance.usage;
                 self.model = Some(utterance.model.clone());
+                self.logprob = reply.logprob.filter(|_| reply.calls.is_empty());
                 self.has_delegated |= reply.calls.iter().any(|call| controls::spawning(&call.name).is_some());
                 self.memory.counted_tokens =
                     Some(utterance.usage.total_tokens()).filter(|tokens| *tokens > 0);
@@ -297,6 +300,11 @@ impl Progress {
     /// Whether its history was folded in this run.
     pub fn has_folded(&self) -> bool {
         self.has_folded
+    }
+
+    /// The log-probability of the latest reply, if that was plain text and its provider said.
+    pub fn logprob(&self) -> Option<f64> {
+        self.logprob
     }
 
     /// The name of the model that gave the latest reply.

@@ -9,7 +9,7 @@ use crate::{
     Billing, Completion, ErrorKind, ModelError, calls, flex,
     http::{Endpoint, Fault},
     lenient::{lenient, says_something},
-    openai::{Content, Counts, billed},
+    openai::{Content, Counts, Token, billed, logprob_of_answer},
 };
 
 #[derive(Default, Deserialize)]
@@ -43,9 +43,16 @@ pub(super) struct Choice {
     pub(super) delta: Option<Box<Said>>,
     #[serde(deserialize_with = "lenient")]
     pub(super) finish_reason: String,
+    #[serde(deserialize_with = "lenient")]
+    pub(super) logprobs: Logprobs,
     /// Where Moonshot puts the usage of a stream.
     usage: Counts,
     error: Value,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct Logprobs {
+    pub(super) content: Vec<Token>,
 }
 
 #[derive(Default, Deserialize)]
@@ -122,11 +129,12 @@ impl Reader<'_> {
         let body: Body = serde_json::from_str(json).map_err(|error| self.malformed(error))?;
         let usage = self.usage(&body);
         self.check(&body).map_err(|error| billed(error, usage))?;
-        let (mut choices, mut has_outcome) = (Vec::new(), false);
+        let (mut choices, mut tokens, mut has_outcome) = (Vec::new(), Vec::new(), false);
         for choice in
             body.choices.into_iter().flatten().take(if self.has_alternatives { 1 } else { usize::MAX })
         {
             let finish = self.finish(&choice.finish_reason).map_err(|error| billed(error, usage))?;
+            tokens.extend(choice.logprobs.content);
             let said = choice.message.or(choice.delta);
             has_outcome |= said.is_some() || !finish.is_complete();
             choices.push((*said.unwrap_or_default(), Some(finish)));
@@ -140,6 +148,7 @@ impl Reader<'_> {
         }
         let reply = self.reply(choices);
         let mut completion = Completion::new(reply.map_err(|error| billed(error, usage))?, usage);
+        completion.reply.logprob = logprob_of_answer(&tokens);
         (completion.response_id, completion.response_model) = (body.id, body.model);
         completion.tier = flex::served(body.service_tier.as_deref());
         Ok(completion)

@@ -35,6 +35,8 @@ pub(super) struct Body<'a> {
     reasoning: Option<RouterReasoning<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     prompt_cache_options: Option<Explicit>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    logprobs: bool,
     /// Always said, since some gateways stream by default, and then leave the usage out.
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -104,6 +106,7 @@ impl<'a> Body<'a> {
             reasoning_effort: effort.filter(|_| !is_router),
             reasoning: budget.or(effort.map(RouterReasoning::Effort)).filter(|_| is_router),
             prompt_cache_options: markers.options,
+            logprobs: request.logprobs,
             stream: is_streamed,
             // Mistral reports usage unasked, and refuses fields that it does not know.
             stream_options: (is_streamed && dialect != Dialect::Mistral)

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Billing, Completion, ErrorKind, ModelError, TextListener, flex,
     http::SseEvent,
-    openai::{Replies, billed},
+    openai::{Replies, Token, billed, logprob_of_answer},
 };
 
 #[derive(Default)]
@@ -22,6 +22,7 @@ struct Draft {
     choices: BTreeMap<u64, ChoiceDraft>,
     /// The choice whose text the listener hears: the first that had any.
     heard: Option<u64>,
+    tokens: Vec<Token>,
     usage: Usage,
     service_tier: Option<String>,
 }
@@ -97,6 +98,7 @@ impl Draft {
             if reader.has_alternatives && choice.index > 0 {
                 continue;
             }
+            self.tokens.extend(choice.logprobs.content);
             let draft = self.choices.entry(choice.index).or_default();
             // A `message` after deltas repeats them.
             let whole = choice.message.filter(|_| !draft.has_begun);
@@ -124,6 +126,7 @@ impl Draft {
         let choices = self.choices.into_values().map(ChoiceDraft::whole);
         let reply = reader.reply(choices).map_err(|error| billed(error, self.usage))?;
         let mut completion = Completion::new(reply, self.usage);
+        completion.reply.logprob = logprob_of_answer(&self.tokens);
         (completion.response_id, completion.response_model) = (self.id, self.model);
         completion.tier = flex::served(self.service_tier.as_deref());
         Ok(completion)

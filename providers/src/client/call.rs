@@ -74,6 +74,7 @@ impl ModelClient {
             let loaded = files::load(&request, attempts).await?;
             attempts.depart().await?;
             permit.mark_sent();
+            request.logprobs = self.asks_for_logprobs();
             let flight = metrics.sent();
             let outcome = self.attempt(loaded.as_ref().unwrap_or(&request), bytes).await;
             drop((loaded, file_room));
@@ -100,6 +101,9 @@ impl ModelClient {
             let billing = self.billing(&error, Tier::Standard);
             flight.failed(&error, billing);
             attempts.failed(&error, billing).await?;
+            if request.logprobs && self.gives_up_logprobs(&error) {
+                continue;
+            }
             if settings.structured_output.is_none()
                 && request.native_schema().is_some()
                 && may_refuse_schema(&error)
@@ -109,6 +113,18 @@ impl ModelClient {
             }
             Box::pin(self.follow(verdict, &mut call, error, attempts)).await?;
         }
+    }
+
+    pub(super) fn asks_for_logprobs(&self) -> bool {
+        self.0.settings.logprobs && !self.0.refuses_logprobs.load(Relaxed)
+    }
+
+    /// Whether `error` is about log-probabilities, which are then asked for no more. Its status may be any.
+    pub(super) fn gives_up_logprobs(&self, error: &ModelError) -> bool {
+        let said = || error.to_string().to_lowercase().replace([' ', '_', '-'], "");
+        let is_refusal = self.0.settings.logprobs && said().contains("logprob");
+        self.0.refuses_logprobs.fetch_or(is_refusal, Relaxed);
+        is_refusal
     }
 
     /// Does as the verdict on a failed attempt says, and returns once the next attempt is due.

@@ -66,8 +66,10 @@ impl ModelClient {
             let is_schema = settings.structured_output.is_none()
                 && sent.native_schema().is_some()
                 && may_refuse_schema(&error);
-            let may_mend =
-                queue.api.adapts_to(&error) || error.may_pass() || error.kind() == ErrorKind::RateLimited;
+            let may_mend = self.gives_up_logprobs(&error)
+                || queue.api.adapts_to(&error)
+                || error.may_pass()
+                || error.kind() == ErrorKind::RateLimited;
             if is_schema && !may_mend {
                 terms.native_was_refused = true;
             } else if may_mend && terms.failures < provider.max_retries {
@@ -81,6 +83,7 @@ impl ModelClient {
         }
         request.native_output =
             adapter.native_output && !terms.native_was_refused && !refuses_native_output.load(Relaxed);
+        request.logprobs = self.asks_for_logprobs();
         if attempts.is_budgeted() {
             let cap = *request.max_tokens.get_or_insert(ModelSettings::DEFAULT_MAX_TOKENS);
             attempts.reserve(self.bound(bytes, cap, Tier::Batch)).await?;

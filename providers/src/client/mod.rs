@@ -39,6 +39,7 @@ struct Inner {
     lane: LaneHandle,
     metrics: ModelMetrics,
     refuses_native_output: AtomicBool,
+    refuses_logprobs: AtomicBool,
 }
 
 /// A model, and what a client must know about its provider's ways.
@@ -127,6 +128,7 @@ impl ModelClient {
                 provider: provider.clone(),
                 lane,
                 refuses_native_output: AtomicBool::new(false),
+                refuses_logprobs: AtomicBool::new(false),
             }),
             None,
         )
@@ -206,6 +208,7 @@ impl ModelClient {
             ("temperature", json!(settings.temperature)),
             ("tool_choice", json!(settings.tool_choice)),
             ("reasoning", json!(settings.reasoning)),
+            ("logprobs", json!(settings.logprobs.then_some(true))),
             ("extra_body", json!(Some(&settings.extra_body).filter(|body| !body.is_empty()))),
         ];
         for (name, value) in optional.into_iter().filter(|(_, value)| !value.is_null()) {

@@ -5,6 +5,7 @@ mod azure;
 mod batch;
 mod cache;
 mod content;
+mod logprobs;
 mod output;
 mod server;
 mod transport;
@@ -17,6 +18,7 @@ pub(crate) use self::{
     batch::{Batches, WireFormat},
     cache::{Cache, Explicit, Markers},
     content::{Content, add_text},
+    logprobs::{Token, logprob_of_answer},
     output::{Format, Output},
     server::{Api, OpenAi, Replies},
     usage::{Counts, billed},

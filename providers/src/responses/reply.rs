@@ -8,7 +8,7 @@ use crate::{
     Billing, Completion, ErrorKind, ModelError, calls, flex,
     http::{Endpoint, Fault},
     lenient::{lenient, says_something},
-    openai::{Content, Counts, add_text, billed},
+    openai::{Content, Counts, Token, add_text, billed, logprob_of_answer},
 };
 
 #[derive(Default, Deserialize)]
@@ -82,6 +82,7 @@ impl Reader<'_> {
 
     fn reply(&self, output: Vec<Value>, finish: Finish) -> Result<Reply, ModelError> {
         let (mut reply, mut refusal, mut kept) = (Reply::default(), String::new(), Vec::new());
+        let mut tokens = Vec::new();
         let has_final_answer = output.iter().any(|item| item["phase"] == "final_answer");
         for item in output {
             match item["type"].as_str().or((item["role"] == "assistant").then_some("message")) {
@@ -91,6 +92,10 @@ impl Reader<'_> {
                     reply.reasoning.push_str(&content.reasoning);
                     if !(has_final_answer && item["phase"] == "commentary") {
                         reply.text.push_str(&content.text);
+                        let parts = item["content"].as_array().into_iter().flatten();
+                        tokens.extend(
+                            parts.flat_map(|part| Vec::<Token>::deserialize(&part["logprobs"])).flatten(),
+                        );
                     }
                     kept.push(item);
                 }
@@ -114,6 +119,7 @@ impl Reader<'_> {
         }
         calls::mend(&mut reply.calls, self.position);
         reply.finish = finish;
+        reply.logprob = logprob_of_answer(&tokens);
         if !refusal.is_empty() {
             (reply.text, reply.finish) = (refusal, Finish::ContentFilter);
         }

@@ -34,8 +34,8 @@ pub(super) struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning: Option<Reasoning<'a>>,
     store: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    include: Option<[&'static str; 1]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    include: Vec<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     prompt_cache_options: Option<Explicit>,
     stream: bool,
@@ -192,7 +192,9 @@ impl<'a> Body<'a> {
             max_output_tokens: *max_tokens,
             reasoning: openai::effort(settings).map(|effort| Reasoning { effort }),
             store: false,
-            include: may_reason.then_some(["reasoning.encrypted_content"]),
+            include: (may_reason.then_some("reasoning.encrypted_content").into_iter())
+                .chain(request.logprobs.then_some("message.output_text.logprobs"))
+                .collect(),
             prompt_cache_options: markers.options,
             stream: listener.is_some(),
         }

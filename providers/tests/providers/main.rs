@@ -14,6 +14,7 @@ mod files;
 mod gemini;
 mod learning;
 mod limiter;
+mod logprobs;
 mod memory;
 mod openai_family;
 mod output_limit;

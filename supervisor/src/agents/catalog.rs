@@ -75,6 +75,8 @@ pub(crate) struct AgentSelection {
     max_tokens: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tier: Option<Tier>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    confidence: Option<Confidence>,
     /// For the built-in lead of a client's tasks: the agents that those name.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     dispatches_to: BTreeSet<String>,
@@ -83,6 +85,17 @@ pub(crate) struct AgentSelection {
     wards: Option<Wards>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tools: Option<Vec<String>>,
+}
+
+/// How a model is asked, so that its answers show how sure it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Confidence {
+    /// For the log-probabilities of its tokens.
+    Logprobs,
+    /// At its provider's own temperature, so that repeated answers can differ.
+    Votes,
 }
 
 impl AgentSelection {
@@ -228,6 +241,24 @@ impl Catalog {
         Ok(entry.into_value())
     }
 
+    /// `agent` on the model `reference`, in the tier that was chosen for it if that model has it.
+    pub(crate) async fn with_confidence(
+        &self,
+        agent: &Agent,
+        reference: &str,
+        confidence: Confidence,
+    ) -> Result<Agent, Error> {
+        let model = self.model(Some(reference), &AgentSelection::default())?;
+        let declared = AgentSelection::of(agent.identity().1);
+        let recipe = declared.clone().unwrap_or_default().with_model(reference.to_owned());
+        let tier = recipe.tier.filter(|&tier| model.offers(tier));
+        let recipe = AgentSelection { confidence: Some(confidence), tier, ..recipe };
+        match declared {
+            Some(_) => self.get_or_prepare(recipe).await,
+            None => Ok(agent.with_model(self.model(Some(reference), &recipe)?)),
+        }
+    }
+
     /// The model `reference`, with the price and the cap that `recipe` gives it.
     pub(crate) fn model(
         &self,
@@ -255,6 +286,8 @@ impl Catalog {
         }
         model.settings.max_tokens = recipe.max_tokens.or(model.settings.max_tokens);
         model.settings.tier = recipe.tier.unwrap_or(model.settings.tier);
+        model.settings.logprobs = recipe.confidence == Some(Confidence::Logprobs);
+        model.settings.temperature.take_if(|_| recipe.confidence == Some(Confidence::Votes));
         Ok((self.providers.client(&model.provider, &model.settings)?, model.fallback))
     }
 

@@ -8,7 +8,7 @@ pub(crate) mod paths;
 mod programs;
 pub(crate) mod sandbox;
 
-pub use self::catalog::AgentChoice;
+pub use self::catalog::{AgentChoice, Confidence};
 pub(crate) use self::{
     catalog::{AgentSelection, Catalog},
     limit_notes::LimitNotes,
