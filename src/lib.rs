@@ -31,6 +31,7 @@
 
 pub use convoke_actors::{Agent, AgentBuilder, BuildError};
 pub use convoke_config::ConfigError;
+pub use convoke_domain::labels::{InvalidLabels, Labels};
 pub use convoke_domain::{
     Attachment, Backends, BatchId, Budget, Content, Cost, Decision, Descendants, Event, EventKind, History,
     Identity, InboxMessage, InvalidRunId, MemorySize, Observation, Price, Reason, Redactor, Remark, Reply,
@@ -44,8 +45,8 @@ pub use convoke_loom::{
 };
 pub use convoke_supervisor::{
     AgentChoice, Approver, Basis, Batch, BatchBuilder, BatchFeed, BatchGroup, BatchPlan, BatchProgress,
-    BatchReport, BatchStop, Canceller, Cast, Convoke, ConvokeBuilder, Entity, Error, Estimate, Events,
-    Export, Fork, Respondent, Row, Run, Telemetry, TelemetryError,
+    BatchReport, BatchStop, Canceller, Cast, Confidence, Convoke, ConvokeBuilder, Entity, Error, Estimate,
+    Events, Export, Fork, Respondent, Row, Run, Telemetry, TelemetryError,
 };
 pub use convoke_tools::async_trait;
 /// Reads a tool's arguments. A derive finds it by `#[serde(crate = "convoke::serde")]`.

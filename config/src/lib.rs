@@ -29,7 +29,7 @@ pub use file::{check_shape, outline};
 pub use import::{Imported, import};
 pub use models::ModelConfig;
 pub use pipelines::{ActionConfig, AskConfig, PipelineConfig, StepConfig};
-pub use schema::read_schema;
+pub use schema::{read_labels, read_schema};
 pub use serving::McpConfig;
 
 /// A commented config that is valid as it stands, and needs no key.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use convoke_domain::Schema;
+use convoke_domain::{Schema, labels::Labels};
 use serde_json::Value;
 
 use crate::{
@@ -16,6 +16,20 @@ pub fn read_schema(path: &Path, cwd: &Path) -> Result<Value> {
     let json = serde_json::from_str(&Source::read(path, cwd)?.text)
         .map_err(|why| ConfigError::new(format!("{name} is not JSON: {why}"), "mend the file"))?;
     checked(json, &name)
+}
+
+/// Reads labels from JSON, or from a `.txt` file with one on each line.
+pub fn read_labels(path: &Path) -> Result<Labels> {
+    let (name, text) = (path.display(), Source::read(path, Path::new(""))?.text);
+    let fix = r#"write them as in ["billing", "fraud", "other"]"#;
+    let labels = match serde_json::from_str(&text) {
+        _ if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("txt")) => {
+            Labels::new(text.lines())
+        }
+        Ok(json) => Labels::from_json(&json),
+        Err(why) => return Err(ConfigError::new(format!("{name} is not JSON: {why}"), fix)),
+    };
+    labels.map_err(|why| ConfigError::new(format!("in {name}, {why}"), fix))
 }
 
 pub(crate) fn checked(schema: Value, name: &str) -> Result<Value> {

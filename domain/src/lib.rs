@@ -18,6 +18,7 @@ mod inbox;
 mod journal;
 #[doc(hidden)]
 pub mod json;
+pub mod labels;
 mod ledger;
 pub mod machine;
 pub mod mcp;

@@ -120,6 +120,11 @@ impl Usage {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 
+    /// Its cost, with reused answers at what they first cost.
+    pub fn cost_without_reuse(&self) -> Option<Cost> {
+        Some(self.cost_usd? + Cost::from_nanos(self.saved.reuse_usd.nanos().unsigned_abs()))
+    }
+
     /// What this counts for against a budget.
     pub fn spend(&self) -> Spend {
         Spend { tokens: self.total_tokens(), cost: self.cost_usd.unwrap_or_default() }

@@ -72,6 +72,12 @@ pub enum Error {
     /// An error kept some rows from coming out. [`Run::finish`](crate::Run::finish) returns it.
     #[error("an error kept some rows from the results")]
     LostRows,
+    /// Answers can't be scored as was asked, for the reason that this gives.
+    #[error("answers can't be scored: {0}")]
+    Expectation(String),
+    /// Two outputs have no row in common.
+    #[error("{} and {} have no input row in common; compare outputs of the same rows, with their columns", .0[0].display(), .0[1].display())]
+    NothingToCompare([PathBuf; 2]),
     /// The temporary file that holds the rows can't be written or read back.
     #[error("the rows can't be kept in a temporary file: {0}")]
     Spool(#[from] io::Error),

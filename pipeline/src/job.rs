@@ -4,12 +4,12 @@ use std::{path::Path, sync::Arc};
 
 use convoke_domain::Budget;
 use convoke_loom::GroupSpec;
-use convoke_rows::{Input, OutputOptions, Shape, Source};
+use convoke_rows::{Expression, Input, JinjaError, OutputOptions, Shape, Source};
 use convoke_supervisor::Convoke;
 use convoke_supervisor::Respondent;
 use serde_json::Value;
 
-use crate::{Error, Output, Pipeline, Plan, Redo, batch::Naming};
+use crate::{Error, Expectation, Output, Pipeline, Plan, Redo, Scorer, batch::Naming};
 
 /// How to run a job. Start from the default. Each setting holds for every step.
 #[derive(Clone, Debug, Default)]
@@ -66,6 +66,34 @@ impl Job {
     /// Prepares to write the results to `path`, or to stdout when there is none or it is `-`. Nothing there changes yet.
     pub async fn output(&self, path: Option<&Path>, options: OutputOptions) -> Result<Output, Error> {
         Output::create(self, path, options).await
+    }
+
+    /// The same for results that are scored: each row gains `correct`, and the output keeps their [`Score`](crate::Score).
+    pub async fn scored_output(
+        &self,
+        path: Option<&Path>,
+        mut options: OutputOptions,
+        scorer: Scorer,
+    ) -> Result<Output, Error> {
+        options.is_scored = true;
+        Ok(self.output(path, options).await?.scored_by(scorer))
+    }
+
+    /// What holds each row's answer to `expectations`. Fails if the input or the answers lack what those name.
+    pub fn scorer(&self, expectations: &[Expectation]) -> Result<Scorer, Error> {
+        let (input, last) = (self.input.shape(), self.pipeline.agent_steps().last());
+        let rows = self.results.as_ref().unwrap_or(&input);
+        let unfit = |error: JinjaError| Error::Expectation(error.to_string());
+        for expectation in expectations {
+            rows.require(&expectation.column).map_err(unfit)?;
+            match expectation.field.as_deref().zip(self.results.as_ref()) {
+                Some((field, rows)) => {
+                    drop(Expression::new(field).and_then(|field| field.check(rows)).map_err(unfit)?)
+                }
+                None => expectation.check_field(last.and_then(|step| step.agent.output_schema()))?,
+            }
+        }
+        Ok(Scorer::new(expectations.to_vec(), self.results.is_some()))
     }
 
     /// Works out what running it would come to. Nothing is spent or recorded.

@@ -11,7 +11,7 @@ use convoke_domain::{BatchId, secrets::is_dotenv};
 use convoke_rows::{OutputError, OutputOptions, Written, are_results};
 use convoke_supervisor::Convoke;
 
-use crate::{AgentStep, Error, Job, Row, blocking};
+use crate::{AgentStep, Error, Job, Row, Score, Scorer, blocking};
 
 /// SQLite's files beside the loom.
 const LOOM_ENDINGS: [&str; 4] = ["", "-wal", "-shm", "-journal"];
@@ -23,6 +23,7 @@ pub struct Output {
     file: Option<PathBuf>,
     has_steps: bool,
     rows: convoke_rows::Output,
+    scorer: Option<Scorer>,
 }
 
 impl Output {
@@ -45,7 +46,22 @@ impl Output {
             }?)
         })
         .await?;
-        Ok(Self { convoke: job.convoke.clone(), file: file.map(PathBuf::from), has_steps, rows })
+        Ok(Self {
+            convoke: job.convoke.clone(),
+            file: file.map(PathBuf::from),
+            has_steps,
+            rows,
+            scorer: None,
+        })
+    }
+
+    pub(crate) fn scored_by(self, scorer: Scorer) -> Self {
+        Self { scorer: Some(scorer), ..self }
+    }
+
+    /// How good the rows that it has been given are, if it scores them.
+    pub fn score(&self) -> Option<Score> {
+        self.scorer.as_ref().map(Scorer::score)
     }
 
     /// The file that the results go to, unless they go to stdout.
@@ -55,10 +71,11 @@ impl Output {
 
     /// Writes the next row. It blocks while a pipe is full.
     pub fn write(&mut self, row: &Row) -> Result<(), Error> {
+        let correct = self.scorer.as_mut().and_then(|scorer| scorer.add(row));
         let (Row { input, run, step, .. }, index) = (row, row.index as usize);
         Ok(match self.has_steps {
-            true => self.rows.write_step(index, (input, step.as_deref()), run, None),
-            false => self.rows.write(index, input, run),
+            true => self.rows.write_step(index, (input, step.as_deref()), run, correct),
+            false => self.rows.write_scored(index, input, run, correct),
         }?)
     }
 

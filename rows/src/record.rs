@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     JinjaError, RowInput,
-    row::{Cell, Row},
+    row::{Cell, Row, is_empty_cell},
     typed::{Native, Typed, natives_of},
 };
 
@@ -33,9 +33,10 @@ impl RowInput {
         self.with_cells(&row).map_err(unusable)
     }
 
-    /// The text of the column that a template finds under `name`.
+    /// The text of the column that a template finds under `name`. It is empty if the cell is blank or an error.
     pub fn text(&self, name: &str) -> Option<String> {
-        self.to_row().ok()?.get(name).map(|cell| cell.text().to_owned())
+        let text = |cell: &Cell| if is_empty_cell(cell.text()) { "" } else { cell.text() }.to_owned();
+        self.to_row().ok()?.get(name).map(text)
     }
 
     /// A row with just `columns`, whose cells are read as this one's are.

@@ -1,11 +1,13 @@
 //! Reads a batch's output back, in any of its formats.
 
-use std::{io, path::Path};
+use std::{collections::HashSet, io, path::Path};
 
+use convoke_domain::{Cost, Usage};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    Input, InputError, ReadOptions, RowInput, Source,
+    Input, InputError, MAX_COLUMNS, ReadOptions, RowInput, Source,
     error::Problem,
     row::{Cell, Row},
     write::{input_name, is_own_column},
@@ -27,7 +29,7 @@ pub struct Recorded {
     pub answer: Option<Value>,
     /// Whether that was the expected one, if the batch was scored.
     pub correct: Option<bool>,
-    /// In dollars.
+    /// In dollars. A table has 0 for a reused answer, and JSON has what it first cost.
     pub cost: Option<f64>,
 }
 
@@ -48,6 +50,17 @@ impl Results {
         self.0.inputs().map(|row| recorded(&row?))
     }
 
+    /// The columns of the rows' inputs, in order, up to as many as a table may have.
+    pub fn input_columns(&self) -> io::Result<Vec<String>> {
+        let (mut columns, mut seen) = (Vec::new(), HashSet::new());
+        for row in self.rows() {
+            let Row { cells, .. } = serde_json::from_str(row?.input.as_json())?;
+            let names = cells.into_iter().map(|(name, _)| name.to_string());
+            columns.extend(names.filter(|name| seen.len() < MAX_COLUMNS && seen.insert(name.clone())));
+        }
+        Ok(columns)
+    }
+
     pub(crate) fn as_input(&self) -> &Input {
         &self.0
     }
@@ -62,7 +75,8 @@ fn recorded(line: &RowInput) -> io::Result<Recorded> {
     let answer = fields.get("result").filter(|_| is_answered).cloned();
     let correct = text("correct").and_then(|correct| correct.to_lowercase().parse().ok());
     let cost = text("cost_usd").and_then(|cost| cost.parse().ok());
-    let cost = cost.or_else(|| fields.get("usage")?["cost_usd"].as_f64());
+    let cost = cost
+        .or_else(|| Usage::deserialize(fields.get("usage")?).ok()?.cost_without_reuse().map(Cost::dollars));
 
     let is_nested = fields.contains_key("usage") && !fields.contains_key("input_tokens");
     match row.cells.iter().find(|(name, cell)| is_nested && &**name == "input" && cell.is_nested()) {

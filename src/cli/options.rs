@@ -5,8 +5,8 @@ use std::{
     time::Duration,
 };
 
-use convoke::{Agent, AgentChoice, BatchId, BatchSummary, Budget, Convoke, Cost, Price, RunId, Tier};
-use convoke_config::read_schema;
+use convoke::{Agent, AgentChoice, BatchId, BatchSummary, Budget, Convoke, Cost, Labels, Price, RunId, Tier};
+use convoke_config::{read_labels, read_schema};
 
 use super::Failure;
 
@@ -34,11 +34,24 @@ pub struct AgentOptions {
     /// A JSON Schema that every answer must match, in place of the agent's
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
+    /// Every answer is one of these. A .json file has a list of them, or an object with their meanings
+    #[arg(long, value_name = "A,B,C|FILE", conflicts_with = "schema", allow_hyphen_values = true, value_parser = labels)]
+    labels: Option<LabelSource>,
+}
+
+#[derive(Clone, Debug)]
+enum LabelSource {
+    Listed(Labels),
+    File(PathBuf),
 }
 
 impl AgentOptions {
+    /// The file that says what an answer may be.
     pub fn schema(&self) -> Option<&Path> {
-        self.schema.as_deref()
+        match &self.labels {
+            Some(LabelSource::File(path)) => Some(path),
+            _ => self.schema.as_deref(),
+        }
     }
 
     pub async fn agent(&self, convoke: &Convoke) -> Result<Agent, Failure> {
@@ -55,9 +68,14 @@ impl AgentOptions {
             max_tokens: choice.max_tokens,
             tier: choice.tier,
             schema: _,
+            labels: _,
         } = self.clone();
-        choice.output_schema =
-            schema.map(|path| read_schema(path, Path::new(""))).transpose().map_err(convoke::Error::from)?;
+        let schema = match &self.labels {
+            Some(LabelSource::Listed(labels)) => Some(Ok(labels.schema())),
+            Some(LabelSource::File(path)) => Some(read_labels(path).map(|labels| labels.schema())),
+            None => schema.map(|path| read_schema(path, Path::new(""))),
+        };
+        choice.output_schema = schema.transpose().map_err(convoke::Error::from)?;
         Ok(choice)
     }
 }
@@ -95,6 +113,20 @@ pub async fn refuse_batch(convoke: &Convoke, id: &RunId) -> Result<(), Failure> 
         ))),
         None => Ok(()),
     }
+}
+
+fn labels(text: &str) -> Result<LabelSource, &'static str> {
+    let is_file = [".json", ".txt"].iter().any(|ending| text.to_lowercase().ends_with(ending));
+    if Path::new(text).is_file() || (is_file && !text.contains(',')) {
+        return Ok(LabelSource::File(text.into()));
+    }
+    let labels = match serde_json::from_str(text) {
+        Ok(json) => Labels::from_json(&json),
+        Err(_) => Labels::new(text.split(',')),
+    };
+    labels
+        .map(LabelSource::Listed)
+        .map_err(|_| "expected two or more labels, such as spam,ham, or a .json or .txt file of them")
 }
 
 fn tokens(text: &str) -> Result<u64, &'static str> {

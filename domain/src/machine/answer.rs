@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use crate::Schema;
+use crate::{Schema, labels};
 
 /// The answer that a model meant by `given`, or what is wrong with it.
 ///
-/// Text counts as the JSON that it spells, bare or in a code fence.
+/// Text counts as the JSON that it spells, bare or in a code fence. A label counts however it is wrapped.
 pub(super) fn conform(schema: Option<&Schema>, given: Value) -> Result<Value, String> {
     let Some(schema) = schema else { return Ok(given) };
     let text = given.as_str().map(str::trim);
@@ -16,7 +16,11 @@ pub(super) fn conform(schema: Option<&Schema>, given: Value) -> Result<Value, St
     let first = readings.next().unwrap_or_default();
     match schema.check(&first) {
         Ok(()) => Ok(first),
-        Err(problems) => readings.find(|reading| schema.check(reading).is_ok()).ok_or(problems),
+        Err(problems) => {
+            let label = || labels::meant(schema.as_json(), &first).cloned();
+            let mut readings = readings.chain(std::iter::once_with(label).flatten());
+            readings.find(|reading| schema.check(reading).is_ok()).ok_or(problems)
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod batch;
 mod cancel;
 mod chat;
 mod check;
+mod compare;
 mod completions;
 mod copy;
 mod demo;
@@ -51,6 +52,7 @@ commands! {
     Run => run::Args,
     Chat => chat::Args,
     Batch => batch::Args,
+    Compare => compare::Args,
     Resume => resume::Args,
     Approvals => waiting::Approvals,
     Approve => waiting::Approve,

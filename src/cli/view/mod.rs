@@ -12,6 +12,7 @@ pub mod json;
 pub mod log_line;
 pub mod plan;
 pub mod run;
+pub mod score;
 pub mod screen;
 pub mod text;
 pub mod tree;

@@ -30,6 +30,12 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
+/// Such as `80.0%`. Only none and all are rounded to 0 and 100.
+pub fn percent(share: f64) -> String {
+    let is_part = share > 1e-12 && share < 1.0 - 1e-12;
+    format!("{:.1}%", 100.0 * if is_part { share.clamp(0.001, 0.999) } else { share })
+}
+
 /// Such as `0.4s`, `12s`, `3m 05s` or `2h 10m`.
 pub fn time(time: Duration) -> String {
     match time.as_secs() {

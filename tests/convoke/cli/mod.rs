@@ -25,6 +25,7 @@ mod reruns;
 mod run;
 mod safety;
 mod saved_files;
+mod scoring;
 mod service;
 mod setup;
 mod stopping;

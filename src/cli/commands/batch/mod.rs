@@ -2,6 +2,7 @@
 
 mod files;
 mod origin;
+mod trying;
 mod work;
 
 use std::{
@@ -103,6 +104,8 @@ pub struct Args {
     #[arg(long)]
     dedupe: bool,
     #[command(flatten)]
+    trying: trying::Trying,
+    #[command(flatten)]
     agent: AgentOptions,
     #[command(flatten)]
     budget: BudgetOptions,
@@ -138,7 +141,7 @@ impl Args {
         let pipeline = self.pipeline(&convoke).await?;
         let job = pipeline.read(&convoke, Source::from_argument(&self.input), self.read_options()).await?;
         job.notes().iter().for_each(|note| screen::note(format!("note: {}", text::clean(note))));
-        let output = job.output(self.output.as_deref(), self.writing.options()).await?;
+        let output = self.trying.output(&job, self.output.as_deref(), self.writing.options()).await?;
 
         let (expected, origin) = resumed.unzip();
         let origin = origin.or_else(|| Origin::of_process(&convoke).filter(|_| job.can_be_read_again()));
@@ -187,6 +190,7 @@ impl Args {
     fn read_options(&self) -> ReadOptions {
         let mut options = self.reading.options();
         options.dry_run = self.dry_run;
+        self.trying.choose_rows(&mut options);
         options.limit = self.limit.map(NonZeroUsize::get);
         options
     }

@@ -32,7 +32,7 @@ impl Work<'_> {
         let mut causes = Causes::default();
 
         let copied = self.copy_rows(&mut run, &mut output, &mut progress, &mut causes).await;
-        let started = progress.end();
+        let (started, score) = (progress.end(), output.score());
         let written = async {
             copied?;
             output.finish(&id).await
@@ -60,6 +60,7 @@ impl Work<'_> {
         };
         let output = file.as_deref().zip(Some(written));
         screen::note(view::batch::summary(&report, &steps, started.elapsed(), &causes, output));
+        score.iter().for_each(|score| screen::note(view::score::summary(score)));
         if let Some(advice) = advice::for_batch(&report, budget, &causes, again) {
             screen::note(advice);
         }
