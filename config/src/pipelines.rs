@@ -11,7 +11,7 @@ use crate::{
 /// The key that makes a step one of each kind, the keys that it then needs, and those that it may have besides `id`.
 const KINDS: [(&str, &[&str], &[&str]); 5] = [
     ("group_by", &["id", "agent", "template"], &["merge_template"]),
-    ("agent", &["id"], &["template", "attach", "when"]),
+    ("agent", &["id"], &["template", "attach", "when", "cascade", "agreement"]),
     ("explode", &["id"], &[]),
     ("split", &["id"], &[]),
     ("where", &[], &[]),
@@ -48,6 +48,9 @@ pub struct AskConfig {
     pub template: Option<String>,
     /// The columns that hold the paths of files.
     pub attach: Vec<String>,
+    /// The cheap model.
+    pub cascade: Option<String>,
+    pub agreement: Option<f64>,
 }
 
 /// `find_agent` fails for an agent that does not exist.
@@ -97,7 +100,9 @@ fn check_keys(table: &Spanned<StepTable>, source: &Source) -> Result<()> {
         };
         return Err(source.error(span.clone(), format!("a step with `{kind}` can't have `{key}`"), fix));
     }
+    let needed = [needed, if has("agreement") { &["cascade"] } else { &[] }].concat();
     if let Some(key) = needed.iter().find(|key| !has(key)) {
+        let kind = if *key == "cascade" { "agreement" } else { kind };
         let what = if *key == "id" { ", which names the column that it makes" } else { "" };
         return Err(source.error(
             table.span(),
@@ -120,7 +125,13 @@ fn check_keys(table: &Spanned<StepTable>, source: &Source) -> Result<()> {
 fn step(table: StepTable) -> StepConfig {
     let text = |text: Option<Spanned<String>>| text.map(Spanned::into_inner);
     let attach = table.attach.into_iter().map(Spanned::into_inner).collect();
-    let ask = text(table.agent).map(|agent| AskConfig { agent, template: table.template, attach });
+    let ask = text(table.agent).map(|agent| AskConfig {
+        agent,
+        template: table.template,
+        attach,
+        cascade: text(table.cascade),
+        agreement: table.agreement,
+    });
     let action = match (ask, table.group_by, table.split, text(table.explode)) {
         (Some(ask), Some(keys), ..) => {
             let keys = keys.into_iter().map(|(name, key)| (name, key.into_inner())).collect();

@@ -1,6 +1,9 @@
 """A real model behind llama-server. It is tiny, so these test the wiring and not the answers."""
 
 import csv
+import json
+
+from components.mock_model import say
 
 CLASSIFIER = """
 [agents.classifier]
@@ -48,3 +51,31 @@ def test_the_model_calls_a_tool_and_is_given_its_result(project, llama_server, j
     assert [step.name for step in steps[:2]] == ["chat m", "execute_tool echo"]
     assert steps[-1].name == "chat m"
     assert not any(step.tags.get("error") for step in steps)
+
+
+def test_a_cascade_reads_the_models_logprobs(project, llama_server, mock_model, banking77):
+    """The dear model is a mock that knows the true labels. At this agreement, the sample has 30 rows."""
+    labels = ["card_arrival", "exchange_rate"]
+    truth = {row["text"]: row["category"] for row in banking77.rows if row["category"] in labels}
+    queries = list(truth)[8:-8]
+    project.write("in.jsonl", "".join(json.dumps({"text": text}) + "\n" for text in queries))
+    small = f"""
+        [providers.local]
+        kind = "openai"
+        base_url = "{llama_server}"
+        [models.small]
+        provider = "local"
+        name = "small"
+        temperature = 0
+        max_tokens = 24
+    """
+    project.configure(mock_model(lambda request: say(truth[request.intent])), CLASSIFIER + small)
+
+    rows = project.batch("in.jsonl", "--labels", ",".join(labels), "--cascade", "small", "--agreement", "0.5")
+
+    threads = [json.loads(project.run("export", row["run_id"])) for row in rows if row["model"] == "small"]
+    logprobs = [thread["turns"][-1]["reply"]["logprob"] for thread in threads]
+    assert len(set(logprobs)) > 1
+    assert all(logprob <= 0 for logprob in logprobs)
+    assert all(row["result"] in labels for row in rows)
+    assert sum(row["result"] == truth[row["input"]["text"]] for row in rows) >= len(rows) / 2

@@ -10,7 +10,7 @@ use convoke_supervisor::{
     Batch, BatchBuilder, BatchFeed, BatchGroup, BatchPlan, BatchReport, Canceller, Convoke, Estimate,
 };
 
-use crate::{AgentStep, Error, Redo, RunOptions, StepProgress};
+use crate::{AgentStep, CascadeReport, Error, Redo, RunOptions, StepProgress};
 
 /// What a batch is continued by, and what listings call it.
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ impl Batches {
     }
 
     /// Describes one, with all that is the same for every row.
-    fn describe(&self, key: &str, step: &AgentStep, options: &RunOptions) -> BatchBuilder {
+    pub(crate) fn describe(&self, key: &str, step: &AgentStep, options: &RunOptions) -> BatchBuilder {
         let batch = match self {
             Self::Group(group) => group.batch(&step.agent, key),
             Self::Alone(convoke, Naming { name, label }) => {
@@ -75,8 +75,8 @@ pub(crate) struct Questions<'a> {
 #[derive(Debug)]
 pub struct StepPlan {
     id: Option<String>,
-    step: AgentStep,
-    input: Arc<Input>,
+    pub(crate) step: AgentStep,
+    pub(crate) input: Arc<Input>,
     batch: BatchPlan,
 }
 
@@ -87,6 +87,11 @@ impl StepPlan {
         options: &RunOptions,
     ) -> Result<Self, Error> {
         let Questions { id, key, step, input, redo } = questions;
+        if redo.is_some() && step.cascade.is_some() {
+            let why =
+                "its rows can't be redone, since its guarantee rests on the answers that it has".to_owned();
+            return Err(Error::Cascade { agent: step.agent.id().to_owned(), why });
+        }
         let rows = input.intents().zip(input.inputs()).map(|(intent, row)| {
             let row = row?;
             Ok::<_, io::Error>(intent?.map(|intent| staged(intent, &row)))
@@ -111,6 +116,16 @@ impl StepPlan {
     /// Its rows, matched with those that the loom has.
     pub fn batch(&self) -> &BatchPlan {
         &self.batch
+    }
+
+    /// What is known of its cascade before any call, if it has one. [`batch`](Self::batch) is then the dear model's.
+    pub fn cascade(&self) -> Option<CascadeReport> {
+        self.step.outlook(&self.input)
+    }
+
+    /// Whether it has a cascade that is worth trying.
+    pub fn is_cascaded(&self) -> bool {
+        self.cascade().is_some_and(|outlook| outlook.declined.is_none())
     }
 
     /// How many of its rows have nothing to ask.
@@ -164,8 +179,8 @@ pub(crate) fn staged(intent: String, row: &RowInput) -> StagedRow {
 /// An agent step that is under way.
 #[derive(Debug)]
 pub(crate) struct StepRun {
-    batch: Batch,
-    skipped: u64,
+    pub(crate) batch: Batch,
+    pub(crate) skipped: u64,
 }
 
 impl StepRun {
@@ -175,7 +190,7 @@ impl StepRun {
     }
 
     pub(crate) fn progress(&self) -> StepProgress {
-        StepProgress { id: None, batch: self.batch.progress(), skipped: self.skipped }
+        StepProgress { id: None, batch: self.batch.progress(), skipped: self.skipped, cascade: None }
     }
 
     pub(crate) fn canceller(&self) -> Canceller {

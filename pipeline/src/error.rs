@@ -72,6 +72,14 @@ pub enum Error {
     /// An error kept some rows from coming out. [`Run::finish`](crate::Run::finish) returns it.
     #[error("an error kept some rows from the results")]
     LostRows,
+    /// A step can't have a cascade.
+    #[error("`{agent}` can't have a cascade: {why}")]
+    Cascade {
+        /// The id of the step's agent.
+        agent: String,
+        /// What is in the way.
+        why: String,
+    },
     /// Answers can't be scored as was asked, for the reason that this gives.
     #[error("answers can't be scored: {0}")]
     Expectation(String),

@@ -5,11 +5,14 @@ use std::{path::Path, sync::Arc};
 use convoke_domain::Budget;
 use convoke_loom::GroupSpec;
 use convoke_rows::{Expression, Input, JinjaError, OutputOptions, Shape, Source};
-use convoke_supervisor::Convoke;
 use convoke_supervisor::Respondent;
+use convoke_supervisor::{BatchGroup, Convoke};
 use serde_json::Value;
 
-use crate::{Error, Expectation, Output, Pipeline, Plan, Redo, Scorer, batch::Naming};
+use crate::{
+    Error, Expectation, Output, Pipeline, Plan, Redo, Scorer,
+    batch::{Batches, Naming},
+};
 
 /// How to run a job. Start from the default. Each setting holds for every step.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +34,8 @@ pub struct RunOptions {
     pub accept_changes: bool,
     /// How many failed rows a step that groups rows may go without. With more, it asks nothing.
     pub allow_failed: u64,
+    /// Decides which rows calibrate a cascade.
+    pub seed: u64,
     /// How many rows are worked on at once. Without it: 64 for each step, and more while the provider has room.
     pub concurrency: Option<usize>,
     /// What the whole job may spend, what it has already spent included.
@@ -98,19 +103,30 @@ impl Job {
 
     /// Works out what running it would come to. Nothing is spent or recorded.
     pub async fn plan(self, options: RunOptions) -> Result<Plan, Error> {
-        if let Some(step) = self.pipeline.plain_step().cloned() {
-            let naming = self.naming(&options, step.agent.id())?;
-            return Plan::of_batch(self, step, naming, options).await;
-        }
-        let title = format!("pipeline {}", self.pipeline.name.as_deref().unwrap_or_default());
-        let Naming { name, label } = self.naming(&options, &title)?;
+        let Some(step) = self.pipeline.plain_step().cloned() else {
+            let title = format!("pipeline {}", self.pipeline.name.as_deref().unwrap_or_default());
+            let group = self.group(&options, title, "steps").await?;
+            return Plan::of_steps(self, group, options).await;
+        };
+        let batches = match step.outlook(&self.input).map(|outlook| outlook.declined) {
+            Some(None) => Batches::Group(self.group(&options, step.agent.id().to_owned(), "cascade").await?),
+            _ => Batches::Alone(self.convoke.clone(), self.naming(&options, step.agent.id())?),
+        };
+        Plan::of_batch(self, step, batches, options).await
+    }
+
+    async fn group(&self, options: &RunOptions, title: String, kind: &str) -> Result<BatchGroup, Error> {
+        let Naming { name, label } = self.naming(options, &title)?;
         let mut spec = GroupSpec::default();
         // A plain batch may be given the same name, and is another job.
-        (spec.name, spec.label, spec.title) = (format!("{name}\nsteps"), label, title);
+        (spec.name, spec.label, spec.title) = (format!("{name}\n{kind}"), label, title);
         (spec.fresh, spec.budget, spec.concurrency) = (options.fresh, options.budget, options.concurrency);
         spec.origin.clone_from(&options.origin);
-        let group = self.convoke.batch_group(spec).await?;
-        Plan::of_steps(self, group, options).await
+        let (group, agents) = (self.convoke.batch_group(spec).await?, self.pipeline.agent_steps());
+        for cascade in Vec::from_iter(agents.filter_map(|step| step.cascade.as_ref())) {
+            self.convoke.check(&cascade.cheap, group.budget()).await?;
+        }
+        Ok(group)
     }
 
     fn naming(&self, options: &RunOptions, agent: &str) -> Result<Naming, Error> {

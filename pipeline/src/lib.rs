@@ -5,6 +5,7 @@
 
 mod attach;
 mod batch;
+mod cascade;
 mod check;
 mod error;
 mod evaluation;
@@ -24,6 +25,7 @@ mod tokens;
 mod window;
 
 pub use batch::StepPlan;
+pub use cascade::{Cascade, CascadeReport, Declined};
 pub use error::Error;
 pub use evaluation::{Accuracy, Comparison, Confusion, Expectation, PairedTest, Score, Scorer, Side};
 pub use job::{Job, RunOptions};

@@ -7,7 +7,7 @@ use convoke_domain::text::suggest;
 use convoke_rows::{Input, ReadOptions, Source};
 use convoke_supervisor::{AgentChoice, Convoke};
 
-use crate::{AgentStep, Error, Grouping, Job, Step, attach::Attacher, blocking, step::Action};
+use crate::{AgentStep, Cascade, Error, Grouping, Job, Step, attach::Attacher, blocking, step::Action};
 
 /// What is to be done with an input's rows.
 #[derive(Clone, Debug)]
@@ -143,9 +143,14 @@ impl Pipeline {
 async fn agent_step(convoke: &Convoke, ask: AskConfig, choice: &AgentChoice) -> Result<AgentStep, Error> {
     let mut choice = choice.clone();
     choice.id = Some(ask.agent);
-    Ok(AgentStep {
+    let mut step = AgentStep {
         template: ask.template,
         attach: ask.attach,
         ..AgentStep::new(&convoke.agent(choice).await?)
-    })
+    };
+    if let Some(cheap) = &ask.cascade {
+        let agreement = ask.agreement.unwrap_or(Cascade::DEFAULT_AGREEMENT);
+        step.cascade = Some(Cascade::new(convoke, &step.agent, cheap, agreement).await?);
+    }
+    Ok(step)
 }

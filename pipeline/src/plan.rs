@@ -8,7 +8,7 @@ use tokio::sync::mpsc::Receiver;
 
 use crate::{
     AgentStep, Error, Job, Row, Run, RunOptions, Step, StepPlan,
-    batch::{Batches, Naming, Questions},
+    batch::{Batches, Questions},
     flow::{Entries, Flow, Results, Staged, State},
     step::Action,
 };
@@ -31,11 +31,10 @@ impl Plan {
     pub(crate) async fn of_batch(
         job: Job,
         step: AgentStep,
-        naming: Naming,
+        batches: Batches,
         options: RunOptions,
     ) -> Result<Self, Error> {
         let Job { convoke, pipeline, input, .. } = job;
-        let batches = Batches::Alone(convoke.clone(), naming);
         let questions = Questions {
             id: None,
             key: "",
@@ -44,7 +43,10 @@ impl Plan {
             redo: options.redo.clone(),
         };
         let plan = StepPlan::new(&batches, questions, &options).await?;
-        let (id, budget) = (plan.batch().id().clone(), plan.batch().budget());
+        let (id, budget) = match batches.group() {
+            Some(group) => (group.id().clone(), group.budget()),
+            None => (plan.batch().id().clone(), plan.batch().budget()),
+        };
         let first = Some((0, Entries::Input(Arc::clone(&input))));
         let flow = Flow::new(pipeline, input, options, batches, id);
         Ok(Self { convoke, flow, budget, first, steps: vec![plan] })

@@ -13,7 +13,7 @@ use tokio::{
 use tracing::Instrument;
 
 use crate::{
-    Error, Step,
+    CascadeReport, Error, Step,
     flow::{Entries, Flow, ROWS_IN_CHANNEL, Results},
 };
 
@@ -42,6 +42,8 @@ pub struct StepProgress {
     pub batch: BatchProgress,
     /// Those among them that have nothing to ask.
     pub skipped: u64,
+    /// What its cascade came to, once the step has ended. Until then, `batch` counts a row once for each model's answer.
+    pub cascade: Option<CascadeReport>,
 }
 
 /// A job that is under way, and its rows in order. Dropping it cancels the job.
@@ -87,15 +89,20 @@ impl Run {
     /// How far each agent step has come. A step that has not begun has no rows.
     pub fn progress(&self) -> Vec<StepProgress> {
         let state = self.flow.state.lock();
-        let steps = self.flow.pipeline.steps.iter().zip(&state.progress);
-        let total = |(step, rounds): (&Step, &Vec<StepProgress>)| {
+        let steps = self.flow.pipeline.steps.iter().zip(&state.progress).enumerate();
+        let total = |(at, (step, rounds)): (usize, (&Step, &Vec<StepProgress>))| {
             let all = rounds.iter().cloned().reduce(|mut all, round| {
                 all.batch += round.batch;
+                all.skipped += round.skipped;
                 all
             });
-            StepProgress { id: step.id.clone(), ..all.unwrap_or_default() }
+            StepProgress {
+                id: step.id.clone(),
+                cascade: state.cascades.get(&at).cloned(),
+                ..all.unwrap_or_default()
+            }
         };
-        steps.filter(|(step, _)| step.agent_step().is_some()).map(total).collect()
+        steps.filter(|(_, (step, _))| step.agent_step().is_some()).map(total).collect()
     }
 
     /// Cancels it. The rows that were not reached still come out, as pending.

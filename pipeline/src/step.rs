@@ -10,7 +10,7 @@ use convoke_actors::Agent;
 use convoke_domain::saved;
 use convoke_rows::MAX_TEMPLATE_BYTES;
 
-use crate::Error;
+use crate::{Cascade, Error};
 
 /// One step of a pipeline. Its templates and expressions are Jinja over a row's columns.
 #[derive(Clone, Debug)]
@@ -122,12 +122,14 @@ pub struct AgentStep {
     pub template_file: Option<PathBuf>,
     /// The columns that hold the paths of files to go with each row. Paths start at the input's folder.
     pub attach: Vec<String>,
+    /// Lets a cheaper model answer some of the rows. A step that groups rows makes no use of it.
+    pub cascade: Option<Cascade>,
 }
 
 impl AgentStep {
     /// A step for `agent`, with nothing else set.
     pub fn new(agent: &Agent) -> Self {
-        Self { agent: agent.clone(), template: None, template_file: None, attach: Vec::new() }
+        Self { agent: agent.clone(), template: None, template_file: None, attach: Vec::new(), cascade: None }
     }
 
     /// Sets the template.

@@ -1,5 +1,6 @@
 //! The parts, each of which has a block in docs/performance.md.
 
+mod cascade;
 pub mod conversations;
 pub mod fan_out;
 pub mod images;
@@ -40,6 +41,8 @@ pub enum Part {
     Waiting,
     /// 100,000 rows that wait for approval in a service
     Parked,
+    /// The rows that a cascade keeps cheap, beside BARGAIN. BANKING77 must be the path of banking77.csv
+    Cascade,
 }
 
 impl Part {
@@ -59,6 +62,7 @@ impl Part {
             Self::RateLimits => rate_limits::run(size),
             Self::Conversations => conversations::run(size),
             Self::Waiting => waiting::run(size),
+            Self::Cascade => cascade::run(size),
             Self::Parked => parked::run(size),
         }
     }

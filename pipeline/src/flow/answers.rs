@@ -54,15 +54,21 @@ impl Flow {
         let sending = async move {
             let report = match results {
                 Results::None => Ok(None),
+                Results::Planned(plan) if plan.is_cascaded() && !self.is_preview() => {
+                    self.send_cascaded(at, &plan, &out).await
+                }
                 Results::Planned(plan)
                     if self.is_preview() || self.batches.group().is_some_and(BatchGroup::is_cancelled) =>
                 {
-                    self.send_known(*plan, &out).await.map(|()| None)
+                    self.send_known(at, *plan, &out).await.map(|()| None)
                 }
                 Results::Planned(plan) => {
+                    // The first step's is known from the plan.
+                    let declined = plan.cascade().filter(|_| self.pipeline.first_agent_step() != Some(at));
+                    self.state.lock().cascades.extend(declined.map(|report| (at, report)));
                     async { self.send_results(at, plan.start().await?, &out).await }.await
                 }
-                Results::Known(plan) => self.send_known_of(plan, &out).await.map(|()| None),
+                Results::Known(plan) => self.send_known_of(at, plan, &out).await.map(|()| None),
                 Results::Running(run) => self.send_results(at, run, &out).await,
             };
             report.unwrap_or_else(|error| {
@@ -76,6 +82,7 @@ impl Flow {
     /// Notes what a batch of step `at` says of itself.
     pub(super) fn note_report(&self, at: usize, report: BatchReport) {
         let Some(step) = self.pipeline.step_name(at) else {
+            self.note_stop(report.stopped.clone());
             self.state.lock().only_report = Some(report);
             return;
         };
@@ -86,8 +93,8 @@ impl Flow {
         self.note_stop(report.stopped);
     }
 
-    async fn send_known(&self, mut plan: StepPlan, out: &Sender<RunResult>) -> Result<(), Error> {
-        self.send_known_of(&mut plan, out).await?;
+    async fn send_known(&self, at: usize, mut plan: StepPlan, out: &Sender<RunResult>) -> Result<(), Error> {
+        self.send_known_of(at, &mut plan, out).await?;
         match self.is_preview() {
             true => self.state.lock().plans.push(plan),
             false => self.note_stop(plan.has_work().then_some(BatchStop::Cancelled)),
@@ -95,7 +102,15 @@ impl Flow {
         Ok(())
     }
 
-    async fn send_known_of(&self, plan: &mut StepPlan, out: &Sender<RunResult>) -> Result<(), Error> {
+    async fn send_known_of(
+        &self,
+        at: usize,
+        plan: &mut StepPlan,
+        out: &Sender<RunResult>,
+    ) -> Result<(), Error> {
+        if plan.is_cascaded() {
+            return self.send_cascaded(at, plan, out).await.map(drop);
+        }
         let mut sent = 0;
         while sent < plan.batch().rows() {
             for result in plan.results_from(sent).await? {
@@ -106,7 +121,7 @@ impl Flow {
         Ok(())
     }
 
-    async fn send_results(
+    pub(super) async fn send_results(
         &self,
         at: usize,
         mut run: StepRun,

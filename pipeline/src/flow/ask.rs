@@ -116,7 +116,7 @@ impl Flow {
         rows: Receiver<Row>,
         out: Sender<Row>,
     ) -> Result<(), Error> {
-        if !self.streams(at) {
+        if !self.streams(at) || step.cascade.is_some() {
             let Staged { plan, entries } = self.stage(at, (step, when), rows).await?;
             return self.hand_on(at, entries, plan.into(), out).await;
         }

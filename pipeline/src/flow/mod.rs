@@ -5,12 +5,13 @@
 
 mod answers;
 mod ask;
+mod cascade;
 mod group;
 mod queue;
 mod reshape;
 mod rounds;
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{collections::HashMap, fmt, ops::Range, sync::Arc};
 
 use convoke_domain::{BatchId, Content, Outcome, RunResult};
 use convoke_rows::{Input, RowInput};
@@ -23,7 +24,9 @@ pub(crate) use self::{
     answers::Results,
     ask::{Entries, Staged},
 };
-use crate::{Error, Pipeline, Row, RunOptions, StepPlan, StepProgress, batch::Batches, step::Action};
+use crate::{
+    CascadeReport, Error, Pipeline, Row, RunOptions, StepPlan, StepProgress, batch::Batches, step::Action,
+};
 
 /// Rows between two steps. A row may hold megabytes.
 pub(crate) const ROWS_IN_CHANNEL: usize = 16;
@@ -47,6 +50,8 @@ pub(crate) struct Flow {
 pub(crate) struct State {
     /// For each step, that of each batch that it has started. A group's step starts one for each round of merging.
     pub(crate) progress: Vec<Vec<StepProgress>>,
+    /// By step, what its cascade came to.
+    pub(crate) cascades: HashMap<usize, CascadeReport>,
     /// What a preview has planned.
     pub(crate) plans: Vec<StepPlan>,
     /// Whether a preview has left out rows that have no answer yet.

@@ -4,6 +4,7 @@ pub mod advice;
 pub mod agents;
 pub mod batch;
 pub mod bill;
+pub mod cascade;
 pub mod causes;
 pub mod chat;
 mod draft;

@@ -5,7 +5,7 @@ use convoke::{
     pipeline::{Error, Plan, StepPlan},
 };
 
-use super::{bill, text};
+use super::{bill, cascade, text};
 
 const INTENTS_SHOWN: usize = 3;
 const INTENT_WIDTH: usize = 600;
@@ -54,7 +54,8 @@ pub fn budget(budget: Budget) -> Option<String> {
 
 /// How many rows `--dedupe` would save, if any.
 pub fn duplicates(plan: &Plan) -> Option<String> {
-    let rows = plan.steps().iter().map(|step| step.batch().duplicates()).sum();
+    let rows =
+        plan.steps().iter().filter(|step| !step.is_cascaded()).map(|step| step.batch().duplicates()).sum();
     let verb = if rows == 1 { "repeats" } else { "repeat" };
     (rows > 0).then(|| {
         format!(
@@ -87,9 +88,14 @@ pub async fn dry_run(plan: &Plan, keeps: bool) -> Result<String, Error> {
     lines.extend(plan.check().err().map(|refusal| text::clean(&format!("It would be refused: {refusal}."))));
     for step in plan.steps() {
         lines.push(heading(step) + &bill::estimate(&step.estimate().await?));
+        lines.extend(
+            step.is_cascaded()
+                .then(|| "That is without the cascade, whose saving only its sample can show.".to_owned()),
+        );
     }
     let unknown = |id| format!("{id}: No estimate yet for the rows that depend on those answers.");
     lines.extend(plan.later_steps().into_iter().map(unknown));
+    lines.extend(cascade::outlook(plan));
     lines.push("No model was called.".to_owned());
     Ok(lines.join("\n"))
 }

@@ -4,6 +4,7 @@ mod acp;
 mod attachments;
 mod bad_input;
 mod batch;
+mod cascades;
 mod chat;
 mod cost;
 mod doors;

@@ -40,7 +40,8 @@ Examples:
   convoke batch 'src/**/*.rs' --template 'Review {{ path }}: {{ content }}' --output review.jsonl";
 
 /// The flags that describe a plain batch's step. A pipeline's are in the config.
-const ONE_STEP: [&str; 6] = ["attach", "template", "template_file", "agent", "system", "schema"];
+const ONE_STEP: [&str; 8] =
+    ["attach", "template", "template_file", "agent", "system", "schema", "labels", "cascade"];
 
 /// Give each row of a file to its own agent, and write the results in order
 #[derive(Debug, clap::Args)]
@@ -170,6 +171,7 @@ impl Args {
         }
         self.cluster.join(&convoke).await?;
         screen::note(view::plan::opening(&plan));
+        view::cascade::outlook(&plan).into_iter().for_each(screen::note);
         view::plan::duplicates(&plan).into_iter().for_each(screen::note);
         work::Work { context, convoke: &convoke, args: &self, is_resumable }.run(plan, output).await
     }
@@ -180,6 +182,7 @@ impl Args {
             return Ok(self.step.iter().try_fold(pipeline, |pipeline, id| pipeline.up_to(id))?);
         }
         let mut step = AgentStep::new(&self.agent.agent(convoke).await?);
+        step.cascade = self.trying.cascade(convoke, &step.agent).await?;
         step.template.clone_from(&self.template);
         step.attach.clone_from(&self.attach);
         step.template_file.clone_from(&self.template_file);
@@ -202,6 +205,7 @@ impl Args {
         options.keep = self.keep;
         options.redo = self.redo();
         options.allow_failed = self.allow_failed.unwrap_or(0);
+        options.seed = self.trying.seed;
         options.dedupe = self.dedupe;
         options.accept_changes = self.yes;
         options.concurrency = self.concurrency.map(NonZeroUsize::get);

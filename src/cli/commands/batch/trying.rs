@@ -2,7 +2,10 @@
 
 use std::{num::NonZeroUsize, path::Path};
 
-use convoke::pipeline::{Error, Expectation, Job, Output, OutputOptions, ReadOptions};
+use convoke::{
+    Agent, Convoke,
+    pipeline::{Cascade, Error, Expectation, Job, Output, OutputOptions, ReadOptions},
+};
 
 use super::positive;
 
@@ -12,15 +15,21 @@ pub struct Trying {
     /// Only N rows, drawn at random. Their answers count towards the whole batch later
     #[arg(long, value_name = "N", value_parser = positive::<NonZeroUsize>)]
     sample: Option<NonZeroUsize>,
-    /// Decides which rows are drawn
+    /// Decides which rows are drawn, for --sample and for a cascade
     #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    pub seed: u64,
     /// Only the rows of which this is true, such as 'stars < 3 and language == "en"'
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     condition: Option<String>,
     /// The column with each row's right answer, or with that of one field. Adds `correct`, and ends with the accuracy
     #[arg(long, value_name = "[FIELD=]COLUMN")]
     expect: Vec<Expectation>,
+    /// A cheaper model, which answers the rows that it is sure of. Answers must come from a fixed set, such as --labels
+    #[arg(long, value_name = "MODEL", conflicts_with_all = ["redo", "redo_where"])]
+    cascade: Option<String>,
+    /// With 90% certainty, at least this share of a cascade's answers are those of the agent's own model [default: 0.95]
+    #[arg(long, value_name = "SHARE", requires = "cascade", value_parser = share)]
+    agreement: Option<f64>,
 }
 
 impl Trying {
@@ -28,6 +37,13 @@ impl Trying {
         options.condition.clone_from(&self.condition);
         options.sample = self.sample.map(NonZeroUsize::get);
         options.seed = self.seed;
+    }
+
+    pub async fn cascade(&self, convoke: &Convoke, agent: &Agent) -> Result<Option<Cascade>, Error> {
+        let Some(cheap) = &self.cascade else { return Ok(None) };
+        Cascade::new(convoke, agent, cheap, self.agreement.unwrap_or(Cascade::DEFAULT_AGREEMENT))
+            .await
+            .map(Some)
     }
 
     pub async fn output(
@@ -41,4 +57,13 @@ impl Trying {
             false => job.scored_output(path, options, job.scorer(&self.expect)?).await,
         }
     }
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |percent| (percent, 100.0));
+    number
+        .trim()
+        .parse()
+        .map(|number: f64| number / scale)
+        .map_err(|_| "expected a share, such as 0.95 or 95%")
 }

@@ -60,6 +60,10 @@ impl Work<'_> {
         };
         let output = file.as_deref().zip(Some(written));
         screen::note(view::batch::summary(&report, &steps, started.elapsed(), &causes, output));
+        steps
+            .iter()
+            .filter_map(|step| view::cascade::summary(step, report.tally.is_done()))
+            .for_each(screen::note);
         score.iter().for_each(|score| screen::note(view::score::summary(score)));
         if let Some(advice) = advice::for_batch(&report, budget, &causes, again) {
             screen::note(advice);
