@@ -40,7 +40,9 @@ def answers(path: Path) -> list[Row]:
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     chances = cross_val_predict(model, texts, truth, cv=folds, method="predict_proba")
     labels = sorted(set(truth))
-    return [Row(dear, labels[row.argmax()], float(row.max())) for dear, row in zip(truth, chances, strict=True)]
+    return [
+        Row(dear, labels[row.argmax()], float(row.max())) for dear, row in zip(truth, chances, strict=True)
+    ]
 
 
 def route(rows: list[Row], agreement: float, seed: int) -> Routing:
@@ -56,4 +58,6 @@ def route(rows: list[Row], agreement: float, seed: int) -> Routing:
 if __name__ == "__main__":
     rows = answers(Path(sys.argv[1]))
     routings = [route(rows, float(sys.argv[2]), seed) for seed in range(int(sys.argv[3]))]
-    json.dump({"rows": [asdict(row) for row in rows], "routings": [asdict(one) for one in routings]}, sys.stdout)
+    json.dump(
+        {"rows": [asdict(row) for row in rows], "routings": [asdict(one) for one in routings]}, sys.stdout
+    )

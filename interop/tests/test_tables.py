@@ -123,7 +123,13 @@ def test_openpyxl_reads_typed_cells_under_a_frozen_header(configured):
 
 
 def test_a_workbooks_values_and_formats_come_back(configured):
-    cells = [(0.0449, "0%"), (501, "00000"), (MOMENT, "d mmm yyyy"), (True, "General"), ("+44 call", "General")]
+    cells = [
+        (0.0449, "0%"),
+        (501, "00000"),
+        (MOMENT, "d mmm yyyy"),
+        (True, "General"),
+        ("+44 call", "General"),
+    ]
     book = openpyxl.Workbook()
     book.active.append(["rate", "zip", "day", "paid", "text"])
     for column, (value, code) in enumerate(cells, 1):
@@ -137,7 +143,9 @@ def test_a_workbooks_values_and_formats_come_back(configured):
 
 
 def test_gzip_goes_in_and_comes_out(configured):
-    (configured.folder / "in.csv.gz").write_bytes(gzip.compress(b"id,intent\n1,a\n") + gzip.compress(b"2,b\n"))
+    (configured.folder / "in.csv.gz").write_bytes(
+        gzip.compress(b"id,intent\n1,a\n") + gzip.compress(b"2,b\n")
+    )
 
     configured.run("batch", "in.csv.gz", "--output", "out.jsonl.gz")
 

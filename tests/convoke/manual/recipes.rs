@@ -22,6 +22,7 @@ fn a_spreadsheet_gains_columns_and_no_row_is_paid_for_twice() {
     assert_eq!(Some(lines[0]), shown.lines().next());
     assert_eq!((lines.len(), reader.mock.count()), (4, 3), "{routed}");
     assert!(lines[1..].iter().all(|line| line.contains(",billing,true,")), "{routed}");
+    assert!(lines[1].contains(",true,billing,") && lines[2].contains(",false,billing,"), "{routed}");
 }
 
 #[test]
