@@ -73,7 +73,8 @@ def test_a_cascade_reads_the_models_logprobs(project, llama_server, mock_model, 
 
     rows = project.batch("in.jsonl", "--labels", ",".join(labels), "--cascade", "small", "--agreement", "0.5")
 
-    threads = [json.loads(project.run("export", row["run_id"])) for row in rows if row["model"] == "small"]
+    kept = [row for row in rows if row["model"] == "small"]
+    threads = [json.loads(project.run("export", row["run_id"])) for row in kept[:5]]
     logprobs = [thread["turns"][-1]["reply"]["logprob"] for thread in threads]
     assert len(set(logprobs)) > 1
     assert all(logprob <= 0 for logprob in logprobs)

@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use convoke_domain::Budget;
 use convoke_loom::GroupSpec;
-use convoke_rows::{Expression, Input, JinjaError, OutputOptions, Shape, Source};
+use convoke_rows::{Expression, Input, JinjaError, OutputOptions, Shape, Source, Template};
 use convoke_supervisor::Respondent;
 use convoke_supervisor::{BatchGroup, Convoke};
 use serde_json::Value;
@@ -99,6 +99,13 @@ impl Job {
             }
         }
         Ok(Scorer::new(expectations.to_vec(), self.results.is_some()))
+    }
+
+    /// Whether a template shows the model `column`. Answers that are scored against it then say little.
+    pub fn shows(&self, column: &str) -> bool {
+        let mut templates =
+            self.pipeline.agent_steps().flat_map(|step| Template::new(step.template.as_deref()));
+        templates.any(|template| template.shows(column))
     }
 
     /// Works out what running it would come to. Nothing is spent or recorded.

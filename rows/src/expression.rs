@@ -45,6 +45,12 @@ impl<'s> Template<'s> {
         self.0.columns()
     }
 
+    /// Whether `column` may reach an intent, by its name or with the whole row.
+    pub fn shows(&self, column: &str) -> bool {
+        self.0.program().is_some_and(|program| program.uses_whole_row)
+            || self.columns().iter().any(|name| alike(name, column))
+    }
+
     /// Fails if it names a filter that does not exist, or something that rows of this shape lack.
     pub fn check(&self, rows: &Shape) -> Result<(), JinjaError> {
         self.0.program().map_or(Ok(()), |program| check(program, rows))

@@ -73,7 +73,8 @@ impl Draft {
         let size = self.size();
         self.query(move |tables| {
             let results = format!(
-                "SELECT coalesce(lender, tried, known), status, trace_id, result, position, FALSE
+                "SELECT coalesce(lender, tried, known), status, trace_id, result, position,
+                        position != first OR lender IS NOT NULL
                  FROM {} LEFT JOIN states ON states.run = coalesce(lender, tried, known) ORDER BY position",
                 tables.planned("$1", "$2")
             );

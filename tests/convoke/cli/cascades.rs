@@ -155,6 +155,8 @@ fn equal_rows_and_new_rows_cost_little() {
     convoke(&project, &format!("{CLASSIFY} {FLAGS}"), 0);
     let calls = mock.count();
     assert_eq!(calls - dear_calls(&mock), ROWS);
+    let tokens = project.rows().iter().map(|row| row["usage"]["input_tokens"].as_u64().unwrap()).sum::<u64>();
+    assert_eq!(tokens, 20 * calls as u64);
     convoke(&project, &format!("{CLASSIFY} {FLAGS}"), 0);
     assert_eq!(mock.count(), calls);
     project.write("in.csv", project.read("in.csv").replacen('\n', "\n999,red,open\n", 1));

@@ -95,6 +95,15 @@ fn one_field_of_an_answer_is_scored_and_mistakes_cost_nothing() {
 }
 
 #[test]
+fn a_template_that_gives_the_right_answer_away_is_pointed_out() {
+    let (_mock, project) = scene(3, 0);
+    for (template, is_shown) in [("{{row}}", true), ("{{Colour}}", true), ("{{id}}", false)] {
+        let said = convoke(&project, &format!("batch in.csv -t {template} --expect colour --dry-run"), 0).err;
+        assert_eq!(said.contains("shows the model `colour`"), is_shown, "{template}");
+    }
+}
+
+#[test]
 fn outputs_are_compared_by_their_inputs_in_any_format_and_order() {
     let (_mock, project) = scene(40, 8);
     convoke(&project, &format!("{CLASSIFY} --expect colour -o a.jsonl"), 0);

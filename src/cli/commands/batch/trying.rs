@@ -8,6 +8,7 @@ use convoke::{
 };
 
 use super::positive;
+use crate::cli::view::{screen, text};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Trying a prompt")]
@@ -52,6 +53,12 @@ impl Trying {
         path: Option<&Path>,
         options: OutputOptions,
     ) -> Result<Output, Error> {
+        for Expectation { column, .. } in self.expect.iter().filter(|expected| job.shows(&expected.column)) {
+            screen::warn(format!(
+                "the template shows the model `{}`, which holds the right answers",
+                text::line(column, 80)
+            ));
+        }
         match self.expect.is_empty() {
             true => job.output(path, options).await,
             false => job.scored_output(path, options, job.scorer(&self.expect)?).await,
