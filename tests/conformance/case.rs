@@ -124,6 +124,9 @@ pub struct Llm {
     pub provider: Option<Provider>,
     pub r#type: Option<Medium>,
     pub usage: Option<Tokens>,
+    // By now, a step that used the name has the key instead.
+    #[serde(rename = "name")]
+    _name: Option<String>,
     // Every script keeps what it is asked, answers whatever the history, and has its errors retried.
     #[serde(rename = "record_inputs")]
     _record_inputs: bool,
@@ -222,6 +225,13 @@ impl Case {
         if steps.is_empty() {
             return Err("it does nothing".into());
         }
+        for name in
+            steps.iter_mut().filter_map(Step::llm_mut).filter(|name| !setup.contains_key(name.as_str()))
+        {
+            if let Some((key, _)) = setup.iter().find(|(_, llm)| llm["name"] == **name) {
+                name.clone_from(key);
+            }
+        }
         let is_llm = |key: &&String| {
             [MAIN_LLM, CHILD_LLM, "fork_llm"].contains(&key.as_str())
                 || child_level(key).is_some()
@@ -242,6 +252,13 @@ impl Case {
 }
 
 impl Step {
+    fn llm_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Cast { llm, .. } | Self::Fork { llm, .. } => llm.as_mut(),
+            _ => None,
+        }
+    }
+
     fn llm(&self) -> Option<&String> {
         match self {
             Self::Cast { llm, .. } | Self::Fork { llm, .. } => llm.as_ref(),

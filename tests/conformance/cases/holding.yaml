@@ -49,6 +49,7 @@
       - tool_calls: [{gate: call_entity, args: {intent: left}}, {gate: call_entity, args: {intent: right}}]
       - content: Both.
     child_llm:
+      name: sailor
       responses: [{tool_calls: [{gate: echo, args: {text: hm}}]}, {content: port}, {content: starboard}]
     circle: {gates: [done, echo, call_entity], wards: [{max_turns: 3}]}
   action: *cast
@@ -56,11 +57,11 @@
 - name: a fork shares its past, and can be rewarded
   setup:
     llm: {responses: [{code: let n = tick()}, {code: done(n + 10)}]}
-    other: {responses: [{code: done(n + tick() * 100)}]}
+    other: {name: second, responses: [{code: done(n + tick() * 100)}]}
     circle: {medium: code, gates: [done, {name: tick, stateful: true}], wards: [{max_turns: 3}]}
   action:
     <<: *cast
-    then: [{fork: {from_turn: 1, llm: other}}, {annotate_reward: {turn: 2, reward: -2}}, {extract_thread: 0}]
+    then: [{fork: {from_turn: 1, llm: second}}, {annotate_reward: {turn: 2, reward: -2}}, {extract_thread: 0}]
   expect:
     results: [11, 201]
     thread: {length: 2, result: 11}
@@ -68,6 +69,7 @@
 - name: a script behind the real adapter is retried and counted
   setup:
     llm:
+      name: main
       provider: mock_openai
       responses:
       - error: {status: 503, message: busy}
