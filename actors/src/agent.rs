@@ -308,11 +308,12 @@ impl Toolset {
         let rules = tools.iter().map(rule).collect();
         let done = controls::done(definition.output_schema.as_ref());
         let all: Vec<_> = std::iter::once(done).chain(tools.into_iter().map(|(spec, _)| spec)).collect();
+        let identified: Vec<_> = all.iter().cloned().map(convoke_tools::as_identified).collect();
+        let defined = medium.map(|medium| vec![medium.tool(&identified)]).unwrap_or(identified)[..].into();
         let (medium, specs, functions) = match medium.map(|medium| medium.tool(&all)) {
             Some(tool) => (Some(tool.name.as_str().into()), vec![tool], all),
             None => (None, all, Vec::new()),
         };
-        let defined = specs[..].into();
         let is_reader = |tool: &PreparedTool| tool.spec().name == FILE_READER && tool.traits().reads_content;
         let specs = match definition.tools.iter().any(is_reader) {
             true => specs.into_iter().map(controls::with_attachments).collect(),

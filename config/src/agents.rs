@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use convoke_domain::controls;
+use convoke_domain::controls::{self, SKILL};
 use convoke_domain::{MemorySize, Wards, mcp, text::suggest};
 use serde_json::Value;
 use toml::Spanned;
@@ -50,6 +50,8 @@ pub struct AgentConfig {
     pub wards: Wards,
     /// What it reads before its first intent.
     pub context: ContextSource,
+    /// The folders that hold its skills. If there are any, it has the tool `skill`, which `tools` does not list.
+    pub skills: Vec<PathBuf>,
     /// How much it keeps from one intent to the next.
     pub memory_size: MemorySize,
     /// The tools that wait for a person's yes, here and below.
@@ -90,6 +92,7 @@ impl AgentConfig {
             name: id.to_owned(),
             description: description.to_owned(),
             context: ContextSource::None,
+            skills: Vec::new(),
             memory_size: MemorySize::Unset,
             require_approval: Vec::new(),
             ephemeral_tools: Vec::new(),
@@ -166,6 +169,7 @@ impl Scope<'_> {
             wards: table.wards.wards,
             name: table.name.as_ref().map_or_else(|| tool_name_for(id), |name| name.get_ref().clone()),
             context: self.context(&table.context)?,
+            skills: self.skills(table)?,
             memory_size: table.memory_size,
             require_approval: self.expand(&table.require_approval)?,
             track_file_changes: table.track_file_changes.unwrap_or(true),
@@ -196,6 +200,26 @@ impl Scope<'_> {
         })
     }
 
+    fn skills(&self, table: &AgentTable) -> Result<Vec<PathBuf>> {
+        let folders = table.skills.iter().map(|path| folder(path, self.directory, self.env, self.source));
+        let folders = folders.collect::<Result<Vec<_>>>()?;
+        if table.disable_tools.iter().any(|tool| self.is_skill_tool(tool.get_ref())) {
+            return Ok(Vec::new());
+        }
+        match table.enable_tools.iter().find(|tool| self.is_skill_tool(tool.get_ref())) {
+            Some(tool) if folders.is_empty() => {
+                let fix = r#"name their folders in a line such as `skills = ["skills"]`"#;
+                Err(self.source.error(tool.span(), "`skill` loads skills, and this agent has none", fix))
+            }
+            _ => Ok(folders),
+        }
+    }
+
+    /// Whether `name` is the built-in `skill`, and not a tool of the user's that is called that.
+    fn is_skill_tool(&self, name: &str) -> bool {
+        name == SKILL && !self.tools.contains(&SKILL)
+    }
+
     pub fn schema(&self, written: &Spanned<Value>, key: &str) -> Result<Value> {
         let schema = match written.get_ref() {
             Value::String(path) => {
@@ -220,7 +244,7 @@ impl Scope<'_> {
         }
         let (mut tools, mut disabled) =
             (self.expand(&table.enable_tools)?, self.expand(&table.disable_tools)?);
-        tools.retain(|tool| !mcp::covers(&disabled, tool));
+        tools.retain(|tool| !mcp::covers(&disabled, tool) && !self.is_skill_tool(tool));
         disabled.retain(|tool| mcp::covers(&tools, tool));
         Ok((tools, disabled))
     }
@@ -290,6 +314,27 @@ impl Scope<'_> {
         }
         Ok(())
     }
+}
+
+/// The folder that a config in `directory` means by `written`. It must exist.
+pub(crate) fn folder(
+    written: &Text,
+    directory: &Path,
+    env: &Environment,
+    source: &Source,
+) -> Result<PathBuf> {
+    let path = Path::new(written.get_ref());
+    let path: PathBuf = match (path.strip_prefix("~"), env.get("HOME")) {
+        (Ok(rest), Some(home)) => Path::new(home.value).join(rest),
+        _ => directory.join(path),
+    }
+    .components()
+    .collect();
+    if path.is_dir() {
+        return Ok(path);
+    }
+    let fix = "create it, or correct the path, which starts at this file's folder";
+    Err(source.error(written.span(), format!("{} is not a folder", path.display()), fix))
 }
 
 /// `id` as a name that every MCP client and provider accepts.

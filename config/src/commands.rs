@@ -8,6 +8,7 @@ use crate::{
     environment::Environment,
     error::Result,
     file::{Tables, Text, ToolTable},
+    repl,
     source::Span,
 };
 
@@ -43,14 +44,15 @@ pub(crate) fn passing(permissions: Permissions, pass_env: &[Text]) -> Permission
 }
 
 /// The span of a key that only a specialist takes, if there is one.
-fn agent_key(table: &ToolTable) -> Option<Span> {
+pub(crate) fn agent_key(table: &ToolTable) -> Option<Span> {
     table.model.as_ref().map(Text::span).or(table.memory_size.as_ref().map(|size| size.span()))
 }
 
-/// A tool for each table that is not for `bash` or a specialist. `scope` has the tools that there are without them.
+/// A tool for each table that is not for a built-in one. `scope` has the tools that there are without them.
 pub(crate) fn declared(scope: &Scope<'_>, tables: &Tables<ToolTable>) -> Result<Vec<CommandSettings>> {
     let is_built_in = |name: &str| name == BASH || controls::SPECIALISTS.contains(&name);
-    let commands = tables.iter().filter(|(name, _)| !is_built_in(name.get_ref()));
+    let commands =
+        tables.iter().filter(|(name, table)| !is_built_in(name.get_ref()) && !repl::is_settings(name, table));
     commands.map(|(name, table)| command(scope, name, table)).collect()
 }
 
@@ -60,7 +62,7 @@ fn command(scope: &Scope<'_>, name: &Text, table: &ToolTable) -> Result<CommandS
     let is_taken = id == ALL || controls::is_reserved(id) || scope.tools.contains(&id);
     let Some((program, arguments)) = table.command.split_first() else {
         if is_taken || table.first_command_key.is_none() {
-            let fix = suggest(id, controls::SPECIALISTS.into_iter().chain([BASH]));
+            let fix = suggest(id, controls::SPECIALISTS.into_iter().chain([BASH, controls::CLOJURE_EVAL]));
             let fix = format!("{fix} (a tool of your own needs a new name and a `command`)");
             return refuse(format!("`{id}` is not a tool that has settings"), &fix);
         }

@@ -9,7 +9,7 @@ use std::{
 use convoke_domain::{CommandSettings, Permissions, mcp::McpServer, secrets, text::suggest};
 
 use crate::{
-    agents::{AgentConfig, Scope},
+    agents::{AgentConfig, Scope, folder},
     commands,
     environment::Environment,
     error::{ConfigError, Result},
@@ -19,6 +19,7 @@ use crate::{
     other_dotenvs,
     pipelines::{self, PipelineConfig},
     providers::Providers,
+    repl::{self, ReplConfig},
     servers::ServerTable,
     serving::McpConfig,
     source::Source,
@@ -52,6 +53,7 @@ struct Loaded {
     pipelines: Vec<PipelineConfig>,
     schema_files: Vec<PathBuf>,
     bash: Permissions,
+    repl: ReplConfig,
 }
 
 impl Config {
@@ -158,6 +160,11 @@ impl Config {
     /// What `bash` may reach.
     pub fn bash(&self) -> &Permissions {
         &self.0.bash
+    }
+
+    /// The settings of `clojure_eval`.
+    pub fn repl(&self) -> ReplConfig {
+        self.0.repl
     }
 
     /// What the MCP server `name` may reach, if it is a program.
@@ -291,6 +298,7 @@ impl Loaded {
             directory: cwd.to_owned(),
             source: Source::default(),
             bash: commands::default_for_bash(&env),
+            repl: ReplConfig::default(),
             env,
             allowed_directories: vec![cwd.to_owned()],
             agent_cache_size: DEFAULT_AGENT_CACHE_SIZE,
@@ -317,7 +325,10 @@ impl Loaded {
         let file = File::parse(source)?;
         self.agent_cache_size = file.agent_cache_size.unwrap_or(DEFAULT_AGENT_CACHE_SIZE);
         self.allowed_directories = match &file.allowed_directories {
-            Some(written) => written.iter().map(|folder| self.folder(folder)).collect::<Result<_>>()?,
+            Some(written) => written
+                .iter()
+                .map(|path| folder(path, &self.directory, &self.env, source))
+                .collect::<Result<_>>()?,
             None => vec![self.directory.clone()],
         };
         let providers = Providers::new(file.providers, source)?;
@@ -338,6 +349,7 @@ impl Loaded {
         };
         self.specialists = specialists::configured(&scope, &file.tools)?;
         self.bash = commands::bash(&scope, &file.tools)?;
+        self.repl = repl::configured(&scope, &file.tools)?;
         self.commands = commands::declared(&scope, &file.tools)?;
         let commands = self.commands.iter().map(|command| command.spec.name.as_str());
         let tools: Vec<&str> = scope.tools.iter().copied().chain(commands).collect();
@@ -363,22 +375,6 @@ impl Loaded {
             };
             ConfigError::new(format!("unknown agent `{id}`"), fix)
         })
-    }
-
-    /// The folder that the file means by `written`. It must exist.
-    fn folder(&self, written: &Text) -> Result<PathBuf> {
-        let path = Path::new(written.get_ref());
-        let path: PathBuf = match (path.strip_prefix("~"), self.env.get("HOME")) {
-            (Ok(rest), Some(home)) => Path::new(home.value).join(rest),
-            _ => self.directory.join(path),
-        }
-        .components()
-        .collect();
-        if path.is_dir() {
-            return Ok(path);
-        }
-        let fix = "create it, or correct the path, which starts at this file's folder";
-        Err(self.source.error(written.span(), format!("{} is not a folder", path.display()), fix))
     }
 }
 

@@ -27,6 +27,7 @@ pub(crate) fn of_agent(
             ContextSource::Paths(paths) => paths.clone(),
         };
         files.extend(context.into_iter().map(|path| (path, "part of an agent's context")));
+        files.extend(agent.skills.iter().map(|path| (path.clone(), "part of an agent's skills")));
 
         let commands = config.commands().iter().filter(|command| agent.tools.contains(&command.spec.name));
         let commands = commands.flat_map(CommandSettings::fixed_words);

@@ -15,6 +15,7 @@ mod other_dotenvs;
 mod pipelines;
 mod providers;
 mod redact;
+mod repl;
 mod schema;
 mod servers;
 mod serving;
@@ -29,6 +30,7 @@ pub use file::{check_shape, outline};
 pub use import::{Imported, import};
 pub use models::ModelConfig;
 pub use pipelines::{ActionConfig, AskConfig, PipelineConfig, StepConfig};
+pub use repl::ReplConfig;
 pub use schema::{read_labels, read_schema};
 pub use serving::McpConfig;
 

@@ -18,6 +18,10 @@ pub const READ_THREAD: &str = "read_thread";
 pub const DISPATCH_AGENT: &str = "dispatch_agent";
 /// Starts a child, and does not wait for it.
 pub const SPAWN_AGENT: &str = "spawn_agent";
+/// Evaluates Clojure in the user's REPL.
+pub const CLOJURE_EVAL: &str = "clojure_eval";
+/// Loads a skill. An agent has it by having skills.
+pub const SKILL: &str = "skill";
 /// The tools that let an agent delegate as it likes.
 pub const DELEGATION: [&str; 2] = [CALL_AGENT, CALL_AGENT_BATCH];
 /// The tools that each hand a prompt to the built-in agent of the same name.
@@ -30,7 +34,7 @@ pub fn spawning(name: &str) -> Option<&'static str> {
 
 /// The tools that an agent has only by naming them.
 pub fn named_only<'a>() -> impl Iterator<Item = &'a str> {
-    Control::ALL.into_iter().map(|control| control.name()).chain([SPAWN_AGENT])
+    Control::ALL.into_iter().map(|control| control.name()).chain([SPAWN_AGENT, CLOJURE_EVAL, SKILL])
 }
 
 /// Whether `name` belongs to the loop, so that no other tool may take it.

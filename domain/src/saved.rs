@@ -6,7 +6,8 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// The files in which a project describes itself to an agent.
-pub const PROJECT_SUMMARIES: [&str; 2] = ["PROJECT_SUMMARY.md", ".convoke/code_index.txt"];
+pub const PROJECT_SUMMARIES: [&str; 3] =
+    ["PROJECT_SUMMARY.md", ".convoke/code_index.txt", ".clojure-mcp/code_index.txt"];
 
 /// Bytes that are neither UTF-8 nor UTF-16 with a byte-order mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -22,7 +22,8 @@ def imported(project, name):
 def test_import_of_agents(project):
     agents = imported(project, "example-agents.edn")["agents"]
     assert len(agents) == 6
-    assert {"eval", "code_edit", "code_replace", "file_write"} <= set(agents["code-writer"]["enable_tools"])
+    writing = {"clojure_eval", "code_edit", "code_replace", "file_write"}
+    assert writing <= set(agents["code-writer"]["enable_tools"])
     assert "inspect_project" in agents["research-agent"]["enable_tools"]
 
 

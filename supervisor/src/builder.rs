@@ -13,7 +13,8 @@ use convoke_domain::{DatabaseUrl, Permissions, Redactor, controls};
 use convoke_loom::Loom;
 use convoke_providers::Providers;
 use convoke_tools::{
-    BUILTIN_TOOLS, Briefing, CommandTool, GitUser, PreparedTool, Registry, Sources, Tool, ignore_records,
+    BUILTIN_TOOLS, Briefing, CommandTool, GitUser, PreparedTool, Registry, SkillReader, Sources, Tool,
+    clojure_eval, ignore_records,
 };
 
 use tokio::sync::broadcast;
@@ -228,10 +229,12 @@ impl ConvokeBuilder {
             programs.for_tool(name, self.permissions.get(name).unwrap_or(configured))
         };
         let excluded = Vec::from_iter(self.excluded.iter().map(|path| self.absolute(path)));
-        let mut tools = Registry::builtin(
-            programs.workspace.clone().unlisting(&excluded),
-            &launcher(BASH, config.bash()),
-        );
+        let (workspace, bash) =
+            (programs.workspace.clone().unlisting(&excluded), launcher(BASH, config.bash()));
+        let mut tools = Registry::builtin(workspace.clone(), &bash);
+        let skills = SkillReader::new(workspace, bash);
+        let repl = config.repl();
+        tools.add(PreparedTool::new(Arc::new(clojure_eval(directory, repl.port, repl.timeout)))?);
         if let Some(eval) = sandbox::eval() {
             tools.add(PreparedTool::new(eval)?);
         }
@@ -249,7 +252,8 @@ impl ConvokeBuilder {
         }
         let capacity = self.agent_cache_size.unwrap_or(config.agent_cache_size());
         let servers = McpClients::new(config.mcp_servers().filter(|_| !self.is_serverless), programs);
-        let mut catalog = Catalog::new(config, providers, (tools, sources), servers, briefing, capacity);
+        let mut catalog =
+            Catalog::new(config, providers, (tools, sources, skills), servers, briefing, capacity);
         catalog.is_keyless = self.is_keyless;
 
         Ok(catalog)

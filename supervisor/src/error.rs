@@ -7,7 +7,7 @@ use convoke_config::ConfigError;
 use convoke_domain::{BatchId, RunId};
 use convoke_loom::LoomError;
 use convoke_providers::SetupError;
-use convoke_tools::{BriefingError, InvalidTool, McpError, WorkspaceError};
+use convoke_tools::{BriefingError, InvalidTool, McpError, SkillsError, WorkspaceError};
 
 /// Work could not be started, or could not be recorded.
 ///
@@ -176,7 +176,7 @@ macro_rules! setup_errors {
     )*};
 }
 
-setup_errors!(BriefingError, BuildError, InvalidTool, McpError, SetupError, WorkspaceError);
+setup_errors!(BriefingError, BuildError, InvalidTool, McpError, SetupError, SkillsError, WorkspaceError);
 
 impl From<ResolveError> for Error {
     fn from(error: ResolveError) -> Self {

@@ -12,6 +12,7 @@ use convoke_domain::saved;
 
 use crate::{
     ToolError, Workspace,
+    builtin::inspect_project,
     workspace::{Access, Entry, OWN_FOLDER, Walk},
 };
 
@@ -50,11 +51,15 @@ impl Briefing {
             .await
     }
 
-    /// The project's summary and code index, where it has them, and a list of its files.
+    /// The project's summary and code index, where it has them, an outline of its Clojure manifests, and a list of its files.
     pub async fn of_project(&self, agent: &str) -> Result<String, BriefingError> {
         let summaries = saved::PROJECT_SUMMARIES.map(|name| self.base.join(name));
         self.read(agent, Vec::new(), move |reader| {
             summaries.iter().filter(|path| path.is_file()).try_for_each(|path| reader.add(path))?;
+            let manifests = inspect_project::clojure_manifests(reader.access);
+            if !manifests.is_empty() {
+                writeln!(reader.text, "<clojure_project>\n{}\n</clojure_project>", manifests.trim_end())?;
+            }
             reader.add_structure()
         })
         .await

@@ -216,6 +216,7 @@ const AGENT: Section<AgentTable> = Section {
         ("delegates", |t, v| v.names().map(|x| t.delegates = x)),
         ("name", |t, v| v.name().map(|x| t.name = Some(x))),
         ("context", |t, v| context(v).map(|x| t.context = x)),
+        ("skills", |t, v| v.names().map(|x| t.skills = x)),
         ("medium", |t, v| v.one_of(&[("conversation", false), ("code", true)]).map(|x| t.writes_code = x)),
         ("max_turns_in_context", |t, v| v.at_least(1).map(|x| t.max_turns_in_context = Some(x))),
         ("ephemeral_tools", |t, v| v.names().map(|x| t.ephemeral_tools = x)),
@@ -264,6 +265,7 @@ const TOOL: Section<ToolTable> = Section {
             v.flag().map(|x| for_command(t, v).read_only = Some(Spanned::new(v.key_span(), x)))
         }),
         ("reads_content", |t, v| v.flag().map(|x| for_command(t, v).reads_content = x)),
+        ("port", |t, v| v.at_least(1).map(|x| t.port = Some(Spanned::new(v.key_span(), x)))),
         ("confine", |t, v| confine(v).map(|x| for_program(t, v).confine = Some(x))),
         ("pass_env", |t, v| v.items(Value::variable).map(|x| for_program(t, v).pass_env = x)),
     ],

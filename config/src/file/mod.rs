@@ -99,6 +99,7 @@ pub(crate) struct AgentTable {
     pub delegates: Vec<Text>,
     pub name: Option<Text>,
     pub context: ContextEntry,
+    pub skills: Vec<Text>,
     pub require_approval: Vec<Text>,
     pub ephemeral_tools: Vec<Text>,
     pub writes_code: bool,
@@ -131,6 +132,7 @@ pub(crate) struct ToolTable {
     pub timeout: Option<Duration>,
     pub read_only: Option<Spanned<bool>>,
     pub reads_content: bool,
+    pub port: Option<Spanned<u16>>,
     pub confine: Option<Permissions>,
     pub pass_env: Vec<Text>,
     /// Where the first key is that only `bash` and command tools take.

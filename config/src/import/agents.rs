@@ -44,7 +44,7 @@ impl Importer<'_> {
         let mut agent = Table::new();
         let wanted = fields.name("name")?.unwrap_or_else(|| id.to_owned());
         let name = unique(&tool_name_for(&wanted), |name| {
-            self.known_tools.contains(&name)
+            self.has_tool(name)
                 || earlier.values().any(|other| other.get("name").and_then(Value::as_str) == Some(name))
         });
         if name != wanted {
@@ -73,13 +73,7 @@ impl Importer<'_> {
     }
 
     fn context(&mut self, fields: &mut Fields<'_>) -> Result<Option<Value>> {
-        if let Some(Edn::Bool(wanted)) = fields.peek("context") {
-            if *wanted && self.project.join(".clojure-mcp/code_index.txt").exists() {
-                self.warn(
-                    "`context = true` reads the code index from .convoke/code_index.txt; copy it there"
-                        .to_owned(),
-                );
-            }
+        if let Some(Edn::Bool(_)) = fields.peek("context") {
             return Ok(fields.flag("context")?.map(Value::from));
         }
         let paths = fields.names("context")?;

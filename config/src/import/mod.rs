@@ -19,7 +19,7 @@ const HEADING: &str =
 /// Settings that have no counterpart, and what happens here instead.
 const WITHOUT_COUNTERPART: [(&str, &str); 6] = [
     ("cljfmt", "edits are checked for syntax, and are not formatted"),
-    ("bash-over-nrepl", "there is no nREPL, and `bash` runs on this machine"),
+    ("bash-over-nrepl", "`bash` runs on this machine, and not through the REPL"),
     ("write-file-guard", "an agent must always have read a file before it changes it"),
     ("scratch-pad-load", "the scratch pad is always durable, and starts empty"),
     ("scratch-pad-file", "the scratch pad is always durable, and starts empty"),

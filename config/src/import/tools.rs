@@ -1,6 +1,6 @@
 //! Tools' names, their settings, and which of them are served.
 
-use convoke_domain::controls::{DISPATCH_AGENT, SPECIALISTS};
+use convoke_domain::controls::{CLOJURE_EVAL, DISPATCH_AGENT, SPECIALISTS};
 use toml::Table;
 
 use super::{
@@ -11,15 +11,10 @@ use crate::error::Result;
 
 const ALL: &str = "all";
 /// A tool's name in clojure-mcp, its name here, and how it differs.
-const RENAMED: [(&str, &str, Option<&str>); 5] = [
+const RENAMED: [(&str, &str, Option<&str>); 4] = [
     ("LS", "ls", None),
     ("clojure_inspect_project", "inspect_project", Some("reads manifests, and asks no REPL")),
-    (
-        "clojure_eval",
-        "eval",
-        Some("runs JavaScript in a sandbox, and not Clojure; reword prompts that speak of a REPL"),
-    ),
-    ("clojure_edit", "code_edit", Some("refuses broken syntax, and neither repairs nor formats it")),
+    ("clojure_edit", "code_edit", Some("adds missing closing brackets, but does not format code")),
     (
         "clojure_edit_replace_sexp",
         "code_replace",
@@ -27,7 +22,7 @@ const RENAMED: [(&str, &str, Option<&str>); 5] = [
     ),
 ];
 /// `convoke mcp` serves these only when told to.
-const SERVED_ON_REQUEST: [&str; 2] = ["bash", "eval"];
+const SERVED_ON_REQUEST: [&str; 2] = ["bash", CLOJURE_EVAL];
 
 impl Importer<'_> {
     /// Our names for `names`. How a tool differs matters only where it `is_used`.
@@ -37,7 +32,7 @@ impl Importer<'_> {
             let plain = name.replace('-', "_");
             let renamed = RENAMED.iter().find(|(theirs, ..)| *theirs == plain);
             let ours = renamed.map_or(plain, |(_, ours, _)| (*ours).to_owned());
-            if ours != ALL && !self.known_tools.contains(&ours.as_str()) {
+            if ours != ALL && !self.has_tool(&ours) {
                 self.warn(format!("the tool :{name} is left out: it has no counterpart"));
                 continue;
             }
@@ -49,11 +44,19 @@ impl Importer<'_> {
                 ),
                 _ => {}
             }
-            if !tools.contains(&ours) {
-                tools.push(ours);
+            // Their `all` includes the REPL, and ours does not.
+            let repl = (ours == ALL).then(|| CLOJURE_EVAL.to_owned());
+            for tool in [ours].into_iter().chain(repl) {
+                if !tools.contains(&tool) {
+                    tools.push(tool);
+                }
             }
         }
         tools
+    }
+
+    pub(super) fn has_tool(&self, name: &str) -> bool {
+        name == CLOJURE_EVAL || self.known_tools.contains(&name)
     }
 
     /// `[tools]`, from `:tools-config`.
@@ -79,20 +82,20 @@ impl Importer<'_> {
         let disabled = top.names("disable-tools")?.map(|names| self.tools(&names, false)).unwrap_or_default();
         let is_in = |names: &[String], tool: &str| names.iter().any(|name| name == tool || name == ALL);
         let is_served = |tool: &&str| {
-            self.known_tools.contains(tool)
+            self.has_tool(tool)
                 && enabled.as_deref().is_some_and(|enabled| is_in(enabled, tool))
                 && !is_in(&disabled, tool)
         };
         let served: Vec<&str> = SERVED_ON_REQUEST.into_iter().filter(is_served).collect();
         if enabled.is_some() || disabled.iter().any(|tool| !SERVED_ON_REQUEST.contains(&tool.as_str())) {
             self.warn(
-                "the top level's :enable-tools and :disable-tools carry over only for `bash` and `eval`: `convoke \
+                "the top level's :enable-tools and :disable-tools carry over only for `bash` and `clojure_eval`: `convoke \
                  mcp` serves every agent, and the tools that write files"
                     .to_owned(),
             );
         }
         self.warn(
-            "`convoke mcp` serves `bash` and `eval` only if [mcp] `enable_tools` names them, and the tools that \
+            "`convoke mcp` serves `bash` and `clojure_eval` only if [mcp] `enable_tools` names them, and the tools that \
              read files only if MCP_READ_TOOLS is true"
                 .to_owned(),
         );

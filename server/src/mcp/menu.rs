@@ -14,7 +14,7 @@ use super::{agents, tasks};
 
 const READ_TOOLS_VARIABLE: &str = "MCP_READ_TOOLS";
 /// These run any code that they are given, so they are served only if the config asks.
-const OPT_IN_TOOLS: [&str; 2] = ["bash", "eval"];
+const OPT_IN_TOOLS: [&str; 3] = ["bash", "eval", controls::CLOJURE_EVAL];
 /// How long an MCP server may hold a list up. Less than clients wait, so that they get the other tools.
 const IMPORT_PATIENCE: Duration = Duration::from_secs(15);
 

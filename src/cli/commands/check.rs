@@ -44,10 +44,12 @@ impl Args {
             );
             // With no model of its own and no default, it can still be run with --model.
             let model = config.model_without_key(model).ok();
+            let mut prepared = None;
             if model.is_some() {
-                convoke.check(&convoke.agent(declared.id.as_str()).await?, Budget::default()).await?;
+                let agent = prepared.insert(convoke.agent(declared.id.as_str()).await?);
+                convoke.check(agent, Budget::default()).await?;
             }
-            entries.push(view::agents::entry(config, declared, model.as_ref()));
+            entries.push(view::agents::entry(config, declared, model.as_ref(), prepared.as_ref()));
         }
         for name in config.pipelines().iter().map(|pipeline| &pipeline.name) {
             // Like an agent, it may be meant to get its model from --model.

@@ -1,31 +1,86 @@
 //! A configured agent, as `check` lists it.
 
-use std::path::PathBuf;
+use std::{collections::VecDeque, path::PathBuf};
 
-use convoke::{Wards, tool::Permissions};
+use convoke::{Agent, Wards, tool::Permissions};
 use convoke_config::{AgentConfig, Config, ModelConfig};
-use convoke_domain::mcp;
+use convoke_domain::{WardRequest, controls, mcp};
+use serde_json::{Map, Value};
 
 use super::text;
 
 const READING_TOOLS: [&str; 5] = ["read_file", "ls", "grep", "glob_files", "inspect_project"];
 const WRITING_TOOLS: [&str; 4] = ["file_write", "file_edit", "code_edit", "code_replace"];
+/// Agents that can call each other have more chains of leads than anyone would read.
+const MAX_CHAINS: usize = 12;
 
-pub fn entry(config: &Config, agent: &AgentConfig, model: Option<&ModelConfig>) -> String {
+pub fn entry(
+    config: &Config,
+    agent: &AgentConfig,
+    model: Option<&ModelConfig>,
+    prepared: Option<&Agent>,
+) -> String {
     let facts = [
         ("model", model.map_or_else(|| "none; pass --model".to_owned(), describe)),
         ("tools", text::list(["done".to_owned()].into_iter().chain(agent.tools.clone()))),
         ("except", agent.except_tools.join(", ")),
+        ("skills", skills(config, agent, prepared)),
         ("reaches", reach(config, agent).join(&format!("\n{:13}", ""))),
         ("delegates", agent.delegates.join(", ")),
         ("approval", agent.require_approval.join(", ")),
-        ("wards", wards(&agent.wards)),
+        ("wards", in_pairs(spelled(&agent.wards).iter())),
+        ("under", under_leads(config, agent).join(&format!("\n{:13}", ""))),
     ];
     let facts = facts.iter().filter(|(_, fact)| !fact.is_empty());
     let facts =
         facts.map(|(name, fact)| format!("\n  {} {}", text::faint(format!("{name:<10}")), text::clean(fact)));
     let title = text::strong(text::line(&agent.id, 80));
     format!("{title}: {}{}", text::line(&agent.description, 200), facts.collect::<String>())
+}
+
+/// The names of its skills; or their folders, if it can't be prepared.
+fn skills(config: &Config, agent: &AgentConfig, prepared: Option<&Agent>) -> String {
+    if agent.skills.is_empty() {
+        return String::new();
+    }
+    let mut tools = prepared.into_iter().flat_map(Agent::prepared_tools).map(|tool| tool.spec());
+    let tool = tools.find(|tool| tool.name == controls::SKILL);
+    match tool.and_then(|tool| tool.parameters["properties"]["name"]["enum"].as_array()) {
+        Some(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "),
+        None => format!("from {}", paths(config, &agent.skills)),
+    }
+}
+
+/// For each chain of leads that can call `agent`, the wards that it gets there and that are not its own.
+fn under_leads(config: &Config, agent: &AgentConfig) -> Vec<String> {
+    let own = spelled(&agent.wards);
+    let mut lines = Vec::new();
+    let mut chains = VecDeque::from([vec![agent]]);
+    while let Some(chain) = chains.pop_front() {
+        for lead in config.agents().filter(|lead| lead.delegates.contains(&chain[0].id)) {
+            // An agent may call itself, but a longer circle says nothing new.
+            if chain[..chain.len() - 1].iter().any(|below| below.id == lead.id) {
+                continue;
+            }
+            if lines.len() == MAX_CHAINS {
+                return [lines, vec!["and more".to_owned()]].concat();
+            }
+            let child = |above: Wards, below: &&AgentConfig| {
+                (above.max_depth > 0).then(|| above.for_child(Some(below.wards), &WardRequest::default()))
+            };
+            let leads = [lead].into_iter().chain(chain[..chain.len() - 1].iter().copied());
+            let leads = leads.map(|lead| lead.id.as_str()).collect::<Vec<_>>().join(" > ");
+            let Some(wards) = chain.iter().try_fold(lead.wards, child) else {
+                lines.push(format!("{leads}: never called, for lack of max_depth"));
+                continue;
+            };
+            let gets = spelled(&wards);
+            let changed = in_pairs(gets.iter().filter(|(ward, value)| own.get(*ward) != Some(*value)));
+            lines.push(format!("{leads}: {}", if changed.is_empty() { "the same wards" } else { &changed }));
+            chains.push_back([vec![lead], chain.clone()].concat());
+        }
+    }
+    lines
 }
 
 /// A line for its file tools, and one for each program that it can run.
@@ -41,6 +96,13 @@ fn reach(config: &Config, agent: &AgentConfig) -> Vec<String> {
         [("bash", config.bash())].into_iter().chain(commands).filter(|(name, _)| has(name))
     {
         lines.push(format!("{name}: {}", program(config, permissions)));
+    }
+    if has(&controls::CLOJURE_EVAL)
+        && config.commands().iter().all(|tool| tool.spec.name != controls::CLOJURE_EVAL)
+    {
+        let port =
+            config.repl().port.map_or("the port in .nrepl-port".to_owned(), |port| format!("port {port}"));
+        lines.push(format!("{}: not confined: all that the REPL on {port} can", controls::CLOJURE_EVAL));
     }
     for name in
         config.mcp_servers().filter(|name| agent.tools.iter().any(|tool| mcp::server_of(tool) == Some(name)))
@@ -86,10 +148,14 @@ fn describe(ModelConfig { id, provider, settings, .. }: &ModelConfig) -> String 
 }
 
 /// Each ward that is set, spelled as in the config. Going by their JSON, a new ward is listed with no change here.
-fn wards(wards: &Wards) -> String {
+fn spelled(wards: &Wards) -> Map<String, Value> {
     let mut all = serde_json::json!(wards);
     all["timeout"] = wards.timeout.map(|timeout| humantime::format_duration(timeout).to_string()).into();
     let set = all.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-    let set: Vec<String> = set.map(|(ward, value)| format!("{ward} = {value}")).collect();
+    set.map(|(ward, value)| (ward.clone(), value.clone())).collect()
+}
+
+fn in_pairs<'a>(wards: impl Iterator<Item = (&'a String, &'a Value)>) -> String {
+    let set: Vec<String> = wards.map(|(ward, value)| format!("{ward} = {value}")).collect();
     set.chunks(2).map(|line| line.join(", ")).collect::<Vec<_>>().join(&format!(",\n{:13}", ""))
 }

@@ -11,7 +11,7 @@ use convoke_actors::{Agent, AgentResolver, ResolveError};
 use convoke_config::{AgentConfig, Config, ContextSource};
 use convoke_domain::{Identity, Price, Tier, Wards, controls, mcp};
 use convoke_providers::{ModelClient, Providers};
-use convoke_tools::{Briefing, FILE_READER, PreparedTool, Registry, Sources};
+use convoke_tools::{Briefing, FILE_READER, PreparedTool, Registry, SkillReader, Skills, Sources};
 use moka::{future::Cache, policy::EvictionPolicy};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -155,7 +155,7 @@ pub(crate) struct Catalog {
     /// An agent's id, and the tools that a client has brought for it.
     pub brought: Option<(String, Vec<PreparedTool>)>,
     pub briefing: Briefing,
-
+    skills: SkillReader,
     pub lookups: Lookups,
     prepared: Cache<String, Agent>,
     key_warning: Once,
@@ -165,7 +165,7 @@ impl Catalog {
     pub(crate) fn new(
         config: Config,
         providers: Providers,
-        (tools, sources): (Registry, Sources),
+        (tools, sources, skills): (Registry, Sources, SkillReader),
         servers: McpClients,
         briefing: Briefing,
         capacity: u64,
@@ -181,7 +181,7 @@ impl Catalog {
             is_keyless: false,
             tools,
             briefing,
-
+            skills,
             lookups: Lookups::default(),
             prepared,
             key_warning: Once::new(),
@@ -229,7 +229,9 @@ impl Catalog {
         let entry = self.prepared.entry(recipe.key()).or_try_insert_with(async {
             match recipe.dispatches_to.first() {
                 Some(first) => self.dispatcher(&recipe, self.config.agent(first)?),
-                None => self.prepare(&recipe, self.context(&recipe).await?).await,
+                None => {
+                    self.prepare(&recipe, self.context(&recipe).await?, self.skills(&recipe).await?).await
+                }
             }
         });
         let entry = entry.await.map_err(Arc::unwrap_or_clone)?;
@@ -297,17 +299,25 @@ impl Catalog {
         self.prepared.iter().map(|(_, agent)| agent.id().to_owned()).collect()
     }
 
-    /// `agent` as its context files are now. One that was built in code stays as it is.
+    /// `agent` as its context files and its skills are now. One that was built in code stays as it is.
     pub(crate) async fn refreshed(&self, agent: &Agent) -> Result<Agent, Error> {
         let recipe = AgentSelection::of(agent.identity().1).filter(|recipe| {
-            self.config.agent(&recipe.id).is_ok_and(|declared| declared.context != ContextSource::None)
+            self.config
+                .agent(&recipe.id)
+                .is_ok_and(|declared| declared.context != ContextSource::None || !declared.skills.is_empty())
         });
         let Some(recipe) = recipe else { return Ok(agent.clone()) };
-        let context = self.context(&recipe).await?;
+        let (context, skills) = (self.context(&recipe).await?, self.skills(&recipe).await?);
+        let is_current = |agent: &Agent| {
+            let had = agent.prepared_tools().iter().find(|tool| tool.spec().name == controls::SKILL);
+            let has = skills.as_ref().map(|skills| &skills.tool);
+            agent.context().map_or("", |text| text) == context
+                && had.and_then(PreparedTool::implementation) == has.and_then(PreparedTool::implementation)
+        };
         let mut known = [Some(agent.clone()), self.prepared.get(&recipe.key()).await].into_iter().flatten();
-        let current = match known.find(|agent| agent.context().map_or("", |text| text) == context) {
+        let current = match known.find(is_current) {
             Some(current) => current,
-            None => self.prepare(&recipe, context).await?,
+            None => self.prepare(&recipe, context, skills).await?,
         };
         self.prepared.insert(recipe.key(), current.clone()).await;
         Ok(current)
@@ -325,6 +335,11 @@ impl Catalog {
         })
     }
 
+    async fn skills(&self, recipe: &AgentSelection) -> Result<Option<Skills>, Error> {
+        let folders = paths::moved(&self.config.agent(&recipe.id)?.skills, &self.config, &self.briefing.base);
+        Ok(self.skills.read(&recipe.id, &folders).await?)
+    }
+
     /// An agent that only hands tasks on, and limits nothing but how many run at once. The model of `any` is never called.
     fn dispatcher(&self, recipe: &AgentSelection, any: &AgentConfig) -> Result<Agent, Error> {
         let mut wards = Wards::default();
@@ -340,7 +355,12 @@ impl Catalog {
             .build()?)
     }
 
-    async fn prepare(&self, recipe: &AgentSelection, context: String) -> Result<Agent, Error> {
+    async fn prepare(
+        &self,
+        recipe: &AgentSelection,
+        context: String,
+        skills: Option<Skills>,
+    ) -> Result<Agent, Error> {
         let declared = &recipe.narrow(self.config.agent(&recipe.id)?);
         let delegation = declared.tools.iter().filter_map(|name| controls::spawning(name));
         let described = |id: &String| Ok((id.clone(), self.config.agent(id)?.description.clone()));
@@ -350,6 +370,11 @@ impl Catalog {
         let model = self.model(recipe.model_of(declared), recipe)?;
         let served = self.servers.tools_of(declared, &self.config).await?;
         let mcp_servers = McpClients::fingerprints(&served, &self.config);
+        let tools = declared.tools.iter().filter_map(|name| self.tools.get(name).cloned());
+        let tools = match skills {
+            Some(skills) => skills.among(tools),
+            None => tools.collect(),
+        };
         let agent = sandbox::equip(Agent::builder(&declared.id), declared)?
             .description(&declared.description)
             .system_message(
@@ -364,7 +389,7 @@ impl Catalog {
             .require_approval(&declared.require_approval)
             .ephemeral_tools(&declared.ephemeral_tools)
             .track_file_changes(declared.track_file_changes)
-            .tools(declared.tools.iter().filter_map(|name| self.tools.get(name).cloned()))
+            .tools(tools)
             .tools(served)
             .declared(delegation.collect(), [delegates, specialists], mcp_servers, json!(recipe))
             .build()?;

@@ -63,7 +63,7 @@ impl Purpose {
         match tool {
             "read_file" | "ls" | "inspect_project" | controls::READ_RESULT => Self::Read,
             "grep" | "glob_files" => Self::Search,
-            "bash" | "eval" | "js" => Self::Execute,
+            "bash" | "eval" | "clojure_eval" | "js" => Self::Execute,
             _ if tool == "file_write" || tool.contains("_edit") => Self::Edit,
             _ if controls::spawning(tool).is_some() => Self::Delegate,
             _ => Self::Other,

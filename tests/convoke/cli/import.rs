@@ -37,12 +37,12 @@ fn agents_tools_and_settings_carry_over() {
     assert_has(
         &printed.out,
         &[
-            r#"enable_tools = ["ls", "eval", "code_edit", "code_replace", "inspect_project"]"#,
+            r#"enable_tools = ["ls", "clojure_eval", "code_edit", "code_replace", "inspect_project"]"#,
             "[mcp]\nenable_tools = [\"bash\"]",
             "[tools.dispatch_agent]\nmodel = \"gemini/flash\"\nmemory_size = 40",
             "memory_size = false\ntrack_file_changes = false",
             "name = \"the_smith-2\"",
-            "disable_tools = [\"ls\"]",
+            "enable_tools = [\"all\", \"clojure_eval\"]\ndisable_tools = [\"ls\"]",
         ],
     );
     printed.says(&[

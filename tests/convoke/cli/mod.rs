@@ -29,6 +29,7 @@ mod saved_files;
 mod scoring;
 mod service;
 mod setup;
+mod skills;
 mod stopping;
 mod threads;
 mod waiting;

@@ -89,3 +89,22 @@ fn other_shells_get_a_script_too() {
     }
     convoke(&project, "completions csh", 2).says(&["bash", "zsh"]);
 }
+
+#[test]
+fn check_shows_the_wards_that_a_delegate_gets_under_each_lead() {
+    let calls = |id: &str| format!("enable_tools = ['call_agent']\ndelegates = ['{id}']");
+    let agents = [
+        agent("boss", &calls("lead"), "max_depth = 2\nread_only = true"),
+        agent("shallow", &calls("lead"), ""),
+        agent("lead", &calls("worker"), "max_turns = 5"),
+        agent("worker", "", "max_turns = 100\nmax_depth = 0"),
+    ];
+    let listed = convoke(&Project::new(&MockProvider::start(echo), &agents.concat()), "check", 0).out;
+    for line in [
+        "under      lead: max_turns = 5\n",
+        "boss > lead: max_turns = 5, read_only = true\n",
+        "shallow > lead: never called",
+    ] {
+        assert!(listed.contains(line), "no {line:?} in: {listed}");
+    }
+}

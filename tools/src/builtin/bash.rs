@@ -24,7 +24,7 @@ struct Arguments {
     timeout: Option<f64>,
 }
 
-pub(super) fn tool(launcher: &Launcher) -> FnTool {
+pub(crate) fn tool(launcher: &Launcher) -> FnTool {
     let own = launcher.clone();
     FnTool::new(NAME, DESCRIPTION, move |arguments| run(own.clone(), arguments)).running(launcher, NAME)
 }

@@ -1,6 +1,6 @@
 //! The built-in tools: a module each, with its arguments and a plain function.
 
-mod bash;
+pub(crate) mod bash;
 mod code_edit;
 mod code_replace;
 mod echo;
@@ -8,13 +8,14 @@ mod file_edit;
 mod file_write;
 mod glob_files;
 mod grep;
-mod inspect_project;
+pub(crate) mod inspect_project;
 mod ls;
 mod page;
 mod patterns;
-mod read_file;
+pub(crate) mod read_file;
 mod scratch_pad;
 
+use convoke_domain::ToolSpec;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
@@ -42,6 +43,18 @@ pub const FILE_READER: &str = read_file::NAME;
 pub(crate) const WRITERS: [&str; 4] =
     [file_write::NAME, file_edit::NAME, code_edit::NAME, code_replace::NAME];
 pub(crate) const SEARCHES: [&str; 4] = [ls::NAME, grep::NAME, glob_files::NAME, inspect_project::NAME];
+
+/// `tool` as an agent's identity has it. That leaves out the `depth` of `ls`, which changes no call that does not use
+/// it, so answers that were given without it stay current.
+pub fn as_identified(mut tool: ToolSpec) -> ToolSpec {
+    if tool.name == ls::NAME
+        && tool.description == ls::DESCRIPTION
+        && let Some(properties) = tool.parameters["properties"].as_object_mut()
+    {
+        properties.shift_remove("depth");
+    }
+    tool
+}
 
 pub(crate) fn all(workspace: &Workspace, launcher: &Launcher) -> [FnTool; BUILTIN_TOOLS.len()] {
     [

@@ -30,7 +30,7 @@ const DEFAULT_CONTEXT: usize = 3;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Arguments {
+pub(crate) struct Arguments {
     path: String,
     start_line: Option<NonZeroU64>,
     /// Inclusive
@@ -54,7 +54,7 @@ struct Range {
 
 const WHOLE: Range = Range { first: 1, last: u64::MAX, skip_bytes: 0 };
 
-pub(super) fn run(
+pub(crate) fn run(
     access: &Access<'_>,
     caller: &ToolContext,
     arguments: Arguments,

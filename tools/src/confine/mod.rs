@@ -81,6 +81,14 @@ impl Confinement {
         }
     }
 
+    /// The same rules, but `folders` can be read too.
+    pub(crate) fn also_reading(&self, folders: Vec<PathBuf>, variables: &[(String, String)]) -> Self {
+        let mut permissions = Permissions::confined();
+        (permissions.network, permissions.write) = (self.network, self.write.clone());
+        permissions.read = [self.read.clone(), folders].concat();
+        Self::new(&self.table, &permissions, &self.workspace, variables)
+    }
+
     /// Warns of each path in the settings that has no effect.
     pub(crate) fn warn_of_unusable_paths(&self) {
         for paths in [&self.read, &self.write] {

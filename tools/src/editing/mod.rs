@@ -13,6 +13,7 @@ pub(crate) use self::{
 };
 use crate::{
     ToolContext, ToolError,
+    syntax::{brackets, is_clojure},
     workspace::{Access, LockedFile},
 };
 
@@ -100,6 +101,14 @@ impl<'a> Edit<'a> {
         }
         if after.contains('\0') {
             return Err("the text has a NUL character, which would make the file binary".into());
+        }
+        if is_clojure(&file.shown)
+            && let Err(fault) = brackets::check(&after)
+            && brackets::check(before.as_deref().unwrap_or_default()).is_ok()
+        {
+            return Err(
+                format!("`{}` would be unbalanced, so nothing was written: {fault}", file.shown).into()
+            );
         }
         let marks = |text: &str| text.matches(REDACTED).count();
         if !caller.is_direct() && marks(&after) > before.as_deref().map_or(0, marks) {

@@ -20,14 +20,26 @@ impl Capture {
         let Some(mut pipe) = pipe else { return };
         let mut chunk = Vec::with_capacity(END_BYTES);
         while let Ok(1..) = pipe.read_buf(&mut chunk).await {
-            let (head, tail) = chunk.split_at(chunk.len().min(END_BYTES - self.head.len()));
-            self.head.extend(head);
-            self.tail.extend(tail);
-            let excess = self.tail.len().saturating_sub(END_BYTES);
-            self.tail.drain(..excess);
-            self.left_out += excess as u64;
+            self.push(&chunk);
             chunk.clear();
         }
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        let (head, tail) = bytes.split_at(bytes.len().min(END_BYTES - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(tail);
+        let excess = self.tail.len().saturating_sub(END_BYTES);
+        self.tail.drain(..excess);
+        self.left_out += excess as u64;
+    }
+
+    /// Adds `bytes` at the start of a line.
+    pub(crate) fn push_line(&mut self, bytes: &[u8]) {
+        if self.tail.back().or(self.head.last()).is_some_and(|last| *last != b'\n') {
+            self.push(b"\n");
+        }
+        self.push(bytes);
     }
 
     pub(crate) fn text(&self) -> String {

@@ -8,7 +8,7 @@ use std::{
     ffi::OsStr,
     fmt, io,
     os::unix::process::ExitStatusExt,
-    path::Path,
+    path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
     sync::Arc,
     time::Duration,
@@ -85,6 +85,12 @@ impl Launcher {
     pub fn confined(self, table: &str, permissions: &Permissions, workspace: &Workspace) -> Self {
         let confine = || Arc::new(Confinement::new(table, permissions, workspace, &self.variables));
         Self { confinement: permissions.is_confined.then(confine), is_ready: Arc::default(), ..self }
+    }
+
+    /// The same, but its programs can also read `folders`. `None` if they are not confined, and so can already.
+    pub(crate) fn also_reading(&self, folders: Vec<PathBuf>) -> Option<Self> {
+        let confinement = Arc::new(self.confinement.as_ref()?.also_reading(folders, &self.variables));
+        Some(Self { confinement: Some(confinement), is_ready: Arc::default(), ..self.clone() })
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {

@@ -1,5 +1,6 @@
 //! Source code as a tree, for the tools that edit by structure. All text here has LF line ends.
 
+pub(crate) mod brackets;
 mod definitions;
 mod faults;
 mod indent;
@@ -97,6 +98,11 @@ impl<'a> Source<'a> {
     fn covering(&self, place: &Range<usize>) -> Option<Node<'_>> {
         self.tree.root_node().descendant_for_byte_range(place.start, place.end)
     }
+}
+
+/// Whether `path` is named as Clojure or EDN is.
+pub(crate) fn is_clojure(path: &str) -> bool {
+    Language::of(path).is_ok_and(|language| language == Language::Clojure)
 }
 
 fn is_comment(node: Node<'_>) -> bool {

@@ -123,6 +123,19 @@ impl Workspace {
         Self { unlisted: beside.chain(paths.iter().filter_map(|path| real(path).ok())).collect(), ..self }
     }
 
+    /// A workspace of the real path `folder` alone, with the same secrets. It need not be an allowed directory.
+    pub(crate) fn held_to(&self, folder: &Path) -> Result<Self, ToolError> {
+        let root =
+            Root::open(folder).map_err(|error| format!("can't open `{}`: {error}", folder.display()))?;
+        if root.path != folder {
+            return Err(format!("`{}` has been replaced by a link", folder.display()).into());
+        }
+        // The project's `.env` may be a link into the folder.
+        let hidden = self.layout.hidden.iter().cloned().chain([self.layout.base.join(".env")]).collect();
+        let layout = Layout { base: folder.into(), roots: vec![root], allowed: vec![folder.into()], hidden };
+        Ok(Self { layout: Arc::new(layout), ..self.clone() })
+    }
+
     pub(crate) fn for_medium(&self, is_for_medium: bool) -> Self {
         Self { is_for_medium, ..self.clone() }
     }

@@ -48,7 +48,17 @@ impl Walk<'_> {
         access: &Access<'_>,
         visit: impl FnMut(Entry<'_>) -> Result<ControlFlow<()>, ToolError>,
     ) -> Result<usize, ToolError> {
-        self.run_hiding(access, |secrets, path| secrets.covers(path), visit)
+        self.run_entering(access, |_| true, visit)
+    }
+
+    /// The same, but it goes only into the directories that it `enters`.
+    pub(crate) fn run_entering(
+        &self,
+        access: &Access<'_>,
+        enters: impl Fn(&Entry<'_>) -> bool,
+        visit: impl FnMut(Entry<'_>) -> Result<ControlFlow<()>, ToolError>,
+    ) -> Result<usize, ToolError> {
+        self.run_hiding(access, |secrets, path| secrets.covers(path), enters, visit)
     }
 
     /// The same for a caller that takes only names, and may be told those of credential files.
@@ -57,13 +67,14 @@ impl Walk<'_> {
         access: &Access<'_>,
         visit: impl FnMut(Entry<'_>) -> Result<ControlFlow<()>, ToolError>,
     ) -> Result<usize, ToolError> {
-        self.run_hiding(access, |secrets, path| secrets.covers_name(path), visit)
+        self.run_hiding(access, |secrets, path| secrets.covers_name(path), |_| true, visit)
     }
 
     fn run_hiding(
         &self,
         access: &Access<'_>,
         hides: Hides,
+        enters: impl Fn(&Entry<'_>) -> bool,
         mut visit: impl FnMut(Entry<'_>) -> Result<ControlFlow<()>, ToolError>,
     ) -> Result<usize, ToolError> {
         let mut skipped = 0;
@@ -73,8 +84,8 @@ impl Walk<'_> {
             let flow = if kind.is_dir() {
                 start.open_dir().map_err(failed)?;
                 let ignores = (!self.include_ignored).then(|| Ignores::above(&start, &access.layout.base));
-                let (recursive, skipped) = (self.recursive, &mut skipped);
-                Walker { access, start: &start.path, recursive, hides, ignores, skipped, visit: &mut visit }
+                let (enters, skipped) = (&|entry: &Entry<'_>| self.recursive && enters(entry), &mut skipped);
+                Walker { access, start: &start.path, enters, hides, ignores, skipped, visit: &mut visit }
                     .descend(&start, 0)?
             } else {
                 let (shown, path) = (access.show(&start.path), start.path.clone());
@@ -91,7 +102,7 @@ impl Walk<'_> {
 struct Walker<'a, F> {
     access: &'a Access<'a>,
     start: &'a Path,
-    recursive: bool,
+    enters: &'a dyn Fn(&Entry<'_>) -> bool,
     hides: Hides,
     ignores: Option<Ignores>,
     skipped: &'a mut usize,
@@ -152,9 +163,10 @@ impl<'a, F: FnMut(Entry<'_>) -> Result<ControlFlow<()>, ToolError>> Walker<'a, F
             return Ok(ControlFlow::Continue(()));
         };
         let is_real_dir = entry.kind.is_dir() && entry.place.path == entry.path;
+        let is_entered = is_real_dir && (self.enters)(&entry);
         let flow = (self.visit)(entry)?;
         // A link to a directory is not entered: it may loop, and its target has a name of its own.
-        if flow.is_continue() && self.recursive && is_real_dir {
+        if flow.is_continue() && is_entered {
             return self.descend(&place, depth + 1);
         }
         Ok(flow)

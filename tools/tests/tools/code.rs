@@ -126,7 +126,7 @@ async fn an_edit_that_breaks_the_syntax_is_refused() {
         ("a.js", "function f() {}\n", &["function f() { (1 }"]),
         ("a.ts", "function f() {}\n", &["function f(x: ) {}"]),
         ("a.go", "package a\nfunc f() {}\n", &["func f() { x := }", "func f() {} func g() {}"]),
-        ("a.clj", "(defn f [])\n", &["(defn f [] (inc 1)", "(defn f []))", "(defn f [] {:a})"]),
+        ("a.clj", "(defn f [])\n", &["(defn f [x (inc x))", "(defn f []))", "(defn f [] {:a})"]),
     ] {
         for content in contents {
             edit(path, before, "replace function f", content, Err("break the syntax")).await;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod bash;
+mod clojure;
 mod code;
 #[cfg(unix)]
 mod confinement;
@@ -11,4 +12,5 @@ mod project;
 mod reading;
 mod scratch_pad;
 mod searching;
+mod skills;
 mod writing;

@@ -120,3 +120,16 @@ async fn relative_paths_work_when_the_base_is_not_allowed() {
     project.fails("read_file", json!({"path": "src/../image"}), "does not exist").await;
     project.fails("read_file", json!({"path": project.base.join("image")}), "outside").await;
 }
+
+#[tokio::test]
+async fn ls_gives_a_tree_to_the_depth_asked_for() {
+    let project = Project::new();
+    ["a/b/c/d.txt", "a/e.txt", "a/.env", "f.txt"].iter().for_each(|path| project.write(path, ""));
+    assert_eq!(project.ok("ls", json!({"depth": 3})).await, "a/\n  b/\n    c/\n  e.txt\nf.txt\n");
+    assert_eq!(project.ok("ls", json!({"path": "a/b", "depth": 9})).await, "a/b/c/\n  d.txt\n");
+    project.fails("ls", json!({"depth": 0}), "bad arguments").await;
+
+    let identified = convoke_tools::as_identified(project.tools.get("ls").unwrap().spec().clone());
+    let arguments: Vec<_> = identified.parameters["properties"].as_object().unwrap().keys().collect();
+    assert_eq!(arguments, ["path", "include_ignored", "offset"]);
+}

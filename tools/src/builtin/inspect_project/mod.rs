@@ -98,6 +98,15 @@ pub(super) fn run(access: &Access<'_>, arguments: Arguments) -> Result<String, T
     Ok(text)
 }
 
+/// The outlines of the project's own deps.edn and project.clj, where it has them.
+pub(crate) fn clojure_manifests(access: &Access<'_>) -> String {
+    let outline = |path: &str| {
+        let manifest = read(access, path, parser(Path::new(path))?).ok()?;
+        Some(format!("{path}\n{manifest}"))
+    };
+    ["deps.edn", "project.clj"].into_iter().filter_map(outline).collect()
+}
+
 fn language(path: &Path) -> Option<&'static str> {
     let extension = path.extension()?.to_str()?;
     LANGUAGES.iter().find(|(_, extensions)| extensions.contains(&extension)).map(|(name, _)| *name)
