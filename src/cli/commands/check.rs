@@ -25,7 +25,8 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self, context: &Context<'_>) -> Outcome {
-        let convoke = context.builder().without_keys().without_servers().loom_in_memory().build().await?;
+        let convoke =
+            context.open_with(context.builder().without_keys().without_servers().loom_in_memory()).await?;
         let config = convoke.config();
         if self.connect && (self.model.is_some() || config.path().is_none()) {
             return connect(context, [self.model.as_deref()]).await;

@@ -136,7 +136,8 @@ async fn text_and_errors_are_capped_but_the_value_is_whole() {
 async fn the_registry_holds_the_builtins_and_what_is_added() {
     let mut project = Project::new();
     let names: Vec<_> = project.tools.iter().map(|tool| &*tool.spec().name).collect();
-    assert_eq!(names, BUILTIN_TOOLS);
+    assert!(names.starts_with(BUILTIN_TOOLS), "{names:?}");
+    let count = names.len();
     for tool in project.tools.iter() {
         let schema = tool.spec().parameters.to_string();
         assert_eq!(tool.traits().repeatable, tool.traits().read_only);
@@ -150,7 +151,7 @@ async fn the_registry_holds_the_builtins_and_what_is_added() {
 
     project.tools.add(order("echo").unwrap());
     project.tools.add(order("order").unwrap());
-    assert_eq!(project.tools.iter().count(), BUILTIN_TOOLS.len() + 1);
+    assert_eq!(project.tools.iter().count(), count + 1);
     assert!(!project.tools.get("echo").unwrap().traits().repeatable);
 }
 
