@@ -1,17 +1,20 @@
 """Runs the ticket pipeline in DocETL, from in.csv to out.json, and writes what that took to cost.json.
 
-Imports and set-up are not counted. DocETL keeps its cache of replies under DOCETL_HOME_DIR, and its checkpoints here.
+Imports and set-up are not counted. DocETL keeps its cache under HOME, and its checkpoints here.
 """
 
 import argparse
 import json
+import os
+import sysconfig
 import time
 from typing import Any
 
 from docetl.runner import DSLRunner
 
-# One whose tokenizer comes with LiteLLM, so that nothing is downloaded.
 MODEL = "gpt-4o-mini"
+# DocETL uses tiktoken, which downloads its tables unless it is shown the copies that come with LiteLLM.
+TOKENIZERS = f"{sysconfig.get_path('purelib')}/litellm/litellm_core_utils/tokenizers"
 
 
 def pipeline(base_url: str) -> dict[str, Any]:
@@ -22,7 +25,11 @@ def pipeline(base_url: str) -> dict[str, Any]:
             "prompt": "Tag: {{ input.text }}",
             "output": {"schema": {"team": "string", "severity": "integer"}},
         },
-        {"name": "severe", "type": "code_filter", "code": "def transform(row):\n    return row['severity'] >= 3"},
+        {
+            "name": "severe",
+            "type": "code_filter",
+            "code": "def transform(row):\n    return row['severity'] >= 3",
+        },
         {
             "name": "cause",
             "type": "map",
@@ -43,7 +50,9 @@ def pipeline(base_url: str) -> dict[str, Any]:
         "datasets": {"tickets": {"type": "file", "path": "in.csv"}},
         "operations": operations,
         "pipeline": {
-            "steps": [{"name": "report", "input": "tickets", "operations": [step["name"] for step in operations]}],
+            "steps": [
+                {"name": "report", "input": "tickets", "operations": [step["name"] for step in operations]}
+            ],
             "output": {"type": "file", "path": "out.json", "intermediate_dir": "checkpoints"},
         },
     }
@@ -54,11 +63,14 @@ def main() -> None:
     parser.add_argument("base_url")
     parser.add_argument("at_once", type=int)
     arguments = parser.parse_args()
+    os.environ["TIKTOKEN_CACHE_DIR"] = TOKENIZERS
     runner = DSLRunner(pipeline(arguments.base_url), max_threads=arguments.at_once)
     cpu, wall = time.process_time(), time.perf_counter()
     runner.load_run_save()
     with open("cost.json", "w") as cost:
-        json.dump({"cpu_seconds": time.process_time() - cpu, "wall_seconds": time.perf_counter() - wall}, cost)
+        json.dump(
+            {"cpu_seconds": time.process_time() - cpu, "wall_seconds": time.perf_counter() - wall}, cost
+        )
 
 
 if __name__ == "__main__":

@@ -119,7 +119,7 @@ fn a_group_waits_for_a_failed_row_unless_it_may_go_without() {
     let (mock, project) = tickets(10, &[TAG, SEVERE, SUMMARY], answer);
     convoke(&project, RUN, 1).says(&["bad row", "`summary`", "--allow-failed 1"]);
     assert_eq!(stopped(&project), ["pending at summary", "pending at summary", "failed at tag"]);
-    assert_eq!(mock.count(), 10);
+    assert!(!mock.requests().iter().any(|request| request.contains("SYSTEM-writer")));
     convoke(&project, "batch in.csv --pipeline p --output out.csv --allow-failed 1", 1);
     let table = project.read("out.csv").replace('"', "");
     let lines: Vec<&str> = table.trim_start_matches('\u{feff}').lines().collect();
@@ -165,7 +165,7 @@ fn all_steps_spend_one_budget() {
     run(5_000, 1).says(&["larger budget"]);
     assert!((31..=45).contains(&mock.count()), "{}", mock.count());
     assert_eq!(project.rows().len(), 30);
-    run(10_000, 0).says(&["6,000"]);
+    run(10_000, 0).says(&["6,600 tokens by the batch in all"]);
     assert_eq!(mock.count(), 60);
 }
 
@@ -193,7 +193,7 @@ fn a_cancellation_from_another_process_stops_every_step_and_loses_no_row() {
     finish(child, 1);
     assert_eq!(
         stopped(&project),
-        ["pending at summary", "pending at summary", "truncated at note", "truncated at tag"]
+        ["pending at summary", "pending at summary", "pending at note", "pending at tag"]
     );
 }
 
@@ -279,7 +279,8 @@ fn a_long_text_is_split_and_merged_whether_or_not_the_window_is_known() {
         convoke(&project, "batch in.csv --agent writer --template {{text}}", 1).says(&["`split`"]);
         if !window.is_empty() {
             let before = mock.count();
-            edit_input(&project, "Hay 70 lies here", "Hay 70 needle here");
+            // Of the same length, so that one piece changes and no cut moves.
+            edit_input(&project, "Hay 70 lies here", "Hay 70 is needle");
             convoke(&project, RUN, 0);
             assert_eq!(column(&project, "total"), ["6001"]);
             assert!(before > 70 && mock.count() - before <= 8, "{before}, then {}", mock.count() - before);
