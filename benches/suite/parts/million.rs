@@ -32,6 +32,7 @@ pub fn run(size: Size) -> Section {
     let calls_before = model.control().as_u64().expect("a count");
     let resumed = batch.run();
     let calls_again = model.control().as_u64().expect("a count") - calls_before;
+    let finished = batch.run();
 
     let mut section = Section::new(&["Rows", "Seconds", "CPU a row, µs", "Peak MiB"]);
     let mut row = |label: &str, cost: Cost, rows| {
@@ -40,10 +41,19 @@ pub fn run(size: Size) -> Section {
     row(&count(few), small, few);
     row(&count(many), large, many);
     row("The same again, 99% done", resumed, many);
+    row("The same again, all done", finished, many);
+    let share = 100.0 * finished.micros_each(many) / large.micros_each(many);
     let growth = large.micros_each(many) / small.micros_each(few);
     section.target("at most 100 MiB", large.peak_mib.max(resumed.peak_mib) <= 100.0);
     section
         .target(&format!("a row costs at most 1.5 times one of the few ({})", number(growth)), growth <= 1.5);
+    section.target(
+        &format!(
+            "a rerun of the finished batch takes at most 6% of the first run's CPU ({}%)",
+            number(share)
+        ),
+        share <= 6.0,
+    );
     section.target(
         &format!("the rerun makes only the refused calls ({})", count(calls_again as usize)),
         calls_again as usize == (0..many).filter(|row| is_refused(*row)).count(),
