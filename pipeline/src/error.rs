@@ -33,6 +33,9 @@ pub enum Error {
         /// What that file is, such as "the loom".
         what: &'static str,
     },
+    /// The expression that chooses rows to redo compares `status` with the word that summaries use.
+    #[error("a row's `status` is never \"done\": one with an answer is \"terminated\"")]
+    StatusIsNeverDone,
     /// The expression that chooses rows to redo is not valid, or does not fit a row.
     #[error("{}{error}", index.map(|index| format!("at the row with index {index}: ")).unwrap_or_default())]
     Redo {

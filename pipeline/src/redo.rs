@@ -84,6 +84,13 @@ async fn matching(
     step: (Option<&str>, &Agent),
 ) -> Result<Vec<u64>, Error> {
     let mut condition = Expression::new(source).map_err(|error| Error::Redo { index: None, error })?;
+    // `status != "done"` would be true of every row, and buy them all again.
+    if condition.columns().iter().any(|name| name == "status")
+        && ["\"done\"", "'done'"].iter().any(|done| source.contains(done))
+        && !source.contains("input")
+    {
+        return Err(Error::StatusIsNeverDone);
+    }
     let (mut chosen, mut results) = (Vec::new(), VecDeque::new());
     for (index, row) in (0..).zip(input.inputs()) {
         if results.is_empty() {
@@ -123,6 +130,9 @@ fn beside(
         _ if let Some(field) = fields.get(name) => Some(field.clone()),
         _ if columns.contains_key(name) => None,
         // As a table has them.
+        _ if let Some(column) = name.strip_prefix("input_").and_then(|name| columns.get(name)) => {
+            Some(column.clone())
+        }
         "input_tokens" | "output_tokens" | "cost_usd" => Some(fields["usage"][name].clone()),
         _ => {
             let is_in_schema =

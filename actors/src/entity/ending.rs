@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use convoke_domain::{EventKind, Outcome, Reason, Record, RunResult, Status, machine::Input};
+use convoke_domain::{EventKind, Outcome, Reason, Record, RunResult, Spend, Status, Usage, machine::Input};
 use convoke_loom::LoomError;
 
 use super::{Entity, Message, Phase};
@@ -38,6 +38,12 @@ impl Entity {
     }
 
     pub(super) fn on_grace_over(&mut self) {
+        if matches!(self.phase, Phase::Asking) && self.context.gate.shut() {
+            // The request is dropped and may still be billed. A failure to write shows in the next write.
+            let Launch { scope, run, .. } = &*self.context.launch;
+            let dropped = Record::Settled { reserved: Spend::default(), usage: Usage::unreported() };
+            drop(scope.runtime.loom.append(run.clone(), vec![dropped]));
+        }
         if matches!(self.phase, Phase::Asking | Phase::UsingTool) {
             self.give_up();
         }

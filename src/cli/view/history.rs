@@ -68,6 +68,7 @@ pub fn run(runs: &[RunSummary], history: Option<&History>) -> String {
         result.trace_id.as_ref().map(|id| format!("trace {}", text::line(id, 40))).unwrap_or_default(),
     ])];
     lines.extend(top.forked_from.as_ref().map(|(run, turn)| format!("Forked from {run} after turn {turn}")));
+    lines.extend(result.reused_from.as_ref().map(|run| format!("Its answer is reused from {run}")));
     lines.extend(history.into_iter().flat_map(earlier_messages));
     lines.extend(tree.lines(usize::MAX, screen::page_width()));
     lines.extend(tree.children());

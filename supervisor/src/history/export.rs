@@ -84,9 +84,16 @@ impl Export {
             self.tops
                 .extend(page.into_iter().filter(|row| row.status != Status::Skipped).map(|row| row.run_id));
         }
-        let Some(top) = self.tops.pop_front() else { return Ok(None) };
-        self.children
-            .extend(self.convoke.tree(&top).await?.into_iter().skip(1).map(|child| child.result.run_id));
+        let Some(mut top) = self.tops.pop_front() else { return Ok(None) };
+        let mut tree = self.convoke.tree(&top).await?;
+        // A reused answer's turns are in the run that paid for it, unless that has been pruned.
+        if let Some(paid) = tree.first().and_then(|row| row.result.reused_from.clone())
+            && let original = self.convoke.tree(&paid).await?
+            && !original.is_empty()
+        {
+            (top, tree) = (paid, original);
+        }
+        self.children.extend(tree.into_iter().skip(1).map(|child| child.result.run_id));
         Ok(Some((top, true)))
     }
 }

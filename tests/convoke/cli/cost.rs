@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use convoke_testkit::{MockProvider, Project, Request, Response, agent, cut, hang, refuse, say, until};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{BATCH, convoke, echo, edit_config, fed, scene, start};
+use super::{BATCH, convoke, echo, edit_config, fed, finish, scene, signal, start};
 
 /// With the mock's usual usage, a call costs three cents.
 const PRICE: &str = "price = { input = 1000, output = 2000 }";
@@ -47,6 +48,8 @@ fn a_renamed_or_piped_input_costs_only_its_new_rows() {
         .says(&["3 answered in other batches", "Saved: $0.0900"]);
     assert_eq!((mock.count(), column(&project, "/usage/cost_usd")), (3, vec![json!(0.0); 3]));
     assert!(column(&project, "/reused_from").iter().all(Value::is_string));
+    let reused = project.rows()[1]["run_id"].as_str().unwrap().to_owned();
+    assert!(convoke(&project, &format!("export {reused} --format chat"), 0).out.contains("re: task-1"));
 
     convoke(&project, "prune --older-than 0s", 0);
     assert_eq!(fed(&project, "batch -", "a\nb\n", 0).out.lines().count(), 2);
@@ -93,6 +96,7 @@ fn chosen_rows_are_redone_under_a_better_prompt_and_stay_so() {
     convoke(&project, &format!("{BATCH} --redo-where result.startswith('un')||1"), 2).says(&["not a valid"]);
     convoke(&project, &format!("{BATCH} --redo-where reslt=='x'"), 2).says(&["index 0", "reslt"]);
     convoke(&project, &format!("{BATCH} --redo 5"), 2).says(&["no row with index 5"]);
+    convoke(&project, &format!("{BATCH} --redo-where status!='done'"), 2).says(&["terminated"]);
     let calls = mock.count();
     convoke(&project, &format!("{BATCH} --redo-where result=='unsure'"), 1).says(&[
         "1 to redo",
@@ -167,4 +171,13 @@ fn calls_that_a_crash_cut_off_may_have_been_billed() {
     child.kill().unwrap();
     child.wait().unwrap();
     convoke(&project, BATCH, 0).says(&["billed: up to 1 call"]);
+}
+
+#[test]
+fn a_call_that_is_dropped_on_a_stop_may_have_been_billed() {
+    let (mock, project) = priced(1, |_| hang());
+    let child = start(&project, &format!("{BATCH} --grace 10ms"));
+    until("the call", || mock.in_flight() == 1);
+    signal(&child, Signal::INT);
+    finish(child, 130).says(&["billed: up to 1 call"]);
 }
