@@ -17,7 +17,7 @@ const RUNS_AT_ONCE: usize = 256;
 const ROWS_AT_ONCE: usize = 5_000;
 
 /// Each table that holds part of a run or a batch, its key, and the column that says whose a row is.
-const REMAINS: &[(&str, &str, &str)] = &[
+const OWNED_TABLES: &[(&str, &str, &str)] = &[
     ("batches", "id", "id"),
     ("sources", "run, key", "run"),
     ("submissions", "id", "id"),
@@ -57,13 +57,13 @@ impl Loom {
         let (mut pruned, files) = (Pruned::default(), self.files_in_use().await?);
         // Removing a run can free the one that it follows, so this goes on until a pass removes nothing.
         loop {
-            let runs = self.condemn_all(Kind::Run, cutoff).await?;
+            let runs = self.mark_all(Kind::Run, cutoff).await?;
             pruned.runs += runs;
             if runs == 0 {
                 break;
             }
         }
-        pruned.batches = self.condemn_all(Kind::Batch, cutoff).await?;
+        pruned.batches = self.mark_all(Kind::Batch, cutoff).await?;
         let never_begun = "DELETE FROM submissions WHERE NOT is_open AND NOT is_batch AND at_us <= $1
                            AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = submissions.id)";
         self.write(move |connection| connection.send(never_begun, params![cutoff])).await?;
@@ -105,11 +105,11 @@ impl Loom {
     }
 
     /// One pass over the runs or the batches, newest first. Returns how many it removed.
-    async fn condemn_all(&self, kind: Kind, cutoff: i64) -> Result<u64, LoomError> {
+    async fn mark_all(&self, kind: Kind, cutoff: i64) -> Result<u64, LoomError> {
         let (mut before, mut total) = (Some("~".to_owned()), 0);
         while let Some(from) = before {
             let (removed, last) =
-                self.write(move |connection| condemn(connection, kind, cutoff, &from)).await?;
+                self.write(move |connection| mark_for_deletion(connection, kind, cutoff, &from)).await?;
             (before, total) = (last, total + removed);
         }
         Ok(total)
@@ -123,7 +123,7 @@ enum Kind {
 }
 
 /// Judges the next few with ids before `from`. Returns how many it removed, and the last id that it saw.
-fn condemn(
+fn mark_for_deletion(
     connection: &Connection,
     kind: Kind,
     cutoff: i64,
@@ -167,7 +167,7 @@ fn delete_a_slice(connection: &Connection) -> Result<bool, Fault> {
     let ids: Vec<String> = connection.all(&next, params![], |row| row.get(0))?;
     let mut room = ROWS_AT_ONCE;
     for id in &ids {
-        for (table, key, whose) in REMAINS {
+        for (table, key, whose) in OWNED_TABLES {
             let delete = format!(
                 "DELETE FROM {table} WHERE ({key}) IN
                    (SELECT {key} FROM {table} WHERE {whose} >= $1 AND {whose} < $1 || '~' LIMIT $2)"

@@ -26,17 +26,17 @@ pub(super) fn key<T>(key: &str, path: &[&str], section: &Section<T>) -> ConfigEr
     let fix = match synonym.or_else(|| nearest(key, everywhere)) {
         Some(right) if own.contains(&right) => format!("did you mean `{right}`?"),
         Some(right) if right == key => {
-            let fix = format!("move it {}", homes(right, path));
+            let fix = format!("move it {}", valid_tables(right, path));
             return ConfigError::new(format!("`{key}` does not belong {here}"), fix);
         }
-        Some(right) => format!("did you mean `{right}`, which goes {}?", homes(right, path)),
+        Some(right) => format!("did you mean `{right}`, which goes {}?", valid_tables(right, path)),
         None => suggest(key, own),
     };
     ConfigError::new(format!("unknown key `{key}` {here}"), fix)
 }
 
 /// Where `key` may be written, for someone who wrote it in the table at `path`.
-fn homes(key: &str, path: &[&str]) -> String {
+fn valid_tables(key: &str, path: &[&str]) -> String {
     let mut headings: Vec<String> = outline()
         .into_iter()
         .filter(|(_, names)| names.contains(&key))
