@@ -1,4 +1,4 @@
-//! Looking back: listings and trees.
+//! Queries for listings of runs and for a run's tree.
 
 use std::{sync::LazyLock, time::SystemTime};
 
@@ -11,7 +11,7 @@ use crate::{
     failures, spending, sql, waits,
 };
 
-/// Of a record: a summary may have something to say about it.
+/// SQL for the records that a run's summary needs.
 const NOTABLE: &str = r#"(body LIKE '{"type":"forked"%' OR body LIKE '{"type":"received"%'
     OR body LIKE '{"type":"replied"%"is_fallback":true%')"#;
 static SUMMARY: LazyLock<String> = LazyLock::new(|| {

@@ -16,7 +16,7 @@ use crate::{
 const RUNS_AT_ONCE: usize = 256;
 const ROWS_AT_ONCE: usize = 5_000;
 
-/// Each table that holds part of a run or a batch, its key, and the column that says whose a row is.
+/// Each table that holds part of a run or a batch, its key, and the column with the id of that run or batch.
 const OWNED_TABLES: &[(&str, &str, &str)] = &[
     ("batches", "id", "id"),
     ("sources", "run, key", "run"),
@@ -122,7 +122,7 @@ enum Kind {
     Batch,
 }
 
-/// Judges the next few with ids before `from`. Returns how many it removed, and the last id that it saw.
+/// Marks those that are due among the next page of ids before `from`. Returns how many it removed, and the last id that it saw.
 fn mark_for_deletion(
     connection: &Connection,
     kind: Kind,

@@ -10,10 +10,10 @@ use crate::{connection::Row, dialect::Dialect, error::Fault};
 /// A page stops growing once it holds this much text.
 pub(crate) const PAGE_BYTES: usize = 1 << 20;
 
-/// Of a state: the run has no answer, and going on with it under the same limits would bring none.
+/// SQL over `states`: the run has no answer, and going on with it under the same limits would bring none.
 pub(crate) const CUT_SHORT: &str = "coalesce(reason, '') IN ('max_turns', 'length', 'content_filter')";
 
-/// Of a state, which may be missing: going on with the run could get further.
+/// SQL over `states`, whose row may be missing: resuming the run could get further.
 pub(crate) fn run_has_work_left() -> String {
     format!("(status IS DISTINCT FROM 'terminated' AND NOT {CUT_SHORT})")
 }

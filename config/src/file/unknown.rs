@@ -1,4 +1,4 @@
-//! What to say about a key that its table does not have.
+//! Errors for unknown keys, with suggestions.
 
 use convoke_domain::text::{nearest, suggest};
 

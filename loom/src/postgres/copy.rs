@@ -36,7 +36,7 @@ impl Loom {
                     source.insert(Source::open(&path, &name).map_err(|fault| Fault::Told(fault.at(&name)))?)
                 }
             };
-            // Its time goes on the source, while the server waits.
+            // The transaction is idle for long stretches while the source is read.
             session.link()?.command("SET LOCAL idle_in_transaction_session_timeout = '120s'")?;
             connection.exclude_others()?;
             for (table, _) in &source.tables {
