@@ -95,6 +95,19 @@ impl Account {
         Ok(reservation)
     }
 
+    /// Counts `cost`, here and above, in place of the reservation of a deferred call. That was counted as spent, since
+    /// it outlives every actor and process.
+    pub(crate) fn correct(&self, reserved: Spend, cost: Spend) {
+        for account in std::iter::successors(Some(self), |account| account.above.as_deref()) {
+            match &account.source {
+                // Not waited for: the next draw is queued behind it.
+                Some((loom, slice)) => drop(loom.correct_spending(slice.clone(), reserved, cost)),
+                None => account.ledger.lock().correct(reserved, cost),
+            }
+            account.settled.notify_one();
+        }
+    }
+
     async fn hold(&self, bound: Spend) -> Result<(), Halt> {
         let refusal = |shortfall| Err(Halt::Budget { owner: self.owner.clone(), shortfall });
         let mut has_slice = self.turnstile.lock().await;

@@ -1,23 +1,22 @@
-//! The effect of asking the model: budgets and the journal around each attempt.
+//! The effect of asking the model.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use async_trait::async_trait;
 use convoke_domain::{
-    EventKind, Finish, Message, ModelSettings, Prompt, Record, Spend, Usage, Utterance, machine::Fold,
-    prompt_cut,
+    Finish, Message, ModelSettings, Prompt, Tier, Usage, Utterance, Waiting, machine::Fold, prompt_cut,
 };
-use convoke_providers::{
-    Answer, Attempts, Billing, Blame, CallError, Completion, ErrorKind, Flow, Holdup, ModelClient,
-    ModelError, Stopped, TextListener,
-};
+use convoke_providers::{Answer, Attempts, Blame, CallError, Completion, ErrorKind, ModelClient};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::{
-    Halt, Launch, account::Reservation, clock::Working, entity::EntityContext, holdups::Held, metrics::Alive,
+    Halt, Launch,
+    account::Reservation,
+    entity::EntityContext,
+    meter::Meter,
     spans,
+    tickets::{self, Standing, SummaryKey},
 };
 
 /// Decides, between a request and a stop, which came first.
@@ -58,8 +57,7 @@ pub(crate) enum NoReply {
     Refused(String),
     Halted(Halt),
     /// The reply will come later, with a signal.
-    #[expect(dead_code, reason = "no model is asked that way yet")]
-    Parked(convoke_domain::Waiting),
+    Parked(Waiting),
     /// The entity was told to stop.
     Stopped,
 }
@@ -86,21 +84,19 @@ pub(crate) async fn ask(
     context.launch.scope.runtime.redactor.redact_prompt(&mut prompt);
     let agent = &context.launch.agent;
     let model = if fold.is_some() { agent.summariser() } else { agent.model() };
+    let summary_of = fold.is_some().then(|| tickets::summary_of(&prompt));
+    let mut meter =
+        Meter::new(context, summary_of, context.launch.scope.reply_caps.choose(agent.id(), cut_at));
+    // Only an entity that has been rebuilt can have a ticket, whatever its tier is now.
+    if context.launch.has_begun || model.chain().any(|model| model.settings().tier == Tier::Batch) {
+        let taken = Box::pin(take_ticket(model, &mut meter, summary_of)).await;
+        if let Err(no_reply) = taken {
+            return Asked { reply: Err(no_reply), fold, wasted: Usage::default(), settled: None };
+        }
+    }
     let span = spans::chat(&context.launch.span, model);
-    let began = Instant::now();
-    let mut meter = Meter {
-        context,
-        is_turn: fold.is_none(),
-        cap: context.launch.scope.reply_caps.choose(agent.id(), cut_at),
-        reservation: None,
-        settled: None,
-        departed: false,
-        working: None,
-        held: None,
-        in_flight: None,
-        wasted: Usage::default(),
-        halt: None,
-    };
+    let (began, waited) =
+        (Instant::now(), meter.arrival.as_ref().map_or(Duration::ZERO, |arrival| arrival.waited));
     let earlier_intent = swap_long_intent(&context.launch, &prompt);
     let reply = match call(model, &prompt, &mut meter, cut_at).instrument(span.clone()).await {
         Ok(mut answer) => {
@@ -117,10 +113,11 @@ pub(crate) async fn ask(
                 reply: Arc::new(answer.completion.reply),
                 model: answer.model.settings().name.clone(),
                 is_fallback: answer.is_fallback,
+                tier: answer.completion.tier,
                 usage,
                 reserved: meter.settle(usage.spend()).unwrap_or_default(),
                 max_tokens: answer.max_tokens,
-                duration_ms: (began.elapsed().as_millis() as u64).saturating_add(1),
+                duration_ms: ((waited + began.elapsed()).as_millis() as u64).saturating_add(1),
             })
         }
         Err(CallError::Model(error)) => {
@@ -140,6 +137,10 @@ pub(crate) async fn ask(
                 false => NoReply::Failed(error.to_string()),
             })
         }
+        Err(CallError::Stopped) if let Some(waiting) = meter.waiting.take() => {
+            spans::asked(&span, model);
+            Err(NoReply::Parked(waiting))
+        }
         Err(CallError::Stopped) => {
             spans::asked(&span, model);
             spans::failed(&span, "stopped");
@@ -149,20 +150,70 @@ pub(crate) async fn ask(
     Asked { reply, fold, wasted: meter.wasted, settled: meter.settled }
 }
 
+/// Gives `meter` what the entity's ticket holds, unless the call can't be made yet.
+async fn take_ticket(
+    model: &ModelClient,
+    meter: &mut Meter<'_>,
+    summary_of: Option<SummaryKey>,
+) -> Result<(), NoReply> {
+    let launch = &meter.context.launch;
+    match tickets::standing(launch, model, summary_of)
+        .await
+        .map_err(|error| NoReply::Halted(Halt::Loom(error)))?
+    {
+        Standing::New => {}
+        Standing::Held(since) => {
+            meter.held_since = since;
+            launch.scope.reply_caps.note_budget_is_short();
+        }
+        Standing::Waiting(waiting) => return Err(NoReply::Parked(waiting)),
+        Standing::Overflowed => {
+            return Err(NoReply::Overflowed("the request is too long for the model".to_owned()));
+        }
+        Standing::Returned(arrival) => {
+            if model.settings().max_tokens.is_none() {
+                meter.cap = arrival.returned.terms.max_tokens();
+            }
+            meter.arrival = Some(arrival);
+        }
+    }
+    Ok(())
+}
+
 /// Calls `model`. A raised cap may be more than the model allows, so it is halved for as long as that is still a rise.
+/// In the batch tier, a cap that is convoke's own choice is lowered to fit a budget.
 async fn call(
     model: &ModelClient,
     prompt: &Prompt,
     meter: &mut Meter<'_>,
     cut_at: u32,
 ) -> Result<Answer, CallError> {
+    let Launch { scope, agent, .. } = &*meter.context.launch;
+    let (caps, id, settings) = (&scope.reply_caps, &agent.definition().id, model.settings());
+    // A model that is told to reason may refuse a cap below its allowance for that.
+    let is_cap_free =
+        settings.tier == Tier::Batch && settings.max_tokens.is_none() && settings.reasoning.is_none();
+    let is_cap_free = is_cap_free && meter.is_budgeted() && meter.is_turn();
+    if is_cap_free && meter.cap.is_none() {
+        meter.cap = caps.tight(id);
+        meter.may_tighten = meter.cap.is_none();
+    }
     loop {
         let called = model.call(prompt, meter).await;
+        if let (true, Ok(answer)) = (is_cap_free, &called) {
+            caps.note_reply(id, answer.completion.usage.output_tokens);
+        }
+        if std::mem::take(&mut meter.may_tighten)
+            && meter.halt.take_if(|halt| matches!(halt, Halt::Budget { .. })).is_some()
+        {
+            caps.note_budget_is_short();
+            meter.cap = caps.tight(id);
+            continue;
+        }
         let Some(cap) = meter.cap.filter(|_| model.settings().max_tokens.is_none()) else { return called };
         match &called {
             Ok(answer) if cut_at > 0 && answer.completion.reply.finish.is_complete() => {
-                let Launch { scope, agent, .. } = &*meter.context.launch;
-                scope.reply_caps.learn(&agent.definition().id, cap);
+                caps.learn(id, cap);
             }
             Err(CallError::Model(error))
                 if is_about_the_request(error.kind())
@@ -190,145 +241,4 @@ fn swap_long_intent(launch: &Launch, prompt: &Prompt) -> Option<Arc<str>> {
 fn is_about_the_request(kind: ErrorKind) -> bool {
     use ErrorKind::{ContentFilter, ContextOverflow, InvalidReply, InvalidRequest, RequestTooLarge};
     matches!(kind, ContentFilter | ContextOverflow | InvalidReply | InvalidRequest | RequestTooLarge)
-}
-
-struct Meter<'a> {
-    context: &'a EntityContext,
-    /// As against a summary, which no one is waiting to read.
-    is_turn: bool,
-    cap: Option<u32>,
-    reservation: Option<Reservation>,
-    /// Kept until its cost is on its way to the loom. A worker that gave its slice back any sooner could
-    /// have the call recounted from the journal at its whole reservation.
-    settled: Option<Reservation>,
-    /// Whether the loom has been told of the reservation.
-    departed: bool,
-    working: Option<Working>,
-    held: Option<Held<'a>>,
-    in_flight: Option<Alive>,
-    wasted: Usage,
-    halt: Option<Halt>,
-}
-
-impl Meter<'_> {
-    /// Charges `cost` in place of the reservation, and returns what the loom has as reserved.
-    fn settle(&mut self, cost: Spend) -> Option<Spend> {
-        let reservation = self.settled.insert(self.reservation.take()?);
-        reservation.charge(cost);
-        std::mem::take(&mut self.departed).then(|| reservation.bound())
-    }
-
-    async fn record(&mut self, record: Record) -> Result<(), Stopped> {
-        let launch = &self.context.launch;
-        let written = launch.scope.runtime.loom.append(launch.run.clone(), vec![record]).await;
-        written.map_err(|error| self.halt(Halt::Loom(error)))
-    }
-
-    async fn stored_text(&mut self, file: &str) -> Result<Option<String>, Stopped> {
-        let text = self.context.launch.scope.runtime.loom.file_text(file.to_owned()).await;
-        text.map_err(|error| self.halt(Halt::Loom(error)))
-    }
-
-    fn halt(&mut self, halt: Halt) -> Stopped {
-        self.halt = Some(halt);
-        Stopped
-    }
-}
-
-#[async_trait]
-impl Attempts for Meter<'_> {
-    fn is_budgeted(&self) -> bool {
-        self.context.account.is_some()
-    }
-
-    fn cap(&self) -> Option<u32> {
-        self.cap
-    }
-
-    fn listener(&self) -> Option<TextListener> {
-        let Launch { scope, run, .. } = &*self.context.launch;
-        (self.is_turn && scope.streams && run.parent().is_none()).then(|| {
-            let (scope, run) = (Arc::clone(scope), run.clone());
-            TextListener::new(move |delta| scope.emit(&run, || EventKind::Text { delta: delta.to_owned() }))
-        })
-    }
-
-    fn flow(&self) -> Flow {
-        self.context.launch.scope.flow
-    }
-
-    async fn file_text(&mut self, id: &str) -> Result<Option<String>, Stopped> {
-        let redactor = &self.context.launch.scope.runtime.redactor;
-        Ok(self.stored_text(id).await?.map(|text| redactor.for_model(&text).into_owned()))
-    }
-
-    async fn file_holds_secret(&mut self, id: &str) -> Result<bool, Stopped> {
-        let redactor = &self.context.launch.scope.runtime.redactor;
-        Ok(self.stored_text(id).await?.is_some_and(|text| redactor.for_model(&text) != text))
-    }
-
-    async fn file(&mut self, id: &str) -> Result<Option<Vec<u8>>, Stopped> {
-        let file = self.context.launch.scope.runtime.loom.file(id.to_owned()).await;
-        file.map_err(|error| self.halt(Halt::Loom(error)))
-    }
-
-    async fn reserve(&mut self, bound: Spend) -> Result<(), Stopped> {
-        if let Some(account) = &self.context.account {
-            let reserved = account.reserve(bound).await;
-            self.reservation = Some(reserved.map_err(|halt| self.halt(halt))?);
-        }
-        Ok(())
-    }
-
-    fn held(&mut self, holdup: Holdup) {
-        let Launch { scope, run, .. } = &*self.context.launch;
-        // The earlier entry goes first, or dropping it would remove this one.
-        self.held = None;
-        self.held = Some(Held::new(&scope.runtime, run, holdup));
-    }
-
-    async fn depart(&mut self) -> Result<(), Stopped> {
-        self.held = None;
-        // No reply is paid for while it could not be recorded.
-        let runtime = &self.context.launch.scope.runtime;
-        runtime.loom.writable().await.map_err(|error| self.halt(Halt::Loom(error)))?;
-        if self.context.launch.scope.is_closed() || !self.context.gate.set_in_flight(true) {
-            return Err(Stopped);
-        }
-        if let Some(reservation) = &mut self.reservation {
-            let amount = reservation.bound();
-            // From here it may be billed, so if it is never settled it counts in full, here and in the loom.
-            reservation.charge(amount);
-            self.departed = true;
-            self.record(Record::Reserved { amount }).await?;
-        }
-        self.in_flight = Some(runtime.metrics.call_sent());
-        self.working = self.context.clock.as_ref().map(|clock| clock.work());
-        Ok(())
-    }
-
-    async fn failed(&mut self, error: &ModelError, billing: Billing) -> Result<(), Stopped> {
-        (self.working, self.in_flight) = (None, None);
-        let launch = &self.context.launch;
-        launch.scope.emit(&launch.run, || EventKind::AttemptFailed { error: error.to_string() });
-        let known = match billing {
-            Billing::Free => Some(Usage::default()),
-            Billing::Reported(usage) => Some(usage),
-            Billing::Unknown => None,
-        };
-        if let Some(usage) = known {
-            let reserved = self.settle(usage.spend());
-            self.wasted += usage;
-            if reserved.is_some() || usage != Usage::default() {
-                self.record(Record::Settled { reserved: reserved.unwrap_or_default(), usage }).await?;
-            }
-        }
-        if known.is_none() {
-            let usage = Usage::unreported();
-            self.wasted += usage;
-            self.record(Record::Settled { reserved: Spend::default(), usage }).await?;
-        }
-        (self.reservation, self.settled, self.departed) = (None, None, false);
-        if self.context.gate.set_in_flight(false) { Ok(()) } else { Err(Stopped) }
-    }
 }

@@ -126,6 +126,11 @@ impl Launch {
         Self { has_begun: true, ..self }
     }
 
+    /// Its agent.
+    pub fn agent(&self) -> &Agent {
+        &self.agent
+    }
+
     /// Its span, which can be given a parent until the entity starts.
     pub fn span(&self) -> &Span {
         &self.span

@@ -16,6 +16,7 @@ mod entity;
 
 mod holdups;
 mod launch;
+mod meter;
 mod metrics;
 mod milestones;
 mod recall;
@@ -25,6 +26,7 @@ mod runtime;
 mod sources;
 pub mod spans;
 mod team;
+mod tickets;
 mod use_tool;
 
 pub use account::Account;

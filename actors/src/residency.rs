@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use convoke_domain::WaitSet;
+use convoke_domain::{WaitSet, WaitingOn};
+use parking_lot::Mutex;
 use tokio::sync::watch;
+
+use crate::Halt;
 
 /// The waits that someone is about to end, such as approvals while a person is being asked. Work that waits on one of
 /// them stays, and any other returns to its caller as parked. Cheap to clone.
@@ -14,6 +17,8 @@ pub struct Residency(Arc<State>);
 struct State {
     kinds: watch::Sender<WaitSet>,
     is_idle: watch::Sender<bool>,
+    heard: watch::Sender<()>,
+    halt: Mutex<Option<Halt>>,
 }
 
 impl Residency {
@@ -25,6 +30,27 @@ impl Residency {
     /// Makes it no longer stay for `kinds`.
     pub fn leave(&self, kinds: WaitSet) {
         self.0.kinds.send_modify(|kept| *kept = kept.without(kinds));
+    }
+
+    /// Stops the work, because the providers' jobs that it waits for can't be followed.
+    pub fn halt(&self, halt: Halt) {
+        *self.0.halt.lock() = Some(halt);
+        self.leave(WaitingOn::ProviderBatch.into());
+    }
+
+    /// What [`halt`](Self::halt) was given, once.
+    pub fn take_halt(&self) -> Option<Halt> {
+        self.0.halt.lock().take()
+    }
+
+    /// Says that the top of the work has heard a wake for itself, and so every signal that was sent before it.
+    pub fn note_heard(&self) {
+        self.0.heard.send_replace(());
+    }
+
+    /// Changes at each [`note_heard`](Self::note_heard) from now on.
+    pub fn heard(&self) -> watch::Receiver<()> {
+        self.0.heard.subscribe()
     }
 
     /// What it stays for.

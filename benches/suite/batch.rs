@@ -38,7 +38,10 @@ impl Batch {
         // By default a provider gets 256 calls at most, and fewer for the first round trips.
         let limit = Some(workload.at_once).filter(|calls| *calls > 256 || !workload.latency.is_zero());
         let provider = limit.map(|calls| format!("max_concurrency = {calls}")).unwrap_or_default();
-        let project = Project::at(&model.base_url, agent, &provider, "");
+        Self::in_project(Project::at(&model.base_url, agent, &provider, ""), workload)
+    }
+
+    pub fn in_project(project: Project, workload: Workload) -> Self {
         let mut input = BufWriter::new(File::create(project.path().join("in.jsonl")).expect("the input"));
         for child in 0..workload.children {
             writeln!(input, "{}", json!({ "intent": workload.intent(child, 0) }))

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     library,
-    parts::{conversations, fan_out, images, million, pipelines, rate_limits, waiting, workloads},
+    parts::{conversations, fan_out, images, million, pipelines, rate_limits, tier, waiting, workloads},
     process::MockProcess,
     raw,
     workload::Workload,
@@ -17,6 +17,7 @@ pub enum Role {
     Model(Workload),
     TreeModel { branches: usize },
     RefusingModel,
+    BatchModel,
     LimitedModel(rate_limits::Binding),
     TicketModel { latency: Duration },
     RecitingModel,
@@ -40,6 +41,7 @@ impl Role {
             Self::Model(workload) => MockProcess::serve(workload.model()),
             Self::TreeModel { branches } => MockProcess::serve(workloads::tree_model(branches)),
             Self::RefusingModel => MockProcess::serve(million::model()),
+            Self::BatchModel => MockProcess::serve(tier::model().into_server()),
             Self::LimitedModel(binding) => MockProcess::serve(binding.model()),
             Self::TicketModel { latency } => MockProcess::serve(pipelines::model(latency)),
             Self::RecitingModel => MockProcess::serve(conversations::model()),

@@ -63,6 +63,11 @@ impl Ledger {
         self.spent = self.spent + cost;
     }
 
+    /// Counts `cost` in place of a reservation that was counted as spent.
+    pub fn correct(&mut self, reserved: Spend, cost: Spend) {
+        self.spent = self.spent + cost - reserved;
+    }
+
     /// An empty slice of `budget`: it has the same kinds of limit, and room for nothing until it is [raised](Self::raise).
     pub fn slice_of(budget: Budget) -> Self {
         let max_total_tokens = budget.max_total_tokens.map(|_| 0);

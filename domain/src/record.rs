@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Attachment, FileChange, History, InboxMessage, Moment, Reply, RunId, Spend, ToolCall, ToolNote, Usage,
-    usage::is_default,
+    Attachment, FileChange, History, InboxMessage, Moment, Reply, RunId, Spend, Tier, ToolCall, ToolNote,
+    Usage, usage::is_default,
 };
 
 /// One fact about a run, written before anything is done about it.
@@ -121,6 +121,9 @@ pub struct Utterance {
     /// Whether that was a fallback.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_fallback: bool,
+    /// The tier that it was billed in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tier: Tier,
     /// Of the attempt that succeeded.
     pub usage: Usage,
     /// The reservation that `usage` replaces.

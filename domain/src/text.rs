@@ -35,6 +35,19 @@ pub fn suggest<'a>(wrong: &str, choices: impl IntoIterator<Item = &'a str>) -> S
     }
 }
 
+/// Such as `3,080`.
+pub fn count(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+/// Such as `1 row` or `3,080 rows`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
 /// The longest start of `text` that is at most `bytes` long and splits no character.
 pub fn prefix(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]

@@ -133,3 +133,36 @@ CREATE TABLE inbox (
     text   TEXT NOT NULL,
     PRIMARY KEY (run, number)
 ) STRICT;
+
+-- The model call that an entity has deferred to a provider's batch API, or its wait for room in a budget.
+CREATE TABLE tickets (
+    run      TEXT PRIMARY KEY,
+    state    TEXT NOT NULL,
+    queue    TEXT NOT NULL,    -- PROVIDER/MODEL
+    job      TEXT,             -- the label of the job that it is in
+    line     INTEGER,          -- its number there
+    sends    INTEGER NOT NULL, -- in jobs that did not run it
+    since_us INTEGER NOT NULL,
+    at_us    INTEGER NOT NULL, -- when it was last queued, returned or held
+    size     INTEGER NOT NULL, -- of its request
+    tokens   INTEGER NOT NULL, -- its reservation
+    nanos    INTEGER NOT NULL,
+    terms    TEXT NOT NULL,
+    body     TEXT              -- its request, and then its outcome
+) STRICT;
+CREATE INDEX tickets_by_state ON tickets (state, run);
+CREATE INDEX tickets_of_job ON tickets (job, line) WHERE job IS NOT NULL;
+
+-- A job at a provider's batch API, from before it is asked for until its files there are deleted.
+CREATE TABLE provider_jobs (
+    label        TEXT PRIMARY KEY,
+    work         TEXT NOT NULL, -- the run or batch that it is for
+    queue        TEXT NOT NULL,
+    stage        TEXT NOT NULL,
+    requests     INTEGER NOT NULL,
+    finished     INTEGER NOT NULL,
+    bytes        INTEGER NOT NULL,
+    at_us        INTEGER NOT NULL,
+    is_cancelled INTEGER NOT NULL
+) STRICT;
+CREATE INDEX provider_jobs_of_work ON provider_jobs (work);

@@ -280,7 +280,7 @@ pub(crate) fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, F
             reused: count(4)?,
             usage,
             latest: latest.usage,
-            unsettled: all.unsettled,
+            unsettled: all.unsettled - crate::tickets::reserved(connection, &batch.into())?,
         })
     })?;
     Ok(tally.unwrap_or_default())

@@ -7,7 +7,7 @@ use crate::{
     Loom, LoomError, Pending, SignalKind,
     connection::{Connection, params},
     error::Fault,
-    failures, history, journal, questions, signals, sql,
+    failures, history, journal, provider_jobs, questions, signals, sql,
 };
 
 const ENDS_AT_ONCE: u32 = 500;
@@ -37,8 +37,12 @@ impl Loom {
     }
 
     /// Ends with `outcome` the entities in the tree or the batch `id` that have no actor, because they are parked or their
-    /// process has died. All its calls that wait for a person are withdrawn.
+    /// process has died. All its calls that wait for a person are withdrawn, and so are
+    /// those that wait for a provider's job.
     pub async fn end_idle(&self, id: RunId, outcome: Outcome) -> Result<(), LoomError> {
+        while self.withdraw_tickets(id.clone()).await? {}
+        let target = id.clone();
+        self.write(move |connection| provider_jobs::cancel(connection, &target)).await?;
         let mut before = Some(sql::descendants(&id).1);
         while let Some(bound) = before {
             let (id, outcome) = (id.clone(), outcome.clone());

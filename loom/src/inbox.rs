@@ -33,6 +33,18 @@ impl Loom {
         self.read(move |connection| unread(connection, &run))
     }
 
+    /// The same for `run` itself to read: none while its call is in the batch tier, since that reply can't have seen them.
+    pub fn inbox_unless_deferred(&self, run: RunId) -> Pending<Vec<InboxMessage>> {
+        self.read(move |connection| {
+            let deferred = "SELECT 1 FROM tickets WHERE run = $1 AND state NOT IN ('held', 'released')";
+            if connection.exists(deferred, params![run.as_str()])? {
+                Ok(Vec::new())
+            } else {
+                unread(connection, &run)
+            }
+        })
+    }
+
     /// Sends a person's message to a running entity, and returns its number.
     pub fn send_message(&self, run: RunId, by: String, text: String) -> Pending<Result<u32, Undelivered>> {
         self.write(move |connection| {

@@ -13,7 +13,7 @@ use crate::{
     error::Fault,
     inbox,
     owner::Work,
-    questions, sql,
+    questions, sql, tickets,
 };
 
 /// What is fixed about a run before its first turn.
@@ -227,6 +227,8 @@ pub(crate) fn append(connection: &Connection, run: &RunId, records: &[Record]) -
         if let Record::Decided { .. } = record {
             // In one transaction, so that a decision is neither lost nor used twice.
             questions::withdraw(connection, run)?;
+        } else if tickets::is_ended_by(record) {
+            tickets::delete(connection, run)?;
         }
         let (usage, held, sign) = match record {
             Record::Reserved { amount } => (Usage::default(), *amount, 1),

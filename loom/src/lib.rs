@@ -29,6 +29,7 @@ mod params;
 mod planning;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod provider_jobs;
 mod prune;
 mod questions;
 mod signals;
@@ -40,6 +41,7 @@ mod sqlite;
 mod standing;
 mod submissions;
 mod threads;
+mod tickets;
 mod waits;
 mod woken;
 mod writer;
@@ -65,6 +67,7 @@ pub use journal::{RunStart, StoredRun};
 pub use planning::{
     BatchSpec, Draft, Forecast, GroupDraft, GroupSpec, StagedRow, Trial, TrialCall, TrialRow,
 };
+pub use provider_jobs::{Backlog, JobStage, ProviderJob, ProviderJobs, Resolution};
 pub use prune::Pruned;
 pub use questions::{ApprovalRequest, Question};
 pub use signals::{Changes, Signal, SignalKind};
@@ -73,6 +76,7 @@ pub use sources::Reading;
 pub use sqlite::format::FORMAT_VERSION;
 pub use standing::{BatchStanding, RunStanding, Setback};
 pub use submissions::{Queue, Replay, Submission, Submitted};
+pub use tickets::{NewTicket, Ticket};
 
 use crate::{
     clock::Clock,

@@ -11,6 +11,11 @@ impl Loom {
         })
     }
 
+    /// The note under `key`.
+    pub fn note(&self, key: String) -> Pending<Option<String>> {
+        self.read(move |connection| connection.value("SELECT value FROM notes WHERE key = $1", params![key]))
+    }
+
     /// Every note, as key and value.
     pub fn notes(&self) -> Pending<Vec<(String, String)>> {
         self.read(|connection| {

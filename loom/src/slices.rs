@@ -68,6 +68,19 @@ impl Loom {
         })
     }
 
+    /// Counts `cost` in place of a reservation that some holder of the budget of `slice` has counted as spent.
+    pub fn correct_spending(&self, slice: Slice, reserved: Spend, cost: Spend) -> Pending<()> {
+        self.write(move |connection| {
+            connection.lock(format_args!("slices {}", slice.batch))?;
+            let change = |cost: u64, reserved: u64| sql::signed(cost) - sql::signed(reserved);
+            let (tokens, nanos) = (change(cost.tokens, reserved.tokens), change(cost.cost.nanos(), reserved.cost.nanos()));
+            connection.send(
+                "UPDATE slices SET tokens = tokens + $4, nanos = nanos + $5 WHERE batch = $1 AND ticket = $2 AND holder = $3",
+                params![slice.batch.as_str(), slice.ticket, SPENT, tokens, nanos],
+            )
+        })
+    }
+
     /// Gives `slice` back, less the `spent` that its holder has used of it.
     pub fn return_slice(&self, slice: Slice, spent: Spend) -> Pending<()> {
         let mut release = self.release(&slice.holder);

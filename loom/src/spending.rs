@@ -63,6 +63,7 @@ pub(crate) fn count_interrupted_calls(connection: &Connection, batch: &BatchId) 
     let (after, before) = sql::within(batch);
     let count = r#"UPDATE batches SET interrupted_calls = interrupted_calls + (
             SELECT count(*) FROM states WHERE run > $2 AND run < $3 AND status = 'running' AND result IS NULL
+            AND NOT EXISTS (SELECT 1 FROM tickets WHERE tickets.run = states.run)
             AND coalesce((SELECT body NOT LIKE '{"type":"replied"%' AND body NOT LIKE '{"type":"call_began"%'
                           FROM records WHERE records.run = states.run ORDER BY seq DESC LIMIT 1), TRUE))
         WHERE id = $1 AND owner != $4 AND NOT EXISTS (SELECT 1 FROM assignments WHERE id = $1)"#;

@@ -6,7 +6,7 @@ use crate::{
     Loom, Pending,
     connection::{Connection, params},
     error::Fault,
-    questions, sql,
+    provider_jobs, questions, sql,
 };
 
 /// How long a wait on a provider stands unless its process repeats it, so that those of a dead process lapse.
@@ -48,5 +48,9 @@ fn among(connection: &Connection, within: &RunId) -> Result<Option<Waiting>, Fau
     let wait = "SELECT detail FROM provider_waits
          WHERE until_us > $4 AND (run = $1 OR (run > $2 AND run < $3)) LIMIT 1";
     let detail: Option<String> = connection.value(wait, params![id, after, before, connection.stamp()])?;
-    Ok(detail.map(|detail| Waiting::new(WaitingOn::Provider, detail)))
+    match detail {
+        Some(detail) => Ok(Some(Waiting::new(WaitingOn::Provider, detail))),
+        None => Ok(provider_jobs::describe(connection, within)?
+            .map(|jobs| Waiting::new(WaitingOn::ProviderBatch, jobs))),
+    }
 }

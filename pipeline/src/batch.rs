@@ -162,6 +162,7 @@ impl StepPlan {
 fn configure(batch: BatchBuilder, step: &AgentStep, options: &RunOptions) -> BatchBuilder {
     let batch = (batch.keep(options.keep || options.redo.is_some()).accept_changes(options.accept_changes))
         .dedupe(options.dedupe)
+        .detach(options.detach)
         .template(step.template.as_deref().unwrap_or_default());
     let batch = options.reuse_scope.iter().fold(batch, BatchBuilder::reuse_scope);
     options.approver.iter().cloned().fold(batch, BatchBuilder::approver)

@@ -28,6 +28,8 @@ pub struct RunOptions {
     pub redo: Option<Redo>,
     /// Lets rows with the same intent share one answer.
     pub dedupe: bool,
+    /// In the batch tier, waits for no provider's job, and leaves the rows that do waiting.
+    pub detach: bool,
     /// Answers are taken from other jobs only if they have the same scope, such as one customer's.
     pub reuse_scope: Option<String>,
     /// Lets rows run again whose tools have had side effects.

@@ -8,7 +8,8 @@ use convoke_domain::{
     BatchId, Budget, Decision, InboxMessage, Redactor, RunId, WaitingOn, mcp::McpServer, text,
 };
 use convoke_loom::{
-    ApprovalRequest, BatchSummary, Entry, GroupSpec, Loom, LoomError, Pruned, RunSummary, Undelivered,
+    ApprovalRequest, BatchSummary, Entry, GroupSpec, Loom, LoomError, ProviderJobs, Pruned, RunSummary,
+    Undelivered,
 };
 use convoke_providers::{ModelClient, Wait};
 use convoke_tools::{McpClient, PreparedTool};
@@ -186,11 +187,18 @@ impl Convoke {
     }
 
     /// Cancels a batch, or a run at any depth, whichever process has it. The parent of a cancelled child or row goes on.
-    /// Work that is under way stops within a few seconds.
+    /// Work that is under way stops within a few seconds. Its jobs at providers' batch APIs are cancelled, and what they
+    /// had finished is kept.
     pub async fn cancel(&self, id: &RunId) -> Result<(), Error> {
         self.require_known(id).await?;
         self.loom().cancel(id.clone()).await?;
+        self.0.cancel_provider_jobs(id).await?;
         self.flush().await
+    }
+
+    /// The jobs at providers' batch APIs that the run or batch `id` waits for, whichever process has it.
+    pub async fn provider_jobs(&self, id: &RunId) -> Result<Vec<ProviderJobs>, Error> {
+        Ok(self.loom().sum_of_provider_jobs(id.clone()).await?)
     }
 
     /// Sends `text` to an entity that is running, at any depth and in any process, in the name of `by`. Its model is shown

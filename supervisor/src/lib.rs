@@ -1,6 +1,6 @@
 //! The root of convoke's actor tree: runs, batches, jobs and telemetry, behind one handle.
 //!
-//! Each module uses only those before it: `agents`, `waits` and `cluster`; `runs`; `batches`; the handle, [`Convoke`], with
+//! Each module uses only those before it: `agents`, `waits`, `collector` and `cluster`; `runs`; `batches`; the handle, [`Convoke`], with
 //! `history`; `jobs`; `chat` and `workers`.
 
 mod agents;
@@ -9,6 +9,7 @@ mod batches;
 mod builder;
 pub mod chat;
 pub mod cluster;
+mod collector;
 mod convoke;
 mod error;
 mod history;

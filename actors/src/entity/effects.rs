@@ -184,7 +184,10 @@ impl Effects {
         then: impl FnOnce(Vec<InboxMessage>) -> Done + Send + 'static,
     ) {
         let loom = context.launch.scope.runtime.loom.clone();
-        self.start(async move { loom.inbox(run).await.map(then) });
+        let is_own = run == context.launch.run;
+        self.start(async move {
+            if is_own { loom.inbox_unless_deferred(run) } else { loom.inbox(run) }.await.map(then)
+        });
     }
 
     pub(super) fn cancel_child(&mut self, context: &EntityContext, child: RunId) {

@@ -437,6 +437,12 @@ impl Entity {
     }
 
     fn on_asked(&mut self, Asked { reply, fold, wasted, settled }: Asked) {
+        // Messages are held back while a call is in the batch tier.
+        if self.inbox.was_expected
+            && reply.as_ref().is_ok_and(|said| said.tier == convoke_domain::Tier::Batch)
+        {
+            self.expect_message();
+        }
         self.effects.release_once_queued(settled);
         self.context.gate.set_in_flight(false);
         self.wasted += wasted;

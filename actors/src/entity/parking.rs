@@ -12,6 +12,14 @@ use crate::{Stop, launch::Rank};
 
 impl Entity {
     pub(super) fn on_signal(&mut self, signal: &Signal) {
+        self.act_on(signal);
+        let launch = &self.context.launch;
+        if signal.run == launch.run && launch.rank() == Rank::Run {
+            launch.scope.residency.note_heard();
+        }
+    }
+
+    fn act_on(&mut self, signal: &Signal) {
         let launch = &self.context.launch;
         match (launch.run.child_towards(&signal.run), signal.kind, &mut self.phase) {
             (Some(child), ..) => {
@@ -74,6 +82,12 @@ impl Entity {
     fn park_or_stay(&mut self, on: WaitSet, waiting: Waiting) {
         let launch = &self.context.launch;
         let residency = &launch.scope.residency;
+        if launch.rank() == Rank::Run
+            && let Some(halt) = residency.take_halt()
+        {
+            (self.halt, self.leaves_waits) = (Some(halt), true);
+            return self.give_up();
+        }
         if launch.rank() == Rank::Run && residency.kinds().meets(on) {
             residency.set_idle(true);
             self.residence = Some(self.send_after(Message::Left, residency.left(on)));

@@ -26,6 +26,8 @@ const DEADLOCK: &str = "this wait would never end: those children are all waitin
 /// What an entity knows of its inbox, which is in the loom.
 #[derive(Debug, Default)]
 pub(super) struct Inbox {
+    /// Whether it has had a message at all.
+    pub was_expected: bool,
     /// How many signals of messages it has heard, and how many it had when it last read the inbox.
     pub signals: u32,
     pub seen: u32,
@@ -94,7 +96,7 @@ impl Entity {
 
     pub(super) fn expect_message(&mut self) {
         self.machine.expect_message();
-        self.inbox.is_stale = true;
+        (self.inbox.is_stale, self.inbox.was_expected) = (true, true);
     }
 
     pub(super) fn read_inbox(&mut self) -> Phase {

@@ -10,6 +10,7 @@ pub mod million;
 mod parked;
 pub mod pipelines;
 pub mod rate_limits;
+pub mod tier;
 pub mod waiting;
 pub mod workloads;
 
@@ -43,6 +44,10 @@ pub enum Part {
     Parked,
     /// The rows that a cascade keeps cheap, beside BARGAIN. BANKING77 must be the path of banking77.csv
     Cascade,
+    /// A million rows through the batch tier
+    TierMillion,
+    /// What the batch tier is billed, beside Curator's batch mode
+    HalfPrice,
 }
 
 impl Part {
@@ -64,6 +69,8 @@ impl Part {
             Self::Waiting => waiting::run(size),
             Self::Cascade => cascade::run(size),
             Self::Parked => parked::run(size),
+            Self::TierMillion => tier::million(size),
+            Self::HalfPrice => tier::half_price(size),
         }
     }
 }

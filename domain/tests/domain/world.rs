@@ -102,6 +102,7 @@ impl World {
                 reply: Arc::new(self.replies[machine.progress().turns() as usize].clone()),
                 model: "m".to_owned(),
                 is_fallback: false,
+                tier: Default::default(),
                 usage: Usage::new(10, 3),
                 reserved: Spend::default(),
                 max_tokens: None,

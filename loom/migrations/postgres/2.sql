@@ -115,3 +115,34 @@ CREATE TABLE inbox (
     text   TEXT NOT NULL,
     PRIMARY KEY (run, number)
 );
+
+CREATE TABLE tickets (
+    run      TEXT COLLATE "C" PRIMARY KEY,
+    state    TEXT NOT NULL,
+    queue    TEXT NOT NULL,
+    job      TEXT COLLATE "C",
+    line     BIGINT,
+    sends    BIGINT NOT NULL,
+    since_us BIGINT NOT NULL,
+    at_us    BIGINT NOT NULL,
+    size     BIGINT NOT NULL,
+    tokens   BIGINT NOT NULL,
+    nanos    BIGINT NOT NULL,
+    terms    TEXT NOT NULL,
+    body     TEXT
+);
+CREATE INDEX tickets_by_state ON tickets (state, run);
+CREATE INDEX tickets_of_job ON tickets (job, line) WHERE job IS NOT NULL;
+
+CREATE TABLE provider_jobs (
+    label        TEXT COLLATE "C" PRIMARY KEY,
+    work         TEXT COLLATE "C" NOT NULL,
+    queue        TEXT NOT NULL,
+    stage        TEXT NOT NULL,
+    requests     BIGINT NOT NULL,
+    finished     BIGINT NOT NULL,
+    bytes        BIGINT NOT NULL,
+    at_us        BIGINT NOT NULL,
+    is_cancelled BOOLEAN NOT NULL
+);
+CREATE INDEX provider_jobs_of_work ON provider_jobs (work);

@@ -66,6 +66,7 @@ pub fn reply(text: &str, reserved: u64) -> Record {
         reply: Arc::new(Reply::say(text)),
         model: "m".to_owned(),
         is_fallback: false,
+        tier: Default::default(),
         usage: Usage::new(20, 5),
         reserved: tokens(reserved),
         max_tokens: None,

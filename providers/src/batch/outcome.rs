@@ -27,6 +27,13 @@ pub struct Terms {
     pub(crate) failures: u32,
 }
 
+impl Terms {
+    /// The cap on the reply that was sent.
+    pub fn max_tokens(&self) -> Option<u32> {
+        self.max_tokens
+    }
+}
+
 /// A deferred attempt that has come back.
 #[derive(Clone, Debug)]
 pub struct Returned {

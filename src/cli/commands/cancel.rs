@@ -21,7 +21,12 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self, context: &Context<'_>) -> Outcome {
-        context.inspect().await?.cancel(&self.id).await?;
+        let mut convoke = context.inspect().await?;
+        // Only a provider's job needs a key to be cancelled.
+        if !convoke.provider_jobs(&self.id).await?.is_empty() {
+            convoke = context.open().await?;
+        }
+        convoke.cancel(&self.id).await?;
         screen::note(format!("Whatever had not ended in {} is cancelled. Finished work is kept.", self.id));
         Ok(Exit::Done)
     }

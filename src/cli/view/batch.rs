@@ -8,7 +8,7 @@ use std::{
 };
 
 use convoke::{
-    BatchProgress, BatchReport, BatchStop, Tally,
+    BatchProgress, BatchReport, BatchStop, ProviderJobs, Tally,
     model::Wait,
     pipeline::{StepProgress, Written},
 };
@@ -59,7 +59,13 @@ impl Progress {
         if self.shares_terminal { screen::making_way(write) } else { write() }
     }
 
-    pub fn show(&mut self, steps: &[StepProgress], waits: &[Wait], notices: &[String]) {
+    pub fn show(
+        &mut self,
+        steps: &[StepProgress],
+        waits: &[Wait],
+        jobs: &[ProviderJobs],
+        notices: &[String],
+    ) {
         let mut progress = BatchProgress::default();
         steps.iter().for_each(|step| progress += step.batch);
         let rows = progress.rows - steps.iter().map(|step| step.skipped).sum::<u64>();
@@ -78,8 +84,9 @@ impl Progress {
             text::usage(&progress.usage),
             left.map(|left| format!("{} left", text::time(left))).unwrap_or_default(),
         ]);
-        let held =
-            waits::lines(waits).chain(notices.iter().map(|notice| text::wary(text::line(notice, 200))));
+        let held = waits::lines(waits)
+            .chain(waits::jobs(jobs))
+            .chain(notices.iter().map(|notice| text::wary(text::line(notice, 200))));
         match &self.live {
             Some(live) => {
                 let head = format!("{} {counts}", bar(ended, rows));

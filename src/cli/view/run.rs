@@ -42,7 +42,8 @@ pub async fn watch(convoke: &Convoke, run: Run, mut events: Events) -> Result<Ru
         if missed.replace(events.missed()) != Some(events.missed()) {
             tree = convoke.tree(&id).await.map_or(tree, |runs| Tree::of(&runs));
         }
-        let waits: Vec<String> = waits::lines(&convoke.waits()).collect();
+        let jobs = convoke.provider_jobs(&id).await.unwrap_or_default();
+        let waits: Vec<String> = waits::lines(&convoke.waits()).chain(waits::jobs(&jobs)).collect();
         if let Some(live) = &live {
             let (height, width) = screen::size();
             let words = draft.lines(height / 2, width);

@@ -4,6 +4,7 @@ use std::{fmt::Display, time::Duration};
 
 use console::{Alignment, Style};
 use convoke::{RunResult, Status, Usage};
+pub use convoke_domain::text::{count, counted};
 use convoke_domain::text::{one_line, prefix};
 
 /// `text` with nothing in it that a terminal would act on.
@@ -15,19 +16,6 @@ pub fn clean(text: &str) -> String {
 /// The same on one line, of at most `width` characters.
 pub fn line(text: &str, width: usize) -> String {
     one_line(&console::strip_ansi_codes(prefix(text, width.saturating_mul(16))), width)
-}
-
-/// Such as `3,080`.
-pub fn count(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", count(number / 1000), number % 1000),
-    }
-}
-
-/// Such as `1 row` or `3,080 rows`.
-pub fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
 /// Such as `80.0%`. Only none and all are rounded to 0 and 100.

@@ -3,7 +3,7 @@
 use convoke::{ApprovalRequest, Convoke, Error, RunId, WaitingOn};
 use serde_json::{Value, json};
 
-use super::{json::timestamp, screen, text};
+use super::{json::timestamp, screen, text, waits};
 
 const SHOWN: u32 = 5;
 
@@ -47,7 +47,12 @@ pub async fn report(
     command: impl Fn(String) -> String,
     go_on: &str,
 ) -> Result<(), Error> {
-    let mut lines = Vec::new();
+    let mut lines =
+        Vec::from_iter(waits::jobs(&convoke.provider_jobs(id).await?).map(|jobs| format!("  {jobs}")));
+    if !lines.is_empty() {
+        lines.insert(0, text::wary("Still running at the provider:"));
+        lines.push(format!("To stop that: {}", text::strong(command(format!("cancel {id}")))));
+    }
     for (on, head, list) in [
         (WaitingOn::Approval, "Waiting for approval:", "approvals"),
         (WaitingOn::Question, "Waiting for an answer:", "questions"),

@@ -34,3 +34,8 @@ impl Cadence {
         is_due
     }
 }
+
+/// A line for each model that has jobs at its provider's batch API.
+pub fn jobs(jobs: &[convoke::ProviderJobs]) -> impl Iterator<Item = String> {
+    jobs.iter().map(|jobs| text::line(&jobs.to_string(), 200))
+}

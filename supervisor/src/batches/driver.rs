@@ -23,6 +23,7 @@ use super::{
     supply::Supply,
 };
 use crate::{
+    collector::{Collector, CollectorOptions},
     runs::{Canceller, Core},
     telemetry,
     waits::{Feed, Respondent, Subscription, ask_respondent},
@@ -44,6 +45,7 @@ pub(super) struct BatchRun {
     pub traceparent: Option<String>,
     pub respondent: Option<Arc<dyn Respondent>>,
     pub residency: Residency,
+    pub detaches: bool,
     pub group: Option<BatchGroup>,
     /// Open for as long as more rows may be added.
     pub inflow: Option<watch::Receiver<Inflow>>,
@@ -69,10 +71,14 @@ pub(super) async fn spawn(core: Arc<Core>, job: BatchRun) -> Result<Batch, crate
         watch::channel(Standing { progress, settled: 0, report: None, ended: CancellationToken::new() });
     let span = spans::batch(&job.agent, id.as_str(), job.rows);
     telemetry::continue_trace(&span, job.traceparent.as_deref());
-    let executor = RowExecutor::gather(&core, &span, &job, &job.residency).await;
-    let executor = executor.inspect_err(|_| drop(loom.release_batch(id.clone())))?;
+    let gathered = async {
+        let options = CollectorOptions { is_resumed: true, detaches: job.detaches };
+        let collector = core.start_collector(&(&id).into(), &job.agent, &job.residency, options).await?;
+        Ok::<_, crate::Error>((collector, RowExecutor::gather(&core, &span, &job, &job.residency).await?))
+    };
+    let (collector, executor) = gathered.await.inspect_err(|_| drop(loom.release_batch(id.clone())))?;
     let (scope, group) = (executor.scope().cloned(), job.group.clone());
-    let arguments = (job, loom.clone(), Arc::clone(&core.feed), executor, standing, span);
+    let arguments = (job, loom.clone(), Arc::clone(&core.feed), executor, collector, standing, span);
     let spawned = Actor::spawn_linked(None, Driver, arguments, core.root.get_cell()).await;
     let (driver, _) = spawned.map_err(|_| crate::Error::ShutDown)?;
     let canceller = Canceller::new(move |stop| {
@@ -113,6 +119,7 @@ struct State {
     job: BatchRun,
     loom: Loom,
     executor: RowExecutor,
+    collector: Option<Collector>,
     span: Span,
     standing: watch::Sender<Standing>,
     progress: BatchProgress,
@@ -140,14 +147,15 @@ struct State {
 impl Actor for Driver {
     type Msg = Message;
     type State = State;
-    type Arguments = (BatchRun, Loom, Arc<Feed>, RowExecutor, watch::Sender<Standing>, Span);
+    type Arguments =
+        (BatchRun, Loom, Arc<Feed>, RowExecutor, Option<Collector>, watch::Sender<Standing>, Span);
 
     async fn pre_start(
         &self,
         myself: ActorRef<Message>,
         arguments: Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
-        let (job, loom, feed, executor, standing, span) = arguments;
+        let (job, loom, feed, executor, collector, standing, span) = arguments;
         let progress = standing.borrow().progress;
         let id = RunId::from(&job.id);
         drop(loom.lift_cancellation(id.clone()));
@@ -179,6 +187,7 @@ impl Actor for Driver {
             job,
             loom,
             executor,
+            collector,
             span,
             standing,
             progress,
@@ -246,6 +255,9 @@ impl Actor for Driver {
 impl State {
     /// Fills the free slots, keeps the queue stocked, and ends when there is nothing left.
     async fn tend(&mut self) -> Result<(), ActorProcessingErr> {
+        if let Some(halt) = self.job.residency.take_halt().filter(|_| !self.is_releasing) {
+            self.on_obstacle(halt.into());
+        }
         let capacity = self.job.concurrency.or(self.executor.window()).unwrap_or(self.concurrency.rows());
         while self.at_work() < capacity
             && self.early_stop.cause().is_none()
@@ -334,6 +346,7 @@ impl State {
     fn on_signal(&mut self, signal: &Signal) {
         let row = signal.run.root();
         if row.batch().is_none() {
+            self.job.residency.note_heard();
             if signal.kind == SignalKind::Cancel {
                 self.is_cancelled = true;
                 self.stop(BatchStop::Cancelled, Stop::GRACE);
@@ -357,9 +370,13 @@ impl State {
             // Until then, running the batch again is only going on with it.
             drop(loom.lift_cancellations_of_rows(id.clone()));
         }
+        let collector = self.collector.take();
         let released = async move {
             let cancelled = Outcome::truncated(Reason::Cancelled, serde_json::Value::Null);
             let ended = if is_cancelled { loom.end_idle((&id).into(), cancelled).await } else { Ok(()) };
+            if let Some(collector) = collector {
+                collector.finish().await;
+            }
             ended.and(loom.release_batch(id).await)
         };
         self.when(released, Message::Released);

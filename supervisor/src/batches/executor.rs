@@ -90,21 +90,25 @@ impl RowExecutor {
     }
 }
 
+impl From<Halt> for Obstacle {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Budget { shortfall, .. } => Self::Budget(shortfall.to_string()),
+            Halt::Provider(error) => Self::Provider(error),
+            Halt::Outage(error) => Self::Outage(error),
+            Halt::Loom(LoomError::Damaged { path, cause }) => Self::Damage { loom: path.to_string(), cause },
+            Halt::Loom(error) => Self::Loom(error),
+        }
+    }
+}
+
 impl RowEnd {
     pub(crate) fn reported(report: Report) -> Self {
         Self { parked_on: report.parked_on, ..Self::of(&report.result, report.halt) }
     }
 
     pub(crate) fn of(result: &RunResult, halt: Option<Halt>) -> Self {
-        let obstacle = halt.map(|halt| match halt {
-            Halt::Budget { shortfall, .. } => Obstacle::Budget(shortfall.to_string()),
-            Halt::Provider(error) => Obstacle::Provider(error),
-            Halt::Outage(error) => Obstacle::Outage(error),
-            Halt::Loom(LoomError::Damaged { path, cause }) => {
-                Obstacle::Damage { loom: path.to_string(), cause }
-            }
-            Halt::Loom(error) => Obstacle::Loom(error),
-        });
+        let obstacle = halt.map(Obstacle::from);
         let cause = match (&result.error, result.reason) {
             // Each row may give another wrong answer, for the one cause.
             (Some(error), _) if error.starts_with(MISSED_SCHEMA) => {

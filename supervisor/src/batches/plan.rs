@@ -38,6 +38,7 @@ pub struct BatchBuilder {
     reuse_scope: Option<String>,
     accepts_changes: bool,
     concurrency: Option<usize>,
+    detaches: bool,
     budget: Budget,
     approver: Option<Arc<dyn Respondent>>,
     /// The group that it is a member of, and its id there.
@@ -74,6 +75,7 @@ impl BatchBuilder {
             reuse_scope: None,
             accepts_changes: false,
             concurrency,
+            detaches: false,
             budget,
             approver: None,
             member: None,
@@ -120,6 +122,12 @@ impl BatchBuilder {
     /// room; or all that a cluster's workers can take.
     pub fn concurrency(self, rows: usize) -> Self {
         Self { concurrency: Some(rows.max(1)), ..self }
+    }
+
+    /// In the batch tier, waits for no provider's job: it collects those that have ended, submits the calls that are
+    /// ready, and ends with the other rows waiting. Running the batch again takes the next step.
+    pub fn detach(self, detaches: bool) -> Self {
+        Self { detaches, ..self }
     }
 
     /// Limits what the whole batch may spend, what it has already spent included. A batch that is
@@ -193,6 +201,7 @@ impl BatchBuilder {
             residency,
             group: None,
             inflow: None,
+            detaches: false,
             traceparent,
         };
         driver::spawn(core, job).await
@@ -469,6 +478,7 @@ impl BatchPlan {
             traceparent: None,
             respondent: builder.approver.clone(),
             residency: Residency::default(),
+            detaches: builder.detaches,
             group: builder.member.as_ref().map(|(group, _)| group.clone()),
             inflow: None,
         }

@@ -40,6 +40,7 @@ impl TaskOrder {
             reply: Arc::new(reply),
             model: "client".to_owned(),
             is_fallback: false,
+            tier: Default::default(),
             usage: Usage::default(),
             reserved: Default::default(),
             max_tokens: None,

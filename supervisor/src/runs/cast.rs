@@ -11,11 +11,13 @@ use tracing::Instrument;
 use super::{
     Core, Entity, Events, Run,
     fork::Branch,
-    root::{Message, Ticket},
+    root::{Message, Ticket, release},
     starter::{Resumption, Starter},
 };
 use crate::{
-    Error, telemetry,
+    Error,
+    collector::CollectorOptions,
+    telemetry,
     waits::{Respondent, ask_respondent},
 };
 
@@ -149,6 +151,7 @@ impl Cast {
         // A task of its own, so that a caller who stops waiting can't leave the run claimed and never
         // launched. The `Run` is then dropped, which cancels it.
         let launched = async move {
+            let is_resumed = matches!(work, Work::Resume(..));
             let (run, launch) = match work {
                 Work::Fresh(agent, intent) | Work::Send(Entity { agent, .. }, intent) => {
                     starter.enter(agent, intent, occupancy.as_mut()).await?
@@ -163,6 +166,9 @@ impl Cast {
             telemetry::continue_trace(launch.span(), traceparent.as_deref());
             let (ended, report) = oneshot::channel();
             let core = &starter.core;
+            let options = CollectorOptions { is_resumed, detaches: false };
+            let collector = core.start_collector(&run, launch.agent(), &residency, options).await;
+            let collector = collector.inspect_err(|_| release(core.loom(), &run))?;
             let asking = approver
                 .map(|approver| ask_respondent(core.loom(), &core.feed, run.clone(), approver, &residency));
             let ticket = Ticket {
@@ -170,6 +176,7 @@ impl Cast {
                 is_claimed: true,
                 ended,
                 occupancy,
+                collector,
                 _admission: admission,
                 _signals: core.relay_signals(&run, is_job),
                 _asking: asking,

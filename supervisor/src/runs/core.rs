@@ -5,9 +5,9 @@ use std::{
     time::Duration,
 };
 
-use convoke_actors::{Agent, Runtime};
+use convoke_actors::{Agent, Residency, Runtime};
 use convoke_domain::{Budget, Journal, RunId};
-use convoke_loom::{Loom, SignalKind};
+use convoke_loom::{Loom, LoomError, SignalKind};
 use ractor::{Actor, ActorRef};
 use tokio::sync::Semaphore;
 
@@ -20,6 +20,7 @@ use crate::{
     Error,
     agents::{AgentSelection, Catalog},
     cluster::Cluster,
+    collector::{Collector, CollectorOptions, cancel_jobs},
     waits::{Feed, Subscription},
 };
 
@@ -127,6 +128,30 @@ impl Core {
             *agent = self.catalog.refreshed(agent).await?;
         }
         Ok(reachable)
+    }
+
+    /// Starts the collector of the run or batch `work`, which `agent` is the top of, if that needs one.
+    pub(crate) async fn start_collector(
+        &self,
+        work: &RunId,
+        agent: &Agent,
+        residency: &Residency,
+        options: CollectorOptions,
+    ) -> Result<Option<Collector>, Error> {
+        let agents = self.runtime.reachable(agent).await?;
+        Ok(Box::pin(Collector::start(self.loom(), work, &agents, residency, options)).await?)
+    }
+
+    /// Cancels at their providers the jobs that the cancellation of `id` has left unwanted.
+    pub(crate) async fn cancel_provider_jobs(&self, id: &RunId) -> Result<(), LoomError> {
+        let find = |name: &str| {
+            let model = self
+                .catalog
+                .model(Some(name), &AgentSelection::default())
+                .map_err(|error| error.to_string())?;
+            model.batch_queue().cloned().ok_or_else(|| "its provider no longer has a batch API".to_owned())
+        };
+        cancel_jobs(self.loom(), id, find).await
     }
 
     /// Passes the loom's signals for the top run or row `run` to its first entity. A job cancels that one by itself.

@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::conversations::Occupancy;
-use crate::waits::Subscription;
+use crate::{collector::Collector, waits::Subscription};
 
 #[derive(Debug)]
 pub(crate) enum Message {
@@ -32,9 +32,32 @@ pub(crate) struct Ticket {
     pub ended: oneshot::Sender<Report>,
     /// For a summoned entity, which takes one intent at a time.
     pub occupancy: Option<Occupancy>,
+    pub collector: Option<Collector>,
     pub _admission: OwnedSemaphorePermit,
     pub _signals: Subscription,
     pub _asking: Option<AbortOnDropHandle<()>>,
+}
+
+impl Ticket {
+    /// Gives up what the run held, and says how it ended.
+    fn close(self, loom: &Loom, mut report: Report) {
+        if self.is_claimed {
+            release(loom, &self.run);
+        }
+        if let Some(occupancy) = self.occupancy {
+            occupancy.leave(self.run, report.memory.take(), report.result.is_terminated());
+        }
+        let _ = self.ended.send(report);
+    }
+}
+
+/// Gives up the claim on `run`, or on the batch that it is a row of.
+pub(super) fn release(loom: &Loom, run: &RunId) {
+    // Not waited for: whatever this process asks next is queued behind it.
+    match run.batch() {
+        Some(batch) => drop(loom.release_batch(batch)),
+        None => drop(loom.release_run(run.clone())),
+    }
 }
 
 pub(crate) struct Root;
@@ -83,17 +106,17 @@ impl Actor for Root {
         event: SupervisionEvent,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        if let Some((ticket, mut report)) = state.runs.on_exit(event).await? {
-            // Not waited for: whatever this process asks next is queued behind it.
-            match ticket.run.batch() {
-                _ if !ticket.is_claimed => {}
-                Some(batch) => drop(state.loom.release_batch(batch)),
-                None => drop(state.loom.release_run(ticket.run.clone())),
+        if let Some((mut ticket, report)) = state.runs.on_exit(event).await? {
+            match ticket.collector.take() {
+                None => ticket.close(&state.loom, report),
+                Some(collector) => {
+                    let loom = state.loom.clone();
+                    tokio::spawn(async move {
+                        collector.finish().await;
+                        ticket.close(&loom, report);
+                    });
+                }
             }
-            if let Some(occupancy) = ticket.occupancy {
-                occupancy.leave(ticket.run, report.memory.take(), report.result.is_terminated());
-            }
-            let _ = ticket.ended.send(report);
         }
         state.retire_if_idle(&myself);
         Ok(())

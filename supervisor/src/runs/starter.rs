@@ -152,6 +152,7 @@ impl Starter {
             self.core.check(&agent, self.budget.or(earlier)).await?;
             let budget = loom.claim_batch(batch.clone(), self.budget).await?;
             recall_strays(loom, &batch).await?;
+            while loom.withdraw_tickets(run.clone()).await? {}
             let account = Account::of_batch(loom, batch, budget).await?;
             let row = DueRow {
                 position: 0,

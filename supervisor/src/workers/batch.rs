@@ -133,6 +133,7 @@ impl WorkerBatch {
         telemetry::link(launch.span(), self.batch_span.as_deref());
         let (ended, report) = oneshot::channel();
         let ticket = Ticket {
+            collector: None,
             run: run.clone(),
             is_claimed: false,
             ended,

@@ -4,7 +4,7 @@ mod anthropic;
 mod gemini;
 mod openai;
 
-use std::{collections::BTreeMap, ops::Deref, sync::Arc};
+use std::{collections::BTreeMap, ops::Deref, sync::Arc, time::UNIX_EPOCH};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
@@ -52,12 +52,15 @@ pub struct Job {
     pub size: usize,
     /// How far it has come.
     pub state: JobState,
+    /// What the client said of it.
     label: Value,
     /// Each request's id and body, until the job has run.
     requests: Vec<(Value, Bytes)>,
-    /// Its results, as a file's id or as lines.
+    /// Its results: the id of their file, or for Anthropic the lines.
     results: Option<Bytes>,
     errors: Value,
+    /// In seconds since 1970.
+    created: u64,
 }
 
 /// How far a job has come.
@@ -99,7 +102,12 @@ impl MockBatches {
                 _ => refuse(404, "no such thing"),
             })
         });
-        Self { server: server.forgetful(), account }
+        Self { server, account }
+    }
+
+    /// The server alone, which goes on as it is.
+    pub fn into_server(self) -> MockProvider {
+        self.server
     }
 
     /// The provider's state. No request is answered while it is held.
@@ -140,7 +148,8 @@ impl Account {
         describe: fn(usize, &Job) -> Value,
     ) -> Response {
         let (size, state) = (requests.len(), JobState::Running);
-        let job = Job { size, state, label, requests, results: None, errors: Value::Null };
+        let created = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let job = Job { size, state, label, requests, results: None, errors: Value::Null, created };
         let reply = Response::json(describe(self.jobs.len(), &job));
         self.jobs.push(job);
         if take_one(&mut self.lost_replies) { refuse(500, "something went wrong") } else { reply }

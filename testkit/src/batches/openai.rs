@@ -13,9 +13,12 @@ pub(super) fn route(
     answer: &Answer,
 ) -> Option<Response> {
     Some(match (request.method(), path.get(1..)?) {
-        ("POST", ["files"]) => Response::json(json!({ "id": account.store(file_in(request.raw())?) })),
+        ("POST", ["files"]) => file(&account.store(file_in(request.raw())?)),
+        ("GET", ["files", id]) => account.files.get(*id).map(|_| file(id))?,
         ("GET", ["files", id, "content"]) => download(account.files.get(*id)?),
-        ("DELETE", ["files", id]) => account.files.remove(*id).map(|_| Response::json(json!({})))?,
+        ("DELETE", ["files", id]) => {
+            account.files.remove(*id).map(|_| Response::json(json!({ "deleted": true })))?
+        }
         ("POST", ["batches"]) => create(account, request.body())?,
         ("GET", ["batches"]) => Response::json(json!({ "data": account.list(describe), "has_more": false })),
         ("POST", ["batches", id, "cancel"]) => account.cancel(id.parse().ok()?)?,
@@ -36,7 +39,7 @@ fn create(account: &mut Account, job: &Value) -> Option<Response> {
         Unfit::TooLarge => "maximum_requests_exceeded",
         Unfit::QueueFull => "token_limit_exceeded",
     });
-    let reply = account.accept(job["metadata"].clone(), requests, describe);
+    let reply = account.accept(job.clone(), requests, describe);
     if let (Some(code), Some(job)) = (code, account.jobs.last_mut()) {
         (job.state, job.requests) = (JobState::Failed, Vec::new());
         job.errors = json!({ "data": [{ "code": code, "message": "it does not fit", "line": null }] });
@@ -56,7 +59,27 @@ fn describe(number: usize, job: &Job) -> Value {
         state => format!("{state:?}").to_lowercase(),
     };
     let output = job.results.as_deref().map(String::from_utf8_lossy);
-    json!({ "id": number.to_string(), "status": status, "metadata": job.label, "output_file_id": output, "errors": job.errors })
+    let completed = if job.state == JobState::Completed { job.size } else { 0 };
+    let known = json!({
+        "id": number.to_string(),
+        "object": "batch",
+        "status": status,
+        "created_at": job.created,
+        "completed_at": (completed > 0).then_some(job.created),
+        "request_counts": { "total": job.size, "completed": completed, "failed": 0 },
+        "output_file_id": output,
+        "errors": job.errors,
+    });
+    [&job.label, &known]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flatten()
+        .map(|(name, value)| (name, value.clone()))
+        .collect()
+}
+
+fn file(id: &str) -> Response {
+    Response::json(json!({ "id": id, "object": "file", "status": "processed" }))
 }
 
 fn line(id: Value, reply: Option<(u16, Value)>) -> Value {

@@ -32,6 +32,7 @@ mod setup;
 mod skills;
 mod stopping;
 mod threads;
+mod tiers;
 mod waiting;
 
 use std::{

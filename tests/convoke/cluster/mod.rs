@@ -5,6 +5,7 @@ mod limits;
 mod queue;
 mod runs;
 mod takeover;
+mod tiers;
 
 use std::{sync::Arc, time::Duration};
 

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use convoke_domain::Schema;
-use convoke_testkit::{MockProvider, Project, Request, Response, agent, call, pdf, png, say};
+use convoke_testkit::{MockBatches, MockProvider, Project, Request, Response, agent, call, pdf, png, say};
 use serde_json::{Value, json};
 
 use super::page::{Block, Page};
@@ -29,7 +29,7 @@ pub struct Reader {
 impl Reader {
     /// The README and the recipes start with no config. Other pages start with a `lead`, and a price.
     pub fn follow(page: &Page) -> Self {
-        let reader = Self { mock: MockProvider::start(answer), project: Project::empty() };
+        let reader = Self { mock: MockBatches::start(answer).into_server(), project: Project::empty() };
         FILES.iter().for_each(|(name, content)| reader.write(name, content));
         reader.project.write("work/invoices/march.pdf", pdf(&["Total 1200.00"]));
         reader.project.write("work/invoices/taxi.png", png(64, b""));

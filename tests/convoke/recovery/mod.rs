@@ -8,3 +8,4 @@ mod resuming;
 mod stopping;
 mod supervision;
 mod support;
+mod tier_crashes;

@@ -104,6 +104,9 @@ pub struct Args {
     /// Rows with the same intent share one answer
     #[arg(long)]
     dedupe: bool,
+    /// In the batch tier: collect what has finished, submit what is ready, and exit (with 1 while anything is left)
+    #[arg(long)]
+    detach: bool,
     #[command(flatten)]
     trying: trying::Trying,
     #[command(flatten)]
@@ -207,6 +210,7 @@ impl Args {
         options.allow_failed = self.allow_failed.unwrap_or(0);
         options.seed = self.trying.seed;
         options.dedupe = self.dedupe;
+        options.detach = self.detach;
         options.accept_changes = self.yes;
         options.concurrency = self.concurrency.map(NonZeroUsize::get);
         options.budget = self.budget.budget();

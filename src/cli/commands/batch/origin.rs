@@ -86,7 +86,17 @@ pub async fn resume(
     // An earlier --yes was about an earlier change.
     // The rows of a redo have their new runs already.
     let keep = args.keep || args.redo.is_some() || args.redo_where.is_some();
-    let mut args = Args { fresh: false, redo: None, redo_where: None, keep, yes, budget, cluster, ..args };
+    let mut args = Args {
+        fresh: false,
+        detach: false,
+        redo: None,
+        redo_where: None,
+        keep,
+        yes,
+        budget,
+        cluster,
+        ..args
+    };
     args.agent.max_tokens = max_tokens.or(args.agent.max_tokens);
     args.agent.tier = tier.or(args.agent.tier);
     let prints_summary = json && args.output_file().is_some();

@@ -85,17 +85,24 @@ impl Work<'_> {
         let mut ticks = screen::ticks();
         loop {
             tokio::select! {
-                            biased;
-                            _ = ticks.tick() => progress.show(&run.progress(), &self.convoke.waits(), &self.convoke.cluster_notices()),
-                            row = run.next() => {
-                                let Some(row) = row.transpose()? else { return Ok(()) };
-                                causes.add(&row.run, || match &row.step {
-             Some(step) => format!("{} in `{step}`", row.index),
-             None => row.index.to_string(),
-            });
-                                progress.making_way(|| output.write(&row))?;
-                            }
-                        }
+                biased;
+                _ = ticks.tick() => {
+                    let steps = run.progress();
+                    let jobs = match steps.iter().any(|step| step.batch.waiting > 0) {
+                        true => self.convoke.provider_jobs(&run.id().into()).await.unwrap_or_default(),
+                        false => Vec::new(),
+                    };
+                    progress.show(&steps, &self.convoke.waits(), &jobs, &self.convoke.cluster_notices());
+                }
+                row = run.next() => {
+                    let Some(row) = row.transpose()? else { return Ok(()) };
+                    causes.add(&row.run, || match &row.step {
+                        Some(step) => format!("{} in `{step}`", row.index),
+                        None => row.index.to_string(),
+                    });
+                    progress.making_way(|| output.write(&row))?;
+                }
+            }
         }
     }
 }

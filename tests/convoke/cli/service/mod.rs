@@ -10,6 +10,7 @@ mod openai;
 mod page;
 mod restarts;
 mod runs;
+mod tiers;
 mod waits;
 
 use std::{
