@@ -12,6 +12,7 @@ const PATCH_PIXELS: u32 = 28;
 const MOST_IMAGE_TOKENS: u64 = 4_784;
 /// Gemini counts every image as 1,120 tokens, which [`Attachment::size`] must not fall below.
 const LEAST_IMAGE_TOKENS: u64 = 300;
+const PAGE_TOKENS: u64 = 1_500;
 
 /// A file that goes with a message: what is known about it, and during a model call its bytes.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,6 +126,11 @@ impl Attachment {
             _ => self.text_bytes.min(Self::MAX_BYTES as u64),
         };
         self.caption().len() + size as usize
+    }
+
+    /// What the pictures of its pages add to [`size`](Self::size), for a model that takes a PDF as it is.
+    pub fn size_of_pages(&self) -> usize {
+        (u64::from(self.pages) * PAGE_TOKENS * BYTES_PER_TOKEN) as usize
     }
 }
 

@@ -165,6 +165,11 @@ impl ModelSettings {
     /// The first cap on a reply where a budget or a provider needs one and none is set. It is raised when it cuts one.
     pub const DEFAULT_MAX_TOKENS: u32 = 4096;
 
+    /// Whether [`accepts`](Self::accepts) has `media`.
+    pub fn takes(&self, media: Media) -> bool {
+        self.accepts.as_ref().is_some_and(|accepted| accepted.contains(&media))
+    }
+
     /// A model with its provider's defaults.
     pub fn new(name: impl Into<String>) -> Self {
         Self {

@@ -11,7 +11,7 @@ use convoke_domain::{BatchId, secrets::is_dotenv};
 use convoke_rows::{OutputError, OutputOptions, Written, are_results};
 use convoke_supervisor::Convoke;
 
-use crate::{AgentStep, Error, Job, Row, Score, Scorer, blocking};
+use crate::{AgentStep, Error, Job, Row, Score, Scorer, attach::files_of, blocking};
 
 /// SQLite's files beside the loom.
 const LOOM_ENDINGS: [&str; 4] = ["", "-wal", "-shm", "-journal"];
@@ -93,7 +93,7 @@ impl Output {
 }
 
 /// What `output` is, if it is a file that `job` depends on.
-fn source_at(output: &Path, Job { convoke, pipeline, .. }: &Job) -> Option<&'static str> {
+fn source_at(output: &Path, Job { convoke, pipeline, input, .. }: &Job) -> Option<&'static str> {
     let loom = convoke.loom_path().map(|loom| loom.canonicalize().unwrap_or_else(|_| loom.to_owned()));
     let loom = loom.iter().flat_map(|loom| {
         LOOM_ENDINGS.map(|ending| (PathBuf::from(format!("{}{ending}", loom.display())), "the loom"))
@@ -103,7 +103,11 @@ fn source_at(output: &Path, Job { convoke, pipeline, .. }: &Job) -> Option<&'sta
         .map(|step| step.agent.id())
         .chain([""])
         .flat_map(|agent| convoke.config().files_read_by(agent));
-    let mut sources = loom.chain(pipeline.sources.iter().cloned()).chain(configured);
+    let attaches = output.is_file() && pipeline.agent_steps().any(|step| !step.attach.is_empty());
+    let attached =
+        attaches.then(|| files_of(input)).into_iter().flatten().filter(|file| file.error.is_none());
+    let attached = attached.map(|file| (file.name.into(), "a file that a row attaches"));
+    let mut sources = loom.chain(pipeline.sources.iter().cloned()).chain(configured).chain(attached);
     let what = sources.find(|(source, _)| is_part_of(output, source)).map(|(_, what)| what);
     what.or(output.file_name().is_some_and(is_dotenv).then_some("a file of variables"))
 }

@@ -7,8 +7,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{Attempts, CallError, ErrorKind, ModelError, Request};
 
-/// The bytes of files that one provider's calls hold at once. A call holds each again as base64.
-const MAX_BYTES_IN_FLIGHT: u32 = 48 << 20;
+/// The bytes of files that one provider's calls hold at once. With its body, a call takes about five times that.
+const MAX_BYTES_IN_FLIGHT: u32 = 24 << 20;
 /// Anthropic's limits, which it sets on base64: 10 MB an image, and 32 MB a request.
 const ANTHROPIC_IMAGE_BYTES: u64 = (10 << 20) / 4 * 3;
 const ANTHROPIC_PDF_BYTES: u64 = (32 << 20) / 4 * 3;
@@ -29,7 +29,7 @@ impl Intake<'_> {
         let (name, model) = (&file.name, &self.settings.name);
         let why = match file.media() {
             _ if let Some(error) = &file.error => error.clone(),
-            Some(media) if self.settings.accepts.iter().flatten().any(|taken| *taken == media) => {
+            Some(media) if self.settings.takes(media) => {
                 let Some(limit) = self.limit_passed(file, media) else { return Ok(true) };
                 format!("`{name}` is too large for model `{model}`, which takes at most {limit}")
             }

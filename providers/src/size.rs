@@ -10,8 +10,6 @@ const BYTES_PER_TOKEN: u64 = 4;
 const MESSAGE_FRAME: usize = 32;
 /// Likewise around a tool, a tool call, and the request as a whole.
 const FRAME: usize = 64;
-/// The picture of a PDF's page makes about 1,500 tokens, on top of its text.
-const PAGE_PICTURE: usize = 1_500 * BYTES_PER_TOKEN as usize;
 
 /// The bytes that a model is sent, with a file as so much text. No tokenizer makes more than one token of a byte.
 pub(crate) fn of_prompt(prompt: &Prompt) -> u64 {
@@ -37,7 +35,7 @@ fn of_message(message: &Message) -> usize {
     match message {
         Message::Assistant(reply) => MESSAGE_FRAME + as_sent_back(reply) + FRAME * reply.calls.len(),
         other => {
-            let files = other.attachments().iter().map(|file| FRAME + PAGE_PICTURE * file.pages as usize);
+            let files = other.attachments().iter().map(|file| FRAME + file.size_of_pages());
             MESSAGE_FRAME + other.size() + files.sum::<usize>()
         }
     }

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::InvalidOption;
+use crate::{InvalidOption, read::is_document};
 
 /// Where rows come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,17 @@ impl Source {
     pub fn from_argument(argument: impl Into<PathBuf>) -> Self {
         let path = argument.into();
         if path == Path::new("-") { Self::Stdin } else { Self::Path(path) }
+    }
+
+    /// Where the relative paths in its rows start: beside a table, and otherwise at the working directory.
+    pub fn folder(&self) -> &Path {
+        let table = match self {
+            Self::Path(path) if path.is_file() && !path.starts_with("/dev") && !is_document(path) => {
+                Some(path)
+            }
+            _ => None,
+        };
+        table.and_then(|path| path.parent()).unwrap_or(Path::new(""))
     }
 }
 

@@ -32,6 +32,12 @@ impl Convoke {
         self.0.runtime.attach_from_project(path).await?.map_err(Error::Attachment)
     }
 
+    /// The bytes of the file at `path`, if file tools may read it.
+    #[doc(hidden)]
+    pub async fn read_from_project(&self, path: &str) -> Result<Vec<u8>, Error> {
+        self.0.runtime.sources.read(path).await.map_err(|why| Error::Attachment(why.to_string()))
+    }
+
     /// The bytes of the file at `path`, unless it holds credentials or is the loom. This blocks.
     #[doc(hidden)]
     pub fn read_attachment(&self, name: &str, path: &Path) -> Result<Vec<u8>, DocumentError> {

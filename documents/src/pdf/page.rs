@@ -18,6 +18,8 @@ use crate::Problem;
 const EM: f64 = 1_000.0;
 /// A page with more shapes than this and no text may have its letters drawn as outlines.
 const FEW_SHAPES: usize = 50;
+/// Each form begins with a clip, and takes far longer than a glyph.
+const FORM_STEPS: usize = 40;
 
 pub(super) struct PageReader {
     /// How much more the whole file may draw.
@@ -52,10 +54,10 @@ impl PageReader {
         (!is_picture && unknown_glyphs * 2 <= glyphs).then_some(text)
     }
 
-    fn step(&mut self) {
+    fn spend(&mut self, steps: usize) {
         // A device has no other way to stop the interpreter. This runs no panic hook.
         let stop = || panic::resume_unwind(Box::new(Problem::TooMuchText));
-        self.steps_left = self.steps_left.checked_sub(1).unwrap_or_else(stop);
+        self.steps_left = self.steps_left.checked_sub(steps).unwrap_or_else(stop);
     }
 }
 
@@ -77,7 +79,7 @@ impl Page {
 impl<'a> Device<'a> for PageReader {
     fn draw_glyph_run(&mut self, run: &GlyphRun<'_, 'a>, props: DrawProps<'a>, _: &DrawMode) {
         for glyph in run.glyphs() {
-            self.step();
+            self.spend(1);
             let width = match &**glyph {
                 Glyph::Outline(glyph) => glyph.advance_width(),
                 Glyph::Type3(glyph) => glyph.advance_width(),
@@ -111,21 +113,21 @@ impl<'a> Device<'a> for PageReader {
     }
 
     fn draw_image(&mut self, _: Image<'a, '_>, _: ImageDrawProps<'a>) {
-        self.step();
+        self.spend(1);
         self.page.has_image = true;
     }
 
     fn draw_path(&mut self, _: &BezPath, _: DrawProps<'a>, _: &DrawMode) {
-        self.step();
+        self.spend(1);
         self.page.shapes += 1;
     }
 
     fn push_clip_path(&mut self, _: &ClipPath) {
-        self.step();
+        self.spend(FORM_STEPS);
     }
 
     fn push_transparency_group(&mut self, _: f32, _: Option<SoftMask<'a>>, _: BlendMode, _: bool, _: bool) {
-        self.step();
+        self.spend(1);
     }
 
     fn pop_clip(&mut self) {}

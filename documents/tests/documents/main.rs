@@ -51,7 +51,7 @@ fn glyphs_become_words_cells_and_lines() {
 
 #[test]
 fn a_pdf_whose_forms_multiply_without_end_is_refused() {
-    let pages = Vec::from_iter((1..40).map(|next| format!("/P{next} Do /P{next} Do")));
+    let pages = Vec::from_iter((1..24).map(|next| format!("/P{next} Do /P{next} Do")));
     assert!(text("a.pdf", pdf_drawing(&pages)).contains("far more than its size"));
 }
 

@@ -72,6 +72,8 @@ pub struct BatchSpec {
     pub scope: Option<String>,
     /// Whether an answer depends on nothing but the definition and the intent, so that another batch's will do.
     pub is_pure: bool,
+    /// Whether its model is sent PDFs as they are, which an estimate must allow for.
+    pub takes_pdfs: bool,
     /// The tools through which its agents can have side effects.
     pub side_effect_tools: Vec<String>,
     /// What listings call it.

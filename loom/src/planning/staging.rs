@@ -35,11 +35,6 @@ impl<T: Into<String>> From<T> for StagedRow {
 /// Each row's intent and cells, as a chunk's JSON has them.
 type Chunk = Vec<Option<(String, Option<u128>)>>;
 
-/// What an estimate takes an intent's size to be.
-pub(super) fn size_of(intent: &str) -> u64 {
-    Content::parse(intent).size() as u64
-}
-
 pub(super) fn create_tables(connection: &Connection, serial: u64) -> Result<(), Fault> {
     let blob = connection.dialect().blob;
     let tables = [
@@ -114,6 +109,14 @@ impl Draft {
 }
 
 impl Tables<'_> {
+    /// What an estimate takes an intent's size to be.
+    pub(super) fn size_of(&self, intent: &str) -> u64 {
+        let content = Content::parse(intent);
+        let pages =
+            content.attachments.iter().filter(|_| self.spec.takes_pdfs).map(|file| file.size_of_pages());
+        (content.size() + pages.sum::<usize>()) as u64
+    }
+
     /// The chunk that begins at `position`.
     pub(super) fn chunk(&self, position: u64) -> Result<Chunk, Fault> {
         let body = format!("SELECT body FROM chunks_{} WHERE position = $1", self.serial);
@@ -125,7 +128,12 @@ impl Tables<'_> {
         let rows = positions.clone().zip(self.chunk(positions.start)?).filter_map(|(position, row)| {
             let (intent, cells) = row?;
             let hash = *Content::fingerprint(&intent).as_bytes();
-            Some((sql::signed(position), hash, cells.map(u128::to_be_bytes), sql::signed(size_of(&intent))))
+            Some((
+                sql::signed(position),
+                hash,
+                cells.map(u128::to_be_bytes),
+                sql::signed(self.size_of(&intent)),
+            ))
         });
         let rows = Vec::from_iter(rows);
         let rows = rows.iter().map(|(position, hash, cells, bytes)| row![*position, *hash, *cells, *bytes]);

@@ -111,6 +111,6 @@ impl Tables<'_> {
         let intent = self
             .connection
             .value::<String>("SELECT intent FROM runs WHERE id = $1", params![run.as_str()])?;
-        Ok(intent.map(|intent| TrialRow { intent_bytes: super::staging::size_of(&intent), calls }))
+        Ok(intent.map(|intent| TrialRow { intent_bytes: self.size_of(&intent), calls }))
     }
 }

@@ -5,7 +5,7 @@
 
 use convoke_domain::Fingerprint;
 
-use super::{Draft, Forecast, Tables, staging::size_of};
+use super::{Draft, Forecast, Tables};
 use crate::{
     LoomError, Tally, batches,
     connection::params,
@@ -71,7 +71,7 @@ impl Tables<'_> {
                 (false, true) => forecast.cut_short += 1,
                 (false, false) => {
                     forecast.due += 1;
-                    forecast.due_bytes += size_of(sql::text(row, 2)?.unwrap_or_default());
+                    forecast.due_bytes += self.size_of(sql::text(row, 2)?.unwrap_or_default());
                 }
             }
             Ok(true)

@@ -114,11 +114,13 @@ pub fn submission() -> Submission {
 pub fn spec(name: &str) -> BatchSpec {
     BatchSpec {
         name: Some(name.to_owned()),
+        member: None,
         fresh: false,
         keep: false,
         dedupe: false,
         scope: None,
         is_pure: false,
+        takes_pdfs: false,
         side_effect_tools: Vec::new(),
         template: None,
         definition_in_format_1: Value::Null,

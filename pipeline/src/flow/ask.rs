@@ -63,7 +63,7 @@ struct Sorter<'a> {
     template: Template<'a>,
     when: Option<Expression<'a>>,
     /// If the step attaches files.
-    attacher: Option<&'a Attacher>,
+    attacher: Option<Attacher>,
 }
 
 impl Sorter<'_> {
@@ -86,7 +86,7 @@ impl Sorter<'_> {
     }
 
     async fn with_files(&mut self, intent: String) -> Result<String, Error> {
-        let Some(attacher) = self.attacher.cloned() else { return Ok(intent) };
+        let Some(attacher) = self.attacher.clone() else { return Ok(intent) };
         blocking(move || Ok(attacher.complete(intent)?)).await
     }
 
@@ -194,6 +194,7 @@ impl Flow {
         let (template, when) =
             (Template::new(step.template.as_deref())?, when.map(Expression::new).transpose()?);
         let attacher = self.pipeline.attacher.as_ref().filter(|_| !step.attach.is_empty());
+        let attacher = attacher.map(|attacher| attacher.after(&self.pipeline.steps[..at], &step.attach));
         Ok(Sorter { flow: self, at, template: template.attaching(&step.attach), when, attacher })
     }
 

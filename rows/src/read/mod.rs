@@ -22,7 +22,7 @@ use std::{
 
 use flate2::read::MultiGzDecoder;
 
-pub(crate) use self::files::{Selection, read as files};
+pub(crate) use self::files::{Selection, is_document, read as files};
 use self::{decode::peek, json::JsonReader, layout::Layout, table::TableRows, text::Text};
 use crate::{
     FileName, Format, InputError, MAX_WORKBOOK_BYTES, ReadOptions, Source,

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, pin::pin, sync::Arc};
 
 use convoke_actors::{Agent, Residency};
-use convoke_domain::{BatchId, Budget, Fingerprint, Identity, RunResult, controls};
+use convoke_domain::{BatchId, Budget, Fingerprint, Identity, Media, RunResult, controls};
 use convoke_loom::{BatchSpec, BatchSummary, Draft, Forecast, StagedRow, Submission, Submitted};
 use futures::{Stream, StreamExt};
 use serde::Deserialize;
@@ -253,6 +253,7 @@ impl BatchBuilder {
             identity: (self.agent.identity().0, Arc::clone(self.agent.identity().1)),
             keep: self.keep,
             dedupe: self.dedupe,
+            takes_pdfs: self.agent.model().settings().takes(Media::Pdf),
             scope: self.reuse_scope.clone(),
             is_pure: self.agent.tools().iter().all(|tool| tool.name == controls::DONE),
             side_effect_tools: reachable.iter().flat_map(side_effect_tools).collect(),

@@ -108,9 +108,49 @@ fn a_wrong_column_or_no_template_is_refused_and_a_dry_run_keeps_nothing() {
     project.write("data/a.png", image(1));
     convoke(&project, &ATTACH.replace("attach file", "attach fiel"), 2).says(&["`fiel`", "file"]);
     convoke(&project, &ATTACH.replace("--template Look.", ""), 2).says(&["--template"]);
+    convoke(&project, &ATTACH.replace("out.jsonl", "data/a.png --output-format csv"), 2)
+        .says(&["a row attaches"]);
     convoke(&project, "run Hello", 0);
+    project.write("data/a.png", image(2));
     assert!(convoke(&project, &format!("{ATTACH} --dry-run"), 0).out.contains("a.png"));
-    assert_eq!((mock.count(), files_kept(&project)), (1, 0));
+    assert_eq!((mock.count(), files_kept(&project)), (1, 1));
+}
+
+#[test]
+fn a_lone_pdf_is_one_row_and_its_estimate_has_its_pages_only_if_they_are_sent() {
+    let input_tokens = |accepts| {
+        let (_mock, project) = with_model(accepts, echo);
+        project.write("in/[a].pdf", pdf(&["One", "Two"]));
+        let printed = convoke(&project, "batch in/[a].pdf --attach path --template Read. --dry-run", 0).out;
+        let before = printed.split_once(" input and ").unwrap().0;
+        before.rsplit(' ').next().unwrap().replace(',', "").parse::<u32>().unwrap()
+    };
+    assert_eq!(input_tokens("accepts = ['pdf']") - input_tokens("accepts = []"), 3000);
+}
+
+#[test]
+fn a_path_that_an_earlier_step_wrote_reaches_only_what_file_tools_can() {
+    let (outside, step) = (Project::empty(), "[[pipelines.p.steps]]\nagent = 'worker'");
+    let far = outside.write("far.png", image(2));
+    let mock =
+        MockProvider::start(
+            |request| if request.contains("Look.") { seeing(request) } else { say(request.intent()) },
+        );
+    let run = |column: &str| {
+        let steps = format!(
+            "{step}\nid = 'picked'\ntemplate = '{{{{ file }}}}'\n{step}\nid = 'seen'\ntemplate = 'Look.'\nattach = ['{column}']\n"
+        );
+        let project = Project::new(&mock, &(agent("worker", "", "") + &steps));
+        project.write("a.png", image(1));
+        project.write("in.csv", format!("file\na.png\n{}\n", far.display()));
+        start(&project, "batch in.csv --pipeline p --output out.jsonl").wait_with_output().unwrap();
+        let seen = |row: &Value| row["error"].as_str().or(row["row"]["seen"].as_str()).unwrap().to_owned();
+        Vec::from_iter(project.rows().iter().map(seen))
+    };
+    assert_eq!(run("file"), ["[1]", "[2]"]);
+    assert!(
+        matches!(&run("picked")[..], [near, far] if near == "[1]" && far.contains("outside the allowed"))
+    );
 }
 
 #[test]

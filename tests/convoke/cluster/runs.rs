@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use convoke::{Reason, RunId, RunResult};
-use convoke_supervisor::jobs::{Limits, RunOrder, Service, Terms};
+use convoke_supervisor::jobs::{Limits, RunOrder, Service, Terms, Upload};
 use convoke_testkit::{agent, hang, say, until};
 
 use super::{Cluster, Node, stalling};
@@ -95,4 +95,14 @@ fn a_run_that_parks_frees_its_worker_and_goes_on_with_another() {
         ("re: one", Some(Reason::Cancelled))
     );
     assert_eq!(cluster.mock.count(), 3);
+}
+
+#[test]
+fn a_worker_finds_a_runs_file_in_the_loom() {
+    let cluster = Cluster::plain(|request| say(request.intent()));
+    let (replica, _worker) = (Replica::of(&cluster), cluster.worker(1));
+    let uploads = vec![Upload::encoded("file", "note.txt", "RGVhciBBbm4=")];
+    let order = RunOrder { intent: "Read.".into(), uploads, ..RunOrder::default() };
+    let run = replica.node.wait(replica.service.submit(order, Terms::default())).unwrap();
+    assert!(replica.result(&run).text().contains("Dear Ann"));
 }

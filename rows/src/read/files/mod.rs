@@ -10,7 +10,7 @@ use convoke_domain::secrets::{holds_private_key, is_credential_file, is_credenti
 use convoke_domain::{saved::plain_line_ends, text::one_line};
 use ignore::DirEntry;
 use same_file::Handle;
-pub(crate) use selection::Selection;
+pub(crate) use selection::{Selection, is_document};
 
 use super::Text;
 use crate::{

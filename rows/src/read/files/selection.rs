@@ -5,6 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use convoke_documents::Format;
 use globset::{GlobBuilder, GlobSet};
 use ignore::{DirEntry, WalkBuilder};
 
@@ -24,8 +25,13 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    /// `None` for what is neither. A file or a folder whose name has brackets in it is just that.
+    /// `None` for what is neither, nor a lone document. A file or a folder whose name has brackets in it is just that.
     pub(crate) fn of(path: &Path) -> Result<Option<Self>, Problem> {
+        if is_document(path) {
+            let real = path.canonicalize().map_err(Problem::Unreadable)?;
+            let name = real.file_name().unwrap_or_default().to_string_lossy();
+            return Self::within(real.parent().unwrap_or(&real).to_owned(), globset::escape(&name)).map(Some);
+        }
         let is_wild = |name: Component<'_>| name.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
         let mut so_far = PathBuf::new();
         let first_wild = path.components().position(|name| {
@@ -35,13 +41,17 @@ impl Selection {
         let Some(plain) = first_wild.or(path.is_dir().then_some(usize::MAX)) else { return Ok(None) };
         let folder: PathBuf = path.components().take(plain).collect();
         let pattern = with_slashes(&path.components().skip(plain).collect::<PathBuf>());
+        Self::within(folder, pattern).map(Some)
+    }
+
+    fn within(folder: PathBuf, pattern: String) -> Result<Self, Problem> {
         let root = Path::new(".").join(&folder).canonicalize().map_err(Problem::Unreadable)?;
         // However the folder is spelled, its rows are the same, and so are not paid for again.
         let here = env::current_dir().and_then(|here| here.canonicalize()).ok();
         let shown_root = here.and_then(|here| root.strip_prefix(here).ok()).map_or(folder, Path::to_owned);
         let glob =
             (!pattern.is_empty()).then(|| compile(&pattern).map(|glob| (pattern, glob))).transpose()?;
-        Ok(Some(Self { root, shown_root, glob }))
+        Ok(Self { root, shown_root, glob })
     }
 
     /// Whether the real `path` is among the files, before any is left out.
@@ -89,6 +99,11 @@ impl Selection {
     fn inside<'a>(&self, path: &'a Path) -> &'a Path {
         path.strip_prefix(&self.root).unwrap_or(path)
     }
+}
+
+/// A page can also be read as lines of text.
+pub(crate) fn is_document(path: &Path) -> bool {
+    Format::of(&path.to_string_lossy(), &[]).is_some_and(|format| format != Format::Html) && path.is_file()
 }
 
 fn compile(pattern: &str) -> Result<GlobSet, Problem> {
