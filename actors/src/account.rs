@@ -2,6 +2,7 @@
 //! number of calls at once can pass any of them.
 
 use std::{
+    collections::HashMap,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -11,7 +12,7 @@ use convoke_loom::{Drawn, Loom, LoomError, Slice};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::Halt;
+use crate::{Halt, Runtime};
 
 /// How often an account that shares its budget looks whether it can have more, or give some back.
 const SLICE_POLL: Duration = Duration::from_millis(100);
@@ -19,7 +20,7 @@ const SLICE_POLL: Duration = Duration::from_millis(100);
 /// One budget, and a link to the one above it.
 #[derive(Debug)]
 pub struct Account {
-    /// `None` for a batch's.
+    /// `None` for a batch's or a client's.
     owner: Option<RunId>,
     above: Option<Arc<Account>>,
     ledger: Mutex<Ledger>,
@@ -31,6 +32,10 @@ pub struct Account {
     source: Option<(Loom, Slice)>,
 }
 
+/// The accounts of the clients that have work in this process.
+#[derive(Debug, Default)]
+pub struct Allowances(Mutex<HashMap<String, Weak<Account>>>);
+
 /// A bound that is set aside until this is dropped.
 #[derive(Debug)]
 pub(crate) struct Reservation {
@@ -41,26 +46,38 @@ pub(crate) struct Reservation {
 }
 
 impl Account {
-    /// The account of a batch, with all that it has been charged before; `None` if `budget` sets no limit.
+    /// The account of a batch, with all that it has been charged before, under its client's; `None` if nothing limits it.
     pub async fn of_batch(
-        loom: &Loom,
+        runtime: &Runtime,
         batch: BatchId,
         budget: Budget,
     ) -> Result<Option<Arc<Self>>, LoomError> {
+        let above = Self::of_client(runtime, &(&batch).into()).await?;
         if budget.is_unlimited() {
-            return Ok(None);
+            return Ok(above);
         }
-        Ok(Some(Self::new(None, None, budget, loom.charged_to_batch(batch).await?)))
+        Ok(Some(Self::new(None, above, budget, runtime.loom.charged_to_batch(batch).await?)))
     }
 
-    /// One worker's account of a batch that several work on; `None` if its budget sets no limit.
-    pub fn of_slice(loom: &Loom, slice: Slice) -> Option<Arc<Self>> {
-        (!slice.budget.is_unlimited()).then(|| {
-            let ledger = Ledger::slice_of(slice.budget);
-            let account = Arc::new(Self::over(None, None, ledger, Some((loom.clone(), slice))));
-            tokio::spawn(give_back_when_idle(Arc::downgrade(&account)));
-            account
-        })
+    /// This process's account of the client that the run or batch `work` belongs to, if that has an allowance.
+    pub async fn of_client(runtime: &Runtime, work: &RunId) -> Result<Option<Arc<Self>>, LoomError> {
+        let Some(client) = runtime.loom.limited_client_of(work).await? else { return Ok(None) };
+        let mut accounts = runtime.allowances.0.lock();
+        let known = accounts.entry(client.clone()).or_default();
+        let account =
+            known.upgrade().or_else(|| Self::of_slice(&runtime.loom, Slice::of_allowance(client), None));
+        Ok(account.inspect(|account| *known = Arc::downgrade(account)))
+    }
+
+    /// One process's account of a budget that several spend; `above` alone if that sets no limit.
+    pub fn of_slice(loom: &Loom, slice: Slice, above: Option<Arc<Self>>) -> Option<Arc<Self>> {
+        if slice.budget.is_unlimited() {
+            return above;
+        }
+        let ledger = Ledger::slice_of(slice.budget);
+        let account = Arc::new(Self::over(None, above, ledger, Some((loom.clone(), slice))));
+        tokio::spawn(give_back_when_idle(Arc::downgrade(&account)));
+        Some(account)
     }
 
     pub(crate) fn new(
@@ -100,6 +117,8 @@ impl Account {
     pub(crate) fn correct(&self, reserved: Spend, cost: Spend) {
         for account in std::iter::successors(Some(self), |account| account.above.as_deref()) {
             match &account.source {
+                // It is counted afresh before it refuses a call.
+                Some((_, slice)) if slice.is_of_allowance() => {}
                 // Not waited for: the next draw is queued behind it.
                 Some((loom, slice)) => drop(loom.correct_spending(slice.clone(), reserved, cost)),
                 None => account.ledger.lock().correct(reserved, cost),

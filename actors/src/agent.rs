@@ -6,8 +6,8 @@ use std::{
 };
 
 use convoke_domain::{
-    Backends, Fingerprint, Identity, MemorySize, Schema, ToolSpec, ToolSpecs, Wards, controls,
-    machine::ToolRule,
+    Backends, Content, Fingerprint, Identity, MemorySize, Message, Prompt, RunId, Schema, Spend, ToolSpec,
+    ToolSpecs, Wards, controls, machine::ToolRule,
 };
 use convoke_providers::ModelClient;
 use convoke_tools::{FILE_READER, Medium, PreparedTool, ToolTraits};
@@ -168,6 +168,14 @@ impl Agent {
     #[doc(hidden)]
     pub fn identity(&self) -> (Fingerprint, &Arc<Identity>) {
         (self.0.fingerprint, &self.0.identity)
+    }
+
+    /// What a budget must have room for if a fresh entity is to make its first call about `intent`.
+    pub fn first_bound(&self, intent: &str) -> Spend {
+        let mut prompt = Prompt::new(RunId::generate(), vec![Message::User(Content::parse(intent))]);
+        (prompt.system, prompt.tools) =
+            (self.opening(self.context()), self.toolset(&self.wards()).specs.clone());
+        self.model().bound_of(&prompt)
     }
 
     pub(crate) fn prepare(definition: Definition) -> Self {

@@ -117,6 +117,13 @@ impl Launch {
         }
     }
 
+    /// Has a top run spend from `account` too.
+    #[must_use]
+    pub fn under(mut self, account: Option<Arc<Account>>) -> Self {
+        self.above.account = self.above.account.or(account);
+        self
+    }
+
     /// Marks the run as one that has begun before, in the trace `trace_id`.
     #[must_use]
     pub fn resumed(self, trace_id: Option<&str>) -> Self {

@@ -29,7 +29,7 @@ mod team;
 mod tickets;
 mod use_tool;
 
-pub use account::Account;
+pub use account::{Account, Allowances};
 pub use agent::Agent;
 pub use builder::{AgentBuilder, BuildError};
 pub use children::Children;

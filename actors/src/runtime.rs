@@ -58,6 +58,8 @@ pub struct Runtime {
     pub metrics: Arc<Metrics>,
     /// The model calls that have to wait.
     pub holdups: Arc<Holdups>,
+    /// What its clients may spend.
+    pub allowances: Arc<crate::Allowances>,
 }
 
 impl Runtime {

@@ -10,6 +10,7 @@ use convoke_domain::{CommandSettings, Permissions, mcp::McpServer, secrets, text
 
 use crate::{
     agents::{AgentConfig, Scope, folder},
+    clients::{self, ClientConfig, WebhookConfig},
     commands,
     environment::Environment,
     error::{ConfigError, Result},
@@ -51,6 +52,8 @@ struct Loaded {
     specialists: Vec<AgentConfig>,
     commands: Vec<CommandSettings>,
     pipelines: Vec<PipelineConfig>,
+    clients: Vec<ClientConfig>,
+    webhooks: Vec<WebhookConfig>,
     schema_files: Vec<PathBuf>,
     bash: Permissions,
     repl: ReplConfig,
@@ -219,6 +222,16 @@ impl Config {
         &self.0.pipelines
     }
 
+    /// The service's clients, in the file's order.
+    pub fn clients(&self) -> &[ClientConfig] {
+        &self.0.clients
+    }
+
+    /// The service's webhooks, in the file's order.
+    pub fn webhooks(&self) -> &[WebhookConfig] {
+        &self.0.webhooks
+    }
+
     /// The configured pipeline with this name.
     pub fn pipeline(&self, name: &str) -> Result<&PipelineConfig, ConfigError> {
         self.pipelines().iter().find(|pipeline| pipeline.name == name).ok_or_else(|| {
@@ -311,6 +324,8 @@ impl Loaded {
             specialists: specialists::defaults(tools),
             commands: Vec::new(),
             pipelines: Vec::new(),
+            clients: Vec::new(),
+            webhooks: Vec::new(),
             schema_files: Vec::new(),
         }
     }
@@ -358,6 +373,16 @@ impl Loaded {
         self.mcp = McpConfig::configured(&scope, &file.mcp)?;
         self.schema_files = schema_files.take();
         self.pipelines = pipelines::declared(file.pipelines, source, |id| self.agent(id).map(drop))?;
+        let served =
+            if self.agents.is_empty() { std::slice::from_ref(&self.built_in_agent) } else { &self.agents };
+        self.clients = clients::clients(
+            file.clients,
+            &Vec::from_iter(served.iter().map(|agent| agent.id.as_str())),
+            source,
+        )?;
+        self.webhooks = clients::webhooks(file.webhooks, &self.clients, source)?;
+        self.key_variables.extend(self.clients.iter().map(|client| client.token_env.clone()));
+        self.key_variables.extend(self.webhooks.iter().map(|webhook| webhook.secret_env.clone()));
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Reads and validates convoke.toml and `.env`. [`Config::discover`] is the way in.
 
 mod agents;
+mod clients;
 mod commands;
 mod config;
 mod dotenv;
@@ -23,6 +24,7 @@ mod source;
 mod specialists;
 
 pub use agents::{AgentConfig, ContextSource};
+pub use clients::{ClientConfig, WebhookConfig};
 pub use config::Config;
 pub use environment::Environment;
 pub use error::ConfigError;

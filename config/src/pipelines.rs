@@ -146,3 +146,13 @@ fn step(table: StepTable) -> StepConfig {
     };
     StepConfig { id: text(table.id), action }
 }
+
+impl PipelineConfig {
+    /// Its steps that ask an agent.
+    pub fn asks(&self) -> impl Iterator<Item = &AskConfig> {
+        self.steps.iter().filter_map(|step| match &step.action {
+            ActionConfig::Ask { ask, .. } | ActionConfig::Group { ask, .. } => Some(ask),
+            _ => None,
+        })
+    }
+}

@@ -5,8 +5,8 @@ use std::{sync::Arc, time::SystemTime};
 use serde_json::Value;
 
 use crate::{
-    History, InboxMessage, Observation, Record, RunId, Status, Summary, ToolCall, Turn, Usage, Utterance,
-    machine,
+    History, Identity, InboxMessage, Observation, Record, RunId, Status, Summary, ToolCall, Turn, Usage,
+    Utterance, machine,
 };
 
 /// A record, and when it was written.
@@ -33,6 +33,8 @@ pub struct Journal {
     pub status: Status,
     /// Oldest first.
     pub records: Vec<Stamped>,
+    /// What its agent was before each change, oldest first, with the position of its last record under that.
+    pub earlier_identities: Vec<(u64, Arc<Identity>)>,
 }
 
 impl Journal {
@@ -107,6 +109,10 @@ impl Journal {
             inner: Vec::new(),
         };
         self.records.iter().for_each(|stamped| reader.read(stamped));
+        for turn in &mut reader.turns {
+            let earlier = self.earlier_identities.iter().find(|(last, _)| turn.position <= *last);
+            turn.identity = earlier.map(|(_, identity)| Arc::clone(identity));
+        }
         reader.close_medium();
         if let Some(first) = reader.turns.first_mut() {
             first.history = self.history().cloned();
@@ -214,6 +220,7 @@ impl Reader<'_> {
             truncated: false,
             reward: None,
             copied_from: None,
+            identity: None,
             position: stamped.position,
         });
     }

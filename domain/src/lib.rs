@@ -1,5 +1,6 @@
 //! Values and the turn state machine of convoke. Nothing here does I/O.
 
+mod allowance;
 mod attachment;
 mod changes;
 pub mod chat;
@@ -49,6 +50,7 @@ mod usage;
 mod waiting;
 mod wards;
 
+pub use allowance::{Allowance, Period};
 pub use attachment::{Attachment, Media};
 pub use changes::{Changes, FileChange};
 pub use command::{CommandArgument, CommandSettings, words_in_argument};

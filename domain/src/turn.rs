@@ -61,6 +61,9 @@ pub struct Turn {
     /// In a fork, the id of the turn that this is a copy of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copied_from: Option<String>,
+    /// What its agent was, if that has changed since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Arc<Identity>>,
     #[serde(skip)]
     pub(crate) position: u64,
 }

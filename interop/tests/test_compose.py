@@ -4,6 +4,7 @@ import threading
 
 from components.containers import docker
 from components.mock_model import handler, say
+from components.service import Service
 from support.servers import get, in_thread, until
 
 CHAT = ("chat stand-in", [])
@@ -32,6 +33,12 @@ def test_with_no_key_a_fan_out_is_traced_and_outlives_its_container(stack):
     published = [port for each in containers for port in each["HostConfig"]["PortBindings"].values()]
     assert {binding["HostIp"] for port in published for binding in port} == {"127.0.0.1"}
     assert service.token not in stack.logs() + str(containers)
+
+    search, support = (
+        Service(service.url, stack.compose("exec", "convoke", "convoke-token", name)) for name in ("search", "support")
+    )
+    own = search.json("/v1/runs", {"agent": "assistant", "intent": "Name a river", "wait": True})["run_id"]
+    assert [client.request(f"/v1/runs/{own}").status for client in (search, support, service)] == [200, 404, 200]
 
     stack.up("--force-recreate", "--no-deps", "convoke")
 

@@ -352,3 +352,41 @@ def test_a_reply_is_shown_as_it_is_written(open_tab, project, puppet):
         puppet.released.set()
         expect(part(page, "Result")).to_have_text(f"{HTML} The end.")
         expect(page.locator(".draft")).to_have_count(0)
+
+
+def test_runs_are_searched_and_their_spending_is_plotted(open_tab):
+    service, tab = open_tab()
+    for intent in ("say apples", "say pears", "mute apples"):
+        start(service, "worker", intent)
+    page = tab.visit("runs")
+    page.get_by_role("searchbox").fill("APPLES")
+    page.keyboard.press("Enter")
+    expect(page.locator(".row-link")).to_have_text(["mute apples", "say apples"])
+    page.get_by_label("Show").select_option("Done")
+    expect(page.locator(".row-link")).to_have_text(["say apples"])
+    page.reload()
+    expect(page.get_by_role("searchbox")).to_have_value("APPLES")
+
+    page.get_by_role("link", name="Usage").click()
+    [day] = service.json("/v1/usage?group_by=day")["usage"]
+    bar = page.get_by_role("img", name=f"{day['key']}: ${day['cost_usd']:.4f}")
+    assert bar.bounding_box()["height"] > 100
+    expect(page.get_by_role("cell", name="worker")).to_be_visible()
+    button(page, "By model").click()
+    expect(page.get_by_role("cell", name="m", exact=True)).to_be_visible()
+
+
+def test_a_batch_is_made_from_a_table_and_a_template(open_tab):
+    _, tab = open_tab()
+    page = tab.visit("batches")
+    button(page, "Start a batch").click()
+    page.get_by_label("Agent").select_option("worker")
+    table = {"name": "t.csv", "mimeType": "text/csv", "buffer": "id,city\n1,Köln\n2,Malmö\n".encode("utf-16")}
+    page.get_by_label("rows of a table").set_input_files(table)
+    page.get_by_label("Template").fill("say {{ city }}")
+    button(page, "Start batch").click()
+
+    expect(page.locator(".row-link")).to_have_text(["say Köln", "say Malmö"])
+    with page.expect_download() as saved:
+        button(page, "As a workbook").click()
+    assert saved.value.path().read_bytes().startswith(b"PK")

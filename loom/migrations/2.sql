@@ -166,3 +166,88 @@ CREATE TABLE provider_jobs (
     is_cancelled INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX provider_jobs_of_work ON provider_jobs (work);
+
+-- The client of a service that a top run or a batch belongs to.
+CREATE TABLE client_work (
+    id     TEXT PRIMARY KEY,
+    client TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX work_of_clients ON client_work (client, id);
+
+-- What its submitter noted on a top run or a batch.
+CREATE TABLE metadata (
+    id    TEXT NOT NULL,
+    key   TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (id, key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX work_by_metadata ON metadata (key, value, id);
+CREATE INDEX top_runs_by_agent ON runs (agent, id) WHERE is_top;
+CREATE INDEX top_runs_by_status ON states (status, run) WHERE budget IS NOT NULL;
+CREATE INDEX unsettled_submissions ON submissions (id) WHERE is_open OR is_cancelled OR note IS NOT NULL;
+
+-- The allowances and the webhooks of the config that a service last read, so that every process keeps to them.
+CREATE TABLE allowances (
+    client TEXT PRIMARY KEY,
+    body   TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE webhooks (
+    name   TEXT NOT NULL,
+    event  TEXT NOT NULL,
+    client TEXT -- null for everyone's work
+) STRICT;
+
+-- Notifications that a webhook has yet to accept.
+CREATE TABLE outbox (
+    id       TEXT PRIMARY KEY,
+    webhook  TEXT NOT NULL,
+    event    TEXT NOT NULL,
+    work     TEXT NOT NULL,
+    at_us    INTEGER NOT NULL,
+    due_us   INTEGER NOT NULL,
+    attempts INTEGER NOT NULL
+) STRICT;
+CREATE INDEX due_notifications ON outbox (webhook, due_us);
+
+-- The table that a service's batch was made from, as part -1, and a pipeline's results by index.
+CREATE TABLE batch_tables (
+    batch TEXT NOT NULL,
+    part  INTEGER NOT NULL,
+    body  BLOB NOT NULL,
+    PRIMARY KEY (batch, part)
+) STRICT;
+
+-- What a run's agent was up to the record `last`, where it has changed since.
+CREATE TABLE earlier_identities (
+    run      TEXT NOT NULL,
+    last     INTEGER NOT NULL,
+    identity BLOB NOT NULL,
+    PRIMARY KEY (run, last)
+) STRICT, WITHOUT ROWID;
+
+-- The records' usage and reservations again, summed by day since 1970. Pruning leaves it.
+CREATE TABLE usage (
+    client        TEXT NOT NULL,
+    day           INTEGER NOT NULL,
+    agent         TEXT NOT NULL,
+    model         TEXT NOT NULL,
+    writer        TEXT NOT NULL, -- on PostgreSQL a process, so that none waits for another's rows
+    runs          INTEGER NOT NULL,
+    input_tokens  INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    cost_nanos    INTEGER NOT NULL,
+    priced        INTEGER NOT NULL, -- how many of its calls had a price
+    held_tokens   INTEGER NOT NULL,
+    held_nanos    INTEGER NOT NULL,
+    PRIMARY KEY (client, day, agent, model, writer)
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO usage
+SELECT '', day, agent, model, '', count(*) FILTER (WHERE is_first), sum(input_tokens), sum(output_tokens),
+       coalesce(sum(cost_nanos), 0), count(cost_nanos), 0, 0
+FROM (SELECT at_us / 86400000000 AS day, agent, input_tokens, output_tokens, cost_nanos,
+             coalesce(iif(json_valid(body), body ->> '$.model', NULL), '') AS model,
+             row_number() OVER (PARTITION BY run ORDER BY seq) = 1 AS is_first
+      FROM records JOIN runs ON runs.id = records.run WHERE input_tokens + output_tokens > 0) calls
+GROUP BY day, agent, model;

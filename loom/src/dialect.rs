@@ -13,6 +13,8 @@ pub(crate) struct Dialect {
     pub runnable_submissions: &'static str,
     /// How many rows one `INSERT` best carries.
     pub rows_per_insert: usize,
+    /// Whether several processes write at once.
+    pub has_concurrent_writers: bool,
 }
 
 pub(crate) const SQLITE: Dialect = Dialect {
@@ -22,6 +24,7 @@ pub(crate) const SQLITE: Dialect = Dialect {
     // Without the hint, its planner scans the whole table.
     runnable_submissions: "submissions INDEXED BY runnable_submissions",
     rows_per_insert: 1,
+    has_concurrent_writers: false,
 };
 
 pub(crate) const POSTGRES: Dialect = Dialect {
@@ -30,4 +33,5 @@ pub(crate) const POSTGRES: Dialect = Dialect {
     version: "SELECT sum(number) FROM commits",
     runnable_submissions: "submissions",
     rows_per_insert: 128,
+    has_concurrent_writers: true,
 };

@@ -1,14 +1,16 @@
 //! Queries for listings of runs and for a run's tree.
 
-use std::{sync::LazyLock, time::SystemTime};
+use std::{collections::BTreeMap, sync::LazyLock, time::SystemTime};
 
 use convoke_domain::{InboxMessage, Record, RunId, RunResult, Status};
 
 use crate::{
-    BatchSummary, Loom, LoomError, Pending, batches,
+    BatchSummary, Filter, Loom, LoomError, Pending, batches,
     connection::{Connection, Row, params},
     error::Fault,
-    failures, spending, sql, waits,
+    failures,
+    search::{self, Among},
+    spending, sql, waits,
 };
 
 /// SQL for the records that a run's summary needs.
@@ -70,6 +72,29 @@ impl Loom {
                 .flatten()
                 .collect())
         })
+    }
+
+    /// The same for those that `filter` finds.
+    pub async fn search(&self, filter: Filter, limit: u32) -> Result<Vec<Entry>, LoomError> {
+        self.browse(move |connection| {
+            let mut found = BTreeMap::new();
+            for id in search::ids(connection, Among::Runs, &filter, "~", limit)? {
+                found.extend(one_run(connection, &id)?.map(|run| (id, Entry::Run(run))));
+            }
+            for id in search::ids(
+                connection,
+                Among::Batches,
+                &filter,
+                "~",
+                if filter.status.is_none() { limit } else { 0 },
+            )? {
+                found.extend(
+                    batches::summary(connection, &id.as_str().into())?.map(|batch| (id, Entry::Batch(batch))),
+                );
+            }
+            Ok(found.into_values().rev().take(limit as usize).collect())
+        })
+        .await
     }
 
     /// The latest run or batch that has work left and was not cancelled. Those whose waiting calls have answers go first.

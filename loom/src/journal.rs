@@ -13,7 +13,7 @@ use crate::{
     error::Fault,
     inbox,
     owner::Work,
-    questions, sql, tickets,
+    questions, sql, tickets, usage,
 };
 
 /// What is fixed about a run before its first turn.
@@ -199,6 +199,11 @@ fn insert_run(connection: &Connection, start: &RunStart, is_top: bool) -> Result
     let (key, identity) = &start.identity;
     put_identity(connection, *key, identity)?;
     connection.send(
+        "INSERT INTO earlier_identities SELECT id, seq, identity FROM runs JOIN records ON run = id
+         WHERE id = $1 AND identity != $2 ORDER BY seq DESC LIMIT 1 ON CONFLICT DO NOTHING",
+        params![start.id.as_str(), key.as_bytes()],
+    )?;
+    connection.send(
         "INSERT INTO runs (id, is_top, agent, identity, follows, intent) VALUES ($1, $2, $3, $4, $5, $6)
          ON CONFLICT (id) DO UPDATE SET identity = excluded.identity",
         params![
@@ -238,6 +243,14 @@ pub(crate) fn append(connection: &Connection, run: &RunId, records: &[Record]) -
             Record::Replied(utterance) => (utterance.usage, utterance.reserved, -1),
             _ => (Usage::default(), Spend::default(), 0),
         };
+        let model = if let Record::Replied(utterance) = record { utterance.model.as_str() } else { "" };
+        usage::add(
+            connection,
+            run,
+            model,
+            &usage,
+            (sign * sql::signed(held.tokens), sign * sql::signed(held.cost.nanos())),
+        )?;
         insert.send(params![
             run.as_str(),
             connection.stamp(),

@@ -9,6 +9,7 @@
 mod assignments;
 mod batches;
 mod cancel;
+mod clients;
 mod clock;
 mod connection;
 mod conversations;
@@ -24,6 +25,7 @@ mod job;
 mod journal;
 mod members;
 mod notes;
+mod outbox;
 mod owner;
 mod params;
 mod planning;
@@ -32,6 +34,7 @@ mod postgres;
 mod provider_jobs;
 mod prune;
 mod questions;
+mod search;
 mod signals;
 mod slices;
 mod sources;
@@ -40,8 +43,10 @@ mod sql;
 mod sqlite;
 mod standing;
 mod submissions;
+mod tables;
 mod threads;
 mod tickets;
+mod usage;
 mod waits;
 mod woken;
 mod writer;
@@ -54,6 +59,7 @@ use std::{
 
 pub use assignments::{Assignment, Taking};
 pub use batches::{BatchSummary, DueRow, Tally};
+pub use clients::Labels;
 pub use conversations::ConversationHead;
 use convoke_domain::DatabaseUrl;
 pub use error::LoomError;
@@ -64,12 +70,14 @@ pub use history::{Entry, RunSummary};
 pub use inbox::Undelivered;
 pub use job::Pending;
 pub use journal::{RunStart, StoredRun};
+pub use outbox::{Notification, Subscription};
 pub use planning::{
     BatchSpec, Draft, Forecast, GroupDraft, GroupSpec, StagedRow, Trial, TrialCall, TrialRow,
 };
 pub use provider_jobs::{Backlog, JobStage, ProviderJob, ProviderJobs, Resolution};
 pub use prune::Pruned;
 pub use questions::{ApprovalRequest, Question};
+pub use search::Filter;
 pub use signals::{Changes, Signal, SignalKind};
 pub use slices::{Drawn, Slice};
 pub use sources::Reading;
@@ -77,6 +85,7 @@ pub use sqlite::format::FORMAT_VERSION;
 pub use standing::{BatchStanding, RunStanding, Setback};
 pub use submissions::{Queue, Replay, Submission, Submitted};
 pub use tickets::{NewTicket, Ticket};
+pub use usage::{UsageGroup, UsageLine};
 
 use crate::{
     clock::Clock,

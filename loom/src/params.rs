@@ -70,3 +70,9 @@ impl<T: Param + ?Sized> Param for &T {
         T::value(self)
     }
 }
+
+impl Param for [u8] {
+    fn value(&self) -> ValueRef<'_> {
+        ValueRef::Blob(self)
+    }
+}

@@ -25,6 +25,10 @@ const OWNED_TABLES: &[(&str, &str, &str)] = &[
     ("cancellations", "run", "run"),
     ("inbox", "run, number", "run"),
     ("checkpoints", "run", "run"),
+    ("client_work", "id", "id"),
+    ("metadata", "id, key", "id"),
+    ("batch_tables", "batch, part", "batch"),
+    ("earlier_identities", "run, last", "run"),
     ("assignments", "id", "id"),
     ("slices", "batch, ticket, holder", "batch"),
     ("runs", "id", "id"),
@@ -34,7 +38,8 @@ const OWNED_TABLES: &[(&str, &str, &str)] = &[
     ("batch_rows", "batch, intent, repeat, definition", "batch"),
 ];
 const UNUSED_IDENTITIES: &str =
-    "FROM identities WHERE id NOT IN (SELECT identity FROM runs UNION SELECT definition FROM batch_rows)";
+    "FROM identities WHERE id NOT IN (SELECT identity FROM runs UNION SELECT definition FROM batch_rows
+                                      UNION SELECT identity FROM earlier_identities)";
 
 /// What pruning removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

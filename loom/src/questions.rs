@@ -9,10 +9,11 @@ use crate::{
     Loom, LoomError, Pending, SignalKind,
     connection::{Connection, Row, params},
     error::Fault,
-    signals, sql,
+    outbox, signals, sql,
 };
 
 const ANSWERS_AT_ONCE: u32 = 500;
+const COLUMNS: &str = "run, id, agent, call, is_question, at_us";
 /// Of a question: it is unanswered, and of the kind that `$4` or `$5` asks for.
 const IS_OPEN: &str = "decision IS NULL AND (is_question AND $4 OR NOT is_question AND $5)";
 
@@ -71,8 +72,8 @@ impl Loom {
                 return Ok(decided);
             }
             withdraw(connection, &run)?;
-            connection.send(
-                "INSERT INTO questions (run, id, agent, call, at_us, is_question, root) VALUES ($1, $2, $3, $4, $5, $6, $7)",
+outbox::add(connection, &run.work(), "waiting")?;
+connection.send("INSERT INTO questions (run, id, agent, call, at_us, is_question, root) VALUES ($1, $2, $3, $4, $5, $6, $7)",
                 params![run.as_str(), RunId::generate().as_str(), agent, call, connection.stamp(), on == WaitingOn::Question, run.root().as_str()],
             )?;
             signals::send(connection, &run, SignalKind::Asked).map(|()| None)
@@ -129,6 +130,21 @@ impl Loom {
         self.browse(move |connection| requests(connection, within.as_ref(), kinds, limit)).await
     }
 
+    /// The oldest `limit` of those in the work of `client`.
+    pub async fn requests_of_client(
+        &self,
+        client: String,
+        kinds: WaitSet,
+        limit: u32,
+    ) -> Result<Vec<ApprovalRequest>, LoomError> {
+        self.browse(move |connection| {
+let open = format!("SELECT {COLUMNS} FROM questions WHERE $1 = (SELECT client FROM client_work WHERE id = substr(run, 1, $2))
+                 AND {IS_OPEN} ORDER BY at_us LIMIT $3");
+let (questions, approvals) = flags(kinds);
+connection.all(&open, params![client, 26_u32, limit, questions, approvals], request)
+}).await
+    }
+
     /// Withdraws the unanswered calls of rows that are no longer in the input of `batch`.
     pub fn withdraw_from_dropped_rows(&self, batch: BatchId) -> Pending<()> {
         self.write(move |connection| {
@@ -154,19 +170,21 @@ pub(crate) fn requests(
         _ => "",
     };
     let open = format!(
-        "SELECT run, id, agent, call, is_question, at_us FROM questions WHERE {by_work} {} AND {IS_OPEN} ORDER BY at_us LIMIT $6",
+        "SELECT {COLUMNS} FROM questions WHERE {by_work} {} AND {IS_OPEN} ORDER BY at_us LIMIT $6",
         sql::IN_TREE
     );
     let (questions, approvals) = flags(kinds);
-    connection.all(&open, params![id, after, before, questions, approvals, limit], |row| {
-        Ok(ApprovalRequest {
-            run_id: sql::run_id(row, 0)?,
-            id: row.get(1)?,
-            agent: row.get(2)?,
-            call: serde_json::from_str(sql::text(row, 3)?.unwrap_or_default())?,
-            on: if row.get(4)? { WaitingOn::Question } else { WaitingOn::Approval },
-            at: sql::time(row.get(5)?),
-        })
+    connection.all(&open, params![id, after, before, questions, approvals, limit], request)
+}
+
+fn request(row: &Row<'_>) -> Result<ApprovalRequest, Fault> {
+    Ok(ApprovalRequest {
+        run_id: sql::run_id(row, 0)?,
+        id: row.get(1)?,
+        agent: row.get(2)?,
+        call: serde_json::from_str(sql::text(row, 3)?.unwrap_or_default())?,
+        on: if row.get(4)? { WaitingOn::Question } else { WaitingOn::Approval },
+        at: sql::time(row.get(5)?),
     })
 }
 

@@ -1,12 +1,12 @@
-//! One batch's budget, spent by many workers. Each draws a slice before it spends, and together they never hold more than there is.
+//! A batch's budget or a client's allowance, spent by many processes. Each draws a slice before it spends, and together they never hold more than there is.
 
 use convoke_domain::{BatchId, Budget, Cost, Ledger, RunId, Shortfall, Spend, Verdict};
 
 use crate::{
-    Loom, Pending,
+    Loom, Pending, clients,
     connection::{Connection, params},
     error::Fault,
-    spending, sql,
+    spending, sql, usage,
 };
 
 /// In place of a holder: what has been spent, and is in no slice.
@@ -14,12 +14,14 @@ const SPENT: &str = "";
 const ADD: &str = "INSERT INTO slices (batch, ticket, holder, owner, tokens, nanos) VALUES ($1, $2, $3, $4, $5, $6)
                    ON CONFLICT (batch, ticket, holder) DO UPDATE SET tokens = slices.tokens + $5, nanos = slices.nanos + $6";
 
-/// One holder's part of a commissioned batch's budget.
+/// One holder's part of a budget that several processes spend.
 #[derive(Clone, Debug)]
 pub struct Slice {
     batch: BatchId,
     ticket: String,
     holder: String,
+    /// Set for an allowance.
+    client: Option<String>,
     /// The whole batch's.
     pub budget: Budget,
 }
@@ -38,7 +40,27 @@ pub enum Drawn {
 impl Slice {
     /// For a new holder, which has nothing yet.
     pub fn new(batch: BatchId, ticket: String, budget: Budget) -> Self {
-        Self { batch, ticket, holder: format!("slice {}", RunId::generate()), budget }
+        Self { batch, ticket, holder: format!("slice {}", RunId::generate()), client: None, budget }
+    }
+
+    /// The same for the allowance of `client`, whose limits are read at each draw.
+    pub fn of_allowance(client: String) -> Self {
+        let budget = Budget::default().tokens(0).dollars(0.0);
+        Self { client: Some(client.clone()), ..Self::new(key_of(&client), String::new(), budget) }
+    }
+
+    /// Whether it is part of a client's allowance.
+    pub fn is_of_allowance(&self) -> bool {
+        self.client.is_some()
+    }
+
+    /// Counts what has been spent afresh, from the journal.
+    fn recount(&self, connection: &Connection) -> Result<Spend, Fault> {
+        let Some(client) = &self.client else { return open(connection, &self.batch, &self.ticket) };
+        let (used, held) =
+            usage::of_client(connection, client, clients::allowance(connection, client)?.period)?;
+        forget_spent(connection, client)?;
+        add(connection, (&self.batch, &self.ticket), (SPENT, None), used + held).map(|()| used + held)
     }
 }
 
@@ -47,7 +69,11 @@ impl Loom {
     pub fn draw_slice(&self, slice: Slice, need: Spend) -> Pending<Drawn> {
         self.write(move |connection| {
             let Some((spent, out)) = standing(connection, &slice)? else { return Ok(Drawn::Later) };
-            let mut ledger = Ledger::new(slice.budget, spent);
+            let budget = match &slice.client {
+                Some(client) => clients::allowance(connection, client)?.budget,
+                None => slice.budget,
+            };
+            let mut ledger = Ledger::new(budget, spent);
             out.iter().for_each(|(.., amount)| ledger.hold(*amount));
             if ledger.judge(need) == Verdict::Wait {
                 for (holder, owner, _) in &out {
@@ -57,7 +83,10 @@ impl Loom {
                 }
                 // Only the dead hold slices, and what they did spend is in the journal.
                 connection.send("DELETE FROM slices WHERE batch = $1", params![slice.batch.as_str()])?;
-                ledger = Ledger::new(slice.budget, open(connection, &slice.batch, &slice.ticket)?);
+                ledger = Ledger::new(budget, slice.recount(connection)?);
+            } else if slice.is_of_allowance() && ledger.judge(need) != Verdict::Fits {
+                // The count only ever errs upwards: it may include an earlier period, or reservations that have been settled.
+                ledger = Ledger::new(budget, slice.recount(connection)?);
             }
             if let Verdict::Refused(shortfall) = ledger.judge(need) {
                 return Ok(Drawn::Refused(shortfall));
@@ -90,7 +119,8 @@ impl Loom {
             let forget = "DELETE FROM slices WHERE batch = $1 AND ticket = $2 AND holder = $3";
             match connection.execute(forget, params![slice.batch.as_str(), slice.ticket, slice.holder])? {
                 0 => Ok(()),
-                _ => add(connection, (&slice.batch, &slice.ticket), (SPENT, None), spent),
+                _ => standing(connection, &slice)
+                    .and_then(|_| add(connection, (&slice.batch, &slice.ticket), (SPENT, None), spent)),
             }
         })
     }
@@ -101,6 +131,18 @@ pub(crate) fn open(connection: &Connection, batch: &BatchId, ticket: &str) -> Re
     let charged = spending::of_batch(connection, &batch.group_or_self())?.charged();
     add(connection, (batch, ticket), (SPENT, None), charged)?;
     Ok(charged)
+}
+
+/// Has the next draw on the allowance of `client` count what it has spent afresh.
+pub(crate) fn forget_spent(connection: &Connection, client: &str) -> Result<(), Fault> {
+    connection.lock(format_args!("slices {}", key_of(client)))?;
+    connection
+        .send("DELETE FROM slices WHERE batch = $1 AND holder = $2", params![key_of(client).as_str(), SPENT])
+}
+
+/// What stands for `client` in place of a batch's id.
+fn key_of(client: &str) -> BatchId {
+    format!("client {client}").as_str().into()
 }
 
 type Out = (String, Option<String>, Spend);
@@ -114,6 +156,10 @@ fn standing(connection: &Connection, slice: &Slice) -> Result<Option<(Spend, Vec
         Ok((row.get(0)?, row.get(1)?, amount))
     })?;
     let spent = all.iter().position(|(holder, ..)| holder == SPENT).map(|place| all.swap_remove(place).2);
+    let spent = match spent {
+        None if slice.is_of_allowance() => Some(slice.recount(connection)?),
+        spent => spent,
+    };
     Ok(spent.map(|spent| (spent, all)))
 }
 

@@ -1,14 +1,19 @@
 //! Where runs and batches stand, as a service shows them: each with its submission, a page at a time.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashMap},
+};
 
 use convoke_domain::{BatchId, RunId, RunResult, Status, Waiting, text};
 
 use crate::{
-    BatchSummary, Loom, LoomError, Pending, RunSummary, Submission, batches,
+    BatchSummary, Filter, Labels, Loom, LoomError, Pending, RunSummary, Submission, batches, clients,
     connection::{Connection, params},
     error::Fault,
-    history, sql, submissions, waits,
+    history,
+    search::{self, Among},
+    sql, submissions, waits,
 };
 
 const MAX_SETBACKS: usize = 100;
@@ -20,6 +25,8 @@ pub struct RunStanding {
     pub run: Option<RunSummary>,
     /// `None` unless a service was asked for it.
     pub submission: Option<Submission>,
+    /// What it was submitted with.
+    pub labels: Labels,
 }
 
 /// A batch, and its submission if a service was asked for it.
@@ -29,6 +36,7 @@ pub struct BatchStanding {
     pub batch: BatchSummary,
     pub waiting: Option<Waiting>,
     pub submission: Option<Submission>,
+    pub labels: Labels,
 }
 
 /// The rows of a batch that have no answer for one cause.
@@ -46,19 +54,18 @@ impl Loom {
         self.read(move |connection| run_standing(connection, &run))
     }
 
-    /// The latest `limit` runs with ids below `before` that are neither children nor rows, newest first.
+    /// The latest `limit` runs with ids below `before` that are neither children nor rows, newest first. Of those that a
+    /// service has yet to settle, `filter` checks only the labels.
     pub async fn run_standings(
         &self,
+        filter: Filter,
         before: Option<RunId>,
         limit: u32,
     ) -> Result<Vec<RunStanding>, LoomError> {
         self.browse(move |connection| {
-            let latest = "SELECT id FROM runs WHERE is_top AND id < $1
-                 UNION SELECT id FROM submissions WHERE NOT is_batch AND id < $1
-                 ORDER BY id DESC LIMIT $2";
-            connection.all(latest, params![bound(before.as_ref()), limit], |row| {
-                run_standing(connection, &sql::run_id(row, 0)?)
-            })
+            let find = |among| search::ids(connection, among, &filter, bound(before.as_ref()), limit);
+            let ids = BTreeSet::from_iter(find(Among::Runs)?.into_iter().chain(find(Among::Submissions)?));
+            ids.iter().rev().take(limit as usize).map(|id| run_standing(connection, id)).collect()
         })
         .await
     }
@@ -71,16 +78,12 @@ impl Loom {
     /// The latest `limit` batches with ids below `before`, newest first.
     pub async fn batch_standings(
         &self,
+        filter: Filter,
         before: Option<RunId>,
         limit: u32,
     ) -> Result<Vec<BatchStanding>, LoomError> {
         self.browse(move |connection| {
-            let latest = &format!(
-                "SELECT id FROM batches WHERE id < $1 AND {} ORDER BY id DESC LIMIT $2",
-                sql::IS_LISTED
-            );
-            let ids =
-                connection.all(latest, params![bound(before.as_ref()), limit], |row| sql::run_id(row, 0))?;
+            let ids = search::ids(connection, Among::Batches, &filter, bound(before.as_ref()), limit)?;
             ids.iter().map(|id| batch_standing(connection, id)).filter_map(Result::transpose).collect()
         })
         .await
@@ -137,11 +140,20 @@ fn bound(before: Option<&RunId>) -> &str {
 
 fn run_standing(connection: &Connection, run: &RunId) -> Result<RunStanding, Fault> {
     let submission = submissions::find(connection, run)?.filter(|submission| !submission.is_batch);
-    Ok(RunStanding { run: history::one_run(connection, run)?, submission })
+    Ok(RunStanding {
+        run: history::one_run(connection, run)?,
+        submission,
+        labels: clients::labels(connection, run)?,
+    })
 }
 
 fn batch_standing(connection: &Connection, id: &RunId) -> Result<Option<BatchStanding>, Fault> {
     let Some(batch) = batches::summary(connection, &id.as_str().into())? else { return Ok(None) };
     let waiting = waits::of_batch(connection, &batch.id)?;
-    Ok(Some(BatchStanding { batch, waiting, submission: submissions::find(connection, id)? }))
+    Ok(Some(BatchStanding {
+        batch,
+        waiting,
+        submission: submissions::find(connection, id)?,
+        labels: clients::labels(connection, id)?,
+    }))
 }

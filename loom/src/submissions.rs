@@ -1,15 +1,16 @@
 //! Work that a service has taken on, and must see to its end whatever becomes of the process.
 
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
 use convoke_domain::{Fingerprint, RunId};
 
 use crate::{
-    Loom, LoomError, Pending, SignalKind,
+    Labels, Loom, LoomError, Pending, SignalKind, clients,
     connection::{Connection, Row, params},
     error::Fault,
+    outbox,
     owner::Work,
-    signals, sql,
+    signals, sql, tables,
 };
 
 /// A run or a batch that was asked of a service.
@@ -27,6 +28,10 @@ pub struct Submission {
     pub queue: Queue,
     /// A fingerprint of its request, if its client may send that again without a key. It is not read back.
     pub retryable: Option<Fingerprint>,
+    /// Its client and its metadata. They are not read back.
+    pub labels: Labels,
+    /// The file that a batch is made from. It is not read back.
+    pub table: Option<Arc<[u8]>>,
     /// When it was accepted.
     pub at: SystemTime,
     /// Whether its work has yet to end.
@@ -95,6 +100,8 @@ impl Submission {
             line: None,
             queue: Queue::default(),
             retryable: None,
+            labels: Labels::default(),
+            table: None,
             is_parked: false,
             at,
             is_open: true,
@@ -158,6 +165,7 @@ impl Loom {
     /// Says that a submission's work has ended.
     pub fn close_submission(&self, id: RunId, note: Option<String>) -> Pending<()> {
         self.release_after(Work::Submission(id.clone()), move |connection| {
+            outbox::add(connection, &id, "ended")?;
             if note.is_none() {
                 let forget = "DELETE FROM submissions
                               WHERE id = $1 AND key IS NULL AND request IS NULL
@@ -267,6 +275,8 @@ pub(crate) fn enter(connection: &Connection, new: &Submission) -> Result<Submitt
             new.queue.as_str()
         ],
     )?;
+    clients::label(connection, &new.id, &new.labels)?;
+    new.table.iter().try_for_each(|table| tables::put_input(connection, &new.id, table))?;
     Ok(Submitted::Accepted)
 }
 
@@ -324,6 +334,8 @@ fn read(row: &Row<'_>) -> Result<Submission, Fault> {
         body: row.get(7)?,
         is_parked: row.get(8)?,
         retryable: None,
+        labels: Labels::default(),
+        table: None,
         queue: match sql::text(row, 9)? {
             Some("mcp") => Queue::Mcp,
             Some("session") => Queue::Session,

@@ -14,7 +14,9 @@ impl Loom {
                 let record = serde_json::from_str(sql::text(row, 2)?.unwrap_or_default())?;
                 Ok(Stamped { position: sql::unsigned(row, 0)?, at: sql::time(row.get(1)?), record })
             })?;
-            Ok(Some(Journal {
+            let earlier = "SELECT last, body FROM earlier_identities JOIN identities ON id = identity WHERE run = $1 ORDER BY last";
+let earlier_identities = connection.all(earlier, params![run.as_str()], |row| Ok((sql::unsigned(row, 0)?, serde_json::from_str(sql::text(row, 1)?.unwrap_or_default())?)))?;
+Ok(Some(Journal { earlier_identities,
                 run: run.clone(),
                 follows: head.follows,
                 intent: head.intent,

@@ -18,6 +18,8 @@ mod pipeline;
 mod plan;
 mod redo;
 mod run;
+#[doc(hidden)]
+pub mod served;
 mod split;
 mod statistics;
 mod step;

@@ -79,6 +79,15 @@ impl Plan {
         &self.flow.id
     }
 
+    /// Enters a pipeline in the loom, unfinished, so that a later plan of the same name has the same id.
+    pub(crate) async fn enter(self) -> Result<BatchId, Error> {
+        if let Some(group) = self.flow.batches.group() {
+            group.start().await?;
+            group.finish(None).await?;
+        }
+        Ok(self.id().clone())
+    }
+
     /// The budget that it will run under.
     pub fn budget(&self) -> Budget {
         self.budget

@@ -13,6 +13,7 @@ use convoke::{Canceller, Convoke};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
+    task::JoinSet,
 };
 
 use super::{
@@ -35,6 +36,7 @@ struct State {
     grace: Option<Duration>,
     is_deferred: AtomicBool,
     is_terminated: AtomicBool,
+    spares_hangup: AtomicBool,
     heard: watch::Sender<bool>,
 }
 
@@ -55,6 +57,9 @@ impl Interrupt {
                     Some(()) = async { hangup.as_mut()?.recv().await } => SignalKind::hangup(),
                     else => return,
                 };
+                if kind == SignalKind::hangup() && state.spares_hangup.load(SeqCst) {
+                    continue;
+                }
                 state.is_terminated.fetch_or(kind != SignalKind::interrupt(), SeqCst);
                 // A terminal that closes sends SIGHUP twice: once through the shell, and once directly.
                 let is_second = state.heard.send_replace(true) && kind != SignalKind::hangup();
@@ -70,6 +75,19 @@ impl Interrupt {
     /// From now on the command answers the first signal itself. A second still ends the process.
     pub fn defer(&self) {
         self.0.is_deferred.store(true, SeqCst);
+    }
+
+    /// From now on SIGHUP calls `reload`, until the task is dropped, and stops nothing.
+    pub fn reloads(&self, reload: impl Fn() + Send + 'static) -> io::Result<JoinSet<()>> {
+        let mut hangup = signal(SignalKind::hangup())?;
+        self.0.spares_hangup.store(true, SeqCst);
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            while hangup.recv().await.is_some() {
+                reload();
+            }
+        });
+        Ok(task)
     }
 
     /// Cancels a run or a batch of `convoke` at the first signal, even one that has already come.

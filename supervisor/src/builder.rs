@@ -186,11 +186,12 @@ impl ConvokeBuilder {
             redactor: self.redactor(&config),
             metrics: Arc::default(),
             holdups: Arc::default(),
+            allowances: Arc::default(),
         };
         Ok(Convoke(Core::start(catalog, runtime, None).await?, Arc::new(self)))
     }
 
-    fn redactor(&self, config: &Config) -> Redactor {
+    pub(crate) fn redactor(&self, config: &Config) -> Redactor {
         let password = self.loom.url().and_then(|url| url.written_password()).map(str::to_owned);
         let passed = self.permissions.values().flat_map(|permissions| &permissions.pass_env);
         let given = self

@@ -8,8 +8,8 @@ use convoke_domain::{
     BatchId, Budget, Decision, InboxMessage, Redactor, RunId, WaitingOn, mcp::McpServer, text,
 };
 use convoke_loom::{
-    ApprovalRequest, BatchSummary, Entry, GroupSpec, Loom, LoomError, ProviderJobs, Pruned, RunSummary,
-    Undelivered,
+    ApprovalRequest, BatchSummary, Entry, Filter, GroupSpec, Loom, LoomError, ProviderJobs, Pruned,
+    RunSummary, Undelivered, UsageGroup, UsageLine,
 };
 use convoke_providers::{ModelClient, Wait};
 use convoke_tools::{McpClient, PreparedTool};
@@ -247,6 +247,16 @@ impl Convoke {
     /// The latest `limit` runs and batches, newest first.
     pub async fn recent(&self, limit: u32) -> Result<Vec<Entry>, Error> {
         Ok(self.loom().recent(limit).await?)
+    }
+
+    /// The same for those that `filter` finds.
+    pub async fn search(&self, filter: Filter, limit: u32) -> Result<Vec<Entry>, Error> {
+        Ok(self.loom().search(filter, limit).await?)
+    }
+
+    /// All that has been spent, or only by one `client` of the service. Work that was pruned still counts.
+    pub async fn usage(&self, group: UsageGroup, client: Option<&str>) -> Result<Vec<UsageLine>, Error> {
+        Ok(self.loom().usage(group, client.map(str::to_owned)).await?)
     }
 
     /// The latest run or batch that was stopped with work left to do.

@@ -1,4 +1,4 @@
-//! The same runtime, at work in another directory.
+//! The same runtime, at work in another directory or with a new config.
 
 use std::{path::Path, sync::Arc};
 
@@ -34,6 +34,22 @@ impl Convoke {
         let sources = Arc::clone(&catalog.sources);
         let runtime = Runtime { resolver: catalog.clone(), sources, ..Runtime::clone(&self.0.runtime) };
         Ok((Self(Core::start(catalog, runtime, Some(&self.0)).await?, Arc::clone(&self.1)), agent))
+    }
+
+    /// A runtime with the config as its files are now. It shares this one's loom, limiters, cluster and subscribers.
+    /// Work that is under way in this one is not affected.
+    pub async fn reloaded(&self) -> Result<Self, Error> {
+        let config = self.1.read_config()?;
+        let providers = self.0.catalog.providers.clone();
+        let catalog = Arc::new(self.1.catalog(config.clone(), config.directory(), self.loom(), providers)?);
+        let (sources, redactor) = (Arc::clone(&catalog.sources), self.1.redactor(&config));
+        let runtime =
+            Runtime { resolver: catalog.clone(), sources, redactor, ..Runtime::clone(&self.0.runtime) };
+        let core = Core::start(catalog, runtime, Some(&self.0)).await?;
+        if let Some(cluster) = self.cluster() {
+            core.cluster.get_or_init(|| Arc::clone(cluster));
+        }
+        Ok(Self(core, Arc::clone(&self.1)))
     }
 
     async fn tools_if_any(&self, server: McpServer) -> Vec<PreparedTool> {

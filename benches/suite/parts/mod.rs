@@ -6,6 +6,7 @@ pub mod fan_out;
 pub mod images;
 mod in_flight;
 mod latency;
+mod lists;
 pub mod million;
 mod parked;
 pub mod pipelines;
@@ -40,6 +41,8 @@ pub enum Part {
     Conversations,
     /// Code-medium entities that all wait on a child
     Waiting,
+    /// Filtered lists and a report of usage, in a loom of a million runs
+    Lists,
     /// 100,000 rows that wait for approval in a service
     Parked,
     /// The rows that a cascade keeps cheap, beside BARGAIN. BANKING77 must be the path of banking77.csv
@@ -68,6 +71,7 @@ impl Part {
             Self::Conversations => conversations::run(size),
             Self::Waiting => waiting::run(size),
             Self::Cascade => cascade::run(size),
+            Self::Lists => lists::run(size),
             Self::Parked => parked::run(size),
             Self::TierMillion => tier::million(size),
             Self::HalfPrice => tier::half_price(size),

@@ -11,6 +11,7 @@ use super::{
     permission_keys::{SERVER_CONFINE, TOOL_CONFINE, confine},
     pipeline_keys::{PIPELINE, SPLIT, STEP},
     server_keys::SERVER,
+    service_keys::{CLIENT, WEBHOOK},
     value::Value,
 };
 use crate::error::Result;
@@ -35,7 +36,7 @@ impl<T> Section<T> {
 }
 
 /// Each section's heading and keys.
-pub fn outline() -> [(&'static str, Vec<&'static str>); 15] {
+pub fn outline() -> [(&'static str, Vec<&'static str>); 17] {
     [
         (TOP.heading, TOP.names()),
         (PROVIDER.heading, PROVIDER.names()),
@@ -46,6 +47,8 @@ pub fn outline() -> [(&'static str, Vec<&'static str>); 15] {
         (AGENT.heading, AGENT.names()),
         (WARDS.heading, WARDS.names()),
         (MCP.heading, MCP.names()),
+        (CLIENT.heading, CLIENT.names()),
+        (WEBHOOK.heading, WEBHOOK.names()),
         (TOOL.heading, TOOL.names()),
         (TOOL_CONFINE.heading, TOOL_CONFINE.names()),
         (SERVER_CONFINE.heading, SERVER_CONFINE.names()),
@@ -68,6 +71,8 @@ pub(super) const TOP: Section<File> = Section {
         ("agents", |t, v| v.tables(&AGENT).map(|x| t.agents = x)),
         ("tools", |t, v| v.tables(&TOOL).map(|x| t.tools = x)),
         ("pipelines", |t, v| v.tables(&PIPELINE).map(|x| t.pipelines = x)),
+        ("clients", |t, v| v.tables(&CLIENT).map(|x| t.clients = x)),
+        ("webhooks", |t, v| v.tables(&WEBHOOK).map(|x| t.webhooks = x)),
     ],
     required: &[],
     synonyms: &[("model", "default_model"), ("provider", "providers"), ("agent", "agents")],

@@ -4,6 +4,7 @@ mod keys;
 mod permission_keys;
 mod pipeline_keys;
 mod server_keys;
+mod service_keys;
 mod unknown;
 mod value;
 
@@ -19,6 +20,7 @@ use crate::{
 };
 pub use keys::outline;
 pub(crate) use pipeline_keys::{PipelineTable, SplitTable, StepTable};
+pub(crate) use service_keys::{ClientTable, WebhookTable};
 use value::Value;
 
 /// Text, and where it was written.
@@ -39,6 +41,8 @@ pub(crate) struct File {
     pub agents: Tables<AgentTable>,
     pub tools: Tables<ToolTable>,
     pub pipelines: Tables<PipelineTable>,
+    pub clients: Tables<ClientTable>,
+    pub webhooks: Tables<WebhookTable>,
 }
 
 #[derive(Debug, Default)]

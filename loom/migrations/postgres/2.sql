@@ -146,3 +146,81 @@ CREATE TABLE provider_jobs (
     is_cancelled BOOLEAN NOT NULL
 );
 CREATE INDEX provider_jobs_of_work ON provider_jobs (work);
+
+CREATE TABLE client_work (
+    id     TEXT COLLATE "C" PRIMARY KEY,
+    client TEXT COLLATE "C" NOT NULL
+);
+CREATE INDEX work_of_clients ON client_work (client, id);
+
+CREATE TABLE metadata (
+    id    TEXT COLLATE "C" NOT NULL,
+    key   TEXT COLLATE "C" NOT NULL,
+    value TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (id, key)
+);
+CREATE INDEX work_by_metadata ON metadata (key, value, id);
+CREATE INDEX top_runs_by_agent ON runs (agent, id) WHERE is_top;
+CREATE INDEX top_runs_by_status ON states (status, run) WHERE budget IS NOT NULL;
+CREATE INDEX unsettled_submissions ON submissions (id) WHERE is_open OR is_cancelled OR note IS NOT NULL;
+
+CREATE TABLE allowances (
+    client TEXT PRIMARY KEY,
+    body   TEXT NOT NULL
+);
+
+CREATE TABLE webhooks (
+    name   TEXT NOT NULL,
+    event  TEXT NOT NULL,
+    client TEXT
+);
+
+CREATE TABLE outbox (
+    id       TEXT PRIMARY KEY,
+    webhook  TEXT NOT NULL,
+    event    TEXT NOT NULL,
+    work     TEXT NOT NULL,
+    at_us    BIGINT NOT NULL,
+    due_us   BIGINT NOT NULL,
+    attempts BIGINT NOT NULL
+);
+CREATE INDEX due_notifications ON outbox (webhook, due_us);
+
+CREATE TABLE batch_tables (
+    batch TEXT COLLATE "C" NOT NULL,
+    part  BIGINT NOT NULL,
+    body  BYTEA NOT NULL,
+    PRIMARY KEY (batch, part)
+);
+
+CREATE TABLE earlier_identities (
+    run      TEXT COLLATE "C" NOT NULL,
+    last     BIGINT NOT NULL,
+    identity BYTEA NOT NULL,
+    PRIMARY KEY (run, last)
+);
+
+CREATE TABLE usage (
+    client        TEXT NOT NULL,
+    day           BIGINT NOT NULL,
+    agent         TEXT NOT NULL,
+    model         TEXT NOT NULL,
+    writer        TEXT NOT NULL,
+    runs          BIGINT NOT NULL,
+    input_tokens  BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    cost_nanos    BIGINT NOT NULL,
+    priced        BIGINT NOT NULL,
+    held_tokens   BIGINT NOT NULL,
+    held_nanos    BIGINT NOT NULL,
+    PRIMARY KEY (client, day, agent, model, writer)
+);
+
+INSERT INTO usage
+SELECT '', day, agent, model, '', count(*) FILTER (WHERE is_first), sum(input_tokens), sum(output_tokens),
+       coalesce(sum(cost_nanos), 0), count(cost_nanos), 0, 0
+FROM (SELECT at_us / 86400000000 AS day, agent, input_tokens, output_tokens, cost_nanos,
+             coalesce(substring(body FROM '^.*,"model":"((?:[^"\\]|\\.)*)",'), '') AS model,
+             row_number() OVER (PARTITION BY run ORDER BY seq) = 1 AS is_first
+      FROM records JOIN runs ON runs.id = records.run WHERE input_tokens + output_tokens > 0) calls
+GROUP BY day, agent, model;

@@ -31,7 +31,7 @@ async fn a_submission_is_open_until_it_is_closed_and_its_key_is_remembered() {
 
     let keyless = Submission { id: claimed(&loom).await, ..submission() };
     loom.submit(keyless.clone()).await.unwrap();
-    assert_eq!(loom.run_standings(None, 10).await.unwrap().len(), 2);
+    assert_eq!(loom.run_standings(Default::default(), None, 10).await.unwrap().len(), 2);
     loom.close_submission(keyless.id.clone(), None).await.unwrap();
     let standing = loom.run_standing(keyless.id).await.unwrap();
     assert!(standing.run.is_some() && standing.submission.is_none());
@@ -138,7 +138,7 @@ async fn a_submitted_batch_is_claimed_later_and_listed_with_its_setbacks() {
         work(&loom, &batch.row(number), Outcome::failed("no")).await;
     }
 
-    let standing = loom.batch_standings(None, 10).await.unwrap().remove(0);
+    let standing = loom.batch_standings(Default::default(), None, 10).await.unwrap().remove(0);
     assert!(standing.batch.is_running && standing.submission.is_some());
     assert_eq!((standing.batch.tally.failed, standing.batch.tally.pending()), (2, 1));
     for (status, positions) in

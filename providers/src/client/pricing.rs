@@ -1,11 +1,17 @@
 //! What a call may cost, and what it did.
 
-use convoke_domain::{Spend, Tier, Usage};
+use convoke_domain::{ModelSettings, Prompt, Spend, Tier, Usage};
 
 use super::ModelClient;
 use crate::{Billing, Completion, ModelError, size};
 
 impl ModelClient {
+    /// What a budget must have room for if `prompt` is to be sent.
+    pub fn bound_of(&self, prompt: &Prompt) -> Spend {
+        let ModelSettings { max_tokens, tier, .. } = self.0.settings;
+        self.bound(size::of_prompt(prompt), max_tokens.unwrap_or(ModelSettings::DEFAULT_MAX_TOKENS), tier)
+    }
+
     /// The most that a call of `bytes`, with a reply of up to `cap` tokens, can cost in `tier`.
     pub(super) fn bound(&self, bytes: u64, cap: u32, tier: Tier) -> Spend {
         let cost = self.0.settings.pricing().map(|pricing| pricing.at_most(bytes, cap.into(), tier));

@@ -7,13 +7,17 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use convoke_supervisor::jobs::ServiceError;
+
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{app::App, error::ApiError, shapes::Time};
+use super::{
+    app::{App, Caller},
+    error::ApiError,
+    shapes::Time,
+};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(list_agents)).routes(routes!(get_status)).routes(routes!(get_metrics))
@@ -26,6 +30,8 @@ pub(super) fn health_route() -> OpenApiRouter<App> {
 #[derive(Serialize, ToSchema)]
 struct Agents<'a> {
     agents: Vec<Agent<'a>>,
+    /// The names that a batch may give as its `pipeline`.
+    pipelines: Vec<&'a str>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -72,7 +78,7 @@ struct Wait {
 
 /// List the agents
 #[utoipa::path(get, path = "/v1/agents", responses((status = 200, description = "All that can be run", body = Agents)))]
-async fn list_agents(State(app): State<App>) -> Response {
+async fn list_agents(app: Caller) -> Response {
     let agents = app.service().agents().into_iter().map(|agent| Agent {
         id: &agent.id,
         description: &agent.description,
@@ -82,15 +88,15 @@ async fn list_agents(State(app): State<App>) -> Response {
         require_approval: agent.require_approval.clone(),
         output_schema: agent.output_schema.clone(),
     });
-    app.json(&Agents { agents: agents.collect() })
+    app.json(&Agents { agents: agents.collect(), pipelines: app.service().pipelines() })
 }
 
 /// Get the service's state
 #[utoipa::path(get, path = "/v1/status", responses((status = 200, description = "As of now", body = ServiceStatus)))]
-async fn get_status(State(app): State<App>) -> Response {
+async fn get_status(app: Caller) -> Response {
     let service = app.service();
     let (open_runs, open_batches) = service.open();
-    let waits = service.convoke().waits().into_iter().map(|wait| Wait {
+    let waits = service.waits().into_iter().map(|wait| Wait {
         seconds: wait.remaining().map(|left| left.as_secs_f64()),
         reason: wait.reason.to_string(),
         waiting: wait.waiting,
@@ -112,15 +118,15 @@ async fn get_status(State(app): State<App>) -> Response {
 
 /// Get this process's metrics
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "In Prometheus's text format", body = String)))]
-async fn get_metrics(State(app): State<App>) -> Response {
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], app.service().metrics())
-        .into_response()
+async fn get_metrics(app: Caller) -> Result<Response, ApiError> {
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], app.service().metrics()?)
+        .into_response())
 }
 
 /// Ask whether the service takes work
 #[utoipa::path(get, path = "/healthz",
     responses((status = 200, description = "It does", body = String), (status = 503, description = "It is stopping, or its loom can't be written")))]
 async fn get_health(State(app): State<App>) -> Result<&'static str, ApiError> {
-    app.service().require_loom()?;
-    if app.service().is_draining() { Err(ServiceError::Draining.into()) } else { Ok("ok\n") }
+    app.require_health()?;
+    Ok("ok\n")
 }

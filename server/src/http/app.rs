@@ -1,18 +1,20 @@
 //! The routes, put together, and what they share.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use axum::{
     Router,
     body::Bytes,
-    extract::{Request, State},
-    http::{HeaderValue, Method, StatusCode, Uri, header},
+    extract::{FromRequestParts, Request, State},
+    http::{HeaderValue, Method, StatusCode, Uri, header, request::Parts},
     middleware::{Next, from_fn_with_state, map_response},
     response::{IntoResponse, Response},
     routing::get,
 };
+use convoke_config::Config;
 use convoke_domain::{Redactor, text};
-use convoke_supervisor::jobs::Service;
+use convoke_supervisor::jobs::{Service, ServiceError};
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 use utoipa::openapi::{
@@ -27,51 +29,73 @@ use super::{
     events,
     extract::BODY_BYTES_IN_ALL,
     guard::{self, Guard},
-    mcp, openai, page, runs, waits,
+    mcp, openai, page, runs, usage, waits,
 };
 use crate::mcp::Endpoint;
 
 const JSON: &str = "application/json";
 
-/// What every route is given. Cheap to clone.
+/// What the routes share. Its service is private, so a route reaches work only through a [`Caller`]. Cheap to clone.
 #[derive(Clone)]
 pub(super) struct App(Arc<Shared>);
 
 struct Shared {
     service: Service,
-    mcp: Endpoint,
+    /// One for each client, so that no session is reached with another's token.
+    mcp: Mutex<HashMap<Option<String>, Endpoint>>,
     trace_url: Option<String>,
     body_room: Semaphore,
     most_values: usize,
-    /// An answer may rightly hold text in the shape of a key, so only known secrets are taken out of one.
-    answers: Redactor,
+}
+
+/// The service as whoever sent a request may use it, with the latest config.
+#[derive(Clone)]
+pub(super) struct Caller {
+    app: App,
+    service: Service,
 }
 
 impl App {
     pub(super) fn new(service: Service, trace_url: Option<String>, batch_rows: usize) -> Self {
         let most_values = batch_rows.saturating_add(100).max(super::values::LEAST_VALUES);
-        let answers = service.convoke().redactor().without_shapes();
-        let mcp = Endpoint::new(service.clone());
+
         Self(Arc::new(Shared {
             service,
-            mcp,
+            mcp: Mutex::default(),
             trace_url,
             most_values,
             body_room: Semaphore::new(BODY_BYTES_IN_ALL),
-            answers,
         }))
     }
 
-    pub(super) fn service(&self) -> &Service {
-        &self.0.service
+    /// The client whose token `is_sent`; or else the administrator, if the request may be theirs.
+    pub(super) fn caller(
+        &self,
+        is_sent: impl Fn(&str) -> bool,
+        may_be_administrator: impl FnOnce(&Config) -> bool,
+    ) -> Option<Caller> {
+        let service = self.0.service.latest();
+        let config = service.convoke().config();
+        let client = config
+            .clients()
+            .iter()
+            .find(|client| config.var(&client.token_env).is_some_and(|token| is_sent(token.trim())));
+        let service = match client {
+            Some(client) => service.for_client(&client.name),
+            None => may_be_administrator(config).then(|| service.clone())?,
+        };
+        Some(Caller { app: self.clone(), service })
     }
 
-    pub(super) fn mcp(&self) -> &Endpoint {
-        &self.0.mcp
+    /// Refuses while the service takes no work.
+    pub(super) fn require_health(&self) -> Result<(), ServiceError> {
+        self.0.service.require_loom()?;
+        if self.0.service.is_draining() { Err(ServiceError::Draining) } else { Ok(()) }
     }
 
-    pub(super) fn trace_url(&self) -> Option<&str> {
-        self.0.trace_url.as_deref()
+    pub(super) async fn close_mcp(&self) {
+        let endpoints = Vec::from_iter(self.0.mcp.lock().values().cloned());
+        futures::future::join_all(endpoints.iter().map(Endpoint::close)).await;
     }
 
     pub(super) fn most_values(&self) -> usize {
@@ -81,10 +105,41 @@ impl App {
     pub(super) fn body_room(&self) -> &Semaphore {
         &self.0.body_room
     }
+}
 
-    /// `value` as JSON, without the configured secrets.
+impl FromRequestParts<App> for Caller {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, StatusCode> {
+        parts.extensions.get().cloned().ok_or(StatusCode::UNAUTHORIZED)
+    }
+}
+
+impl Caller {
+    pub(super) fn service(&self) -> &Service {
+        &self.service
+    }
+
+    /// Who the loom says decided, or sent a message.
+    pub(super) fn name(&self) -> &str {
+        self.service.client().unwrap_or("an HTTP client")
+    }
+
+    pub(super) fn mcp(&self) -> Endpoint {
+        let mut endpoints = self.app.0.mcp.lock();
+        endpoints
+            .entry(self.service.client().map(str::to_owned))
+            .or_insert_with(|| Endpoint::new(self.service.clone()))
+            .clone()
+    }
+
+    pub(super) fn trace_url(&self) -> Option<&str> {
+        self.app.0.trace_url.as_deref()
+    }
+
+    /// `value` as JSON, without the configured secrets. An answer may rightly hold other text in the shape of a key.
     pub(super) fn text(&self, value: &impl Serialize) -> String {
-        redacted(&self.0.answers, value)
+        redacted(&self.service.convoke().redactor().without_shapes(), value)
     }
 
     /// The same for what tools read and models said on the way, which also loses whatever looks like a key.
@@ -101,7 +156,7 @@ pub(super) fn json(text: impl Into<Bytes>) -> Response {
     ([(header::CONTENT_TYPE, JSON)], text.into()).into_response()
 }
 
-fn redacted(redactor: &Redactor, value: &impl Serialize) -> String {
+pub(super) fn redacted(redactor: &Redactor, value: &impl Serialize) -> String {
     let text = serde_json::to_string(value).unwrap_or_default();
     if matches!(redactor.redact(&text), Cow::Borrowed(_)) && !text.contains('\\') {
         return text;
@@ -121,6 +176,7 @@ pub(super) fn router(app: App, guard: Guard) -> Router {
         .layer(from_fn_with_state(app.clone(), require_loom))
         .merge(openai::routes())
         .merge(mcp::routes())
+        .merge(usage::routes())
         .merge(about::routes());
     let (guarded, mut spec) = guarded.split_for_parts();
     let (open, open_spec) = about::health_route().split_for_parts();
@@ -132,7 +188,7 @@ pub(super) fn router(app: App, guard: Guard) -> Router {
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(map_response(keep_private))
-        .layer(from_fn_with_state(guard, guard::require_token))
+        .layer(from_fn_with_state((guard, app.clone()), guard::require_token))
         .merge(open)
         .with_state(app)
         .merge(page::routes())
@@ -168,7 +224,7 @@ fn describe_guard_and_errors(spec: &mut OpenApi) {
 }
 
 async fn require_loom(State(app): State<App>, request: Request, next: Next) -> Response {
-    let (service, only_reads) = (app.service(), request.method().is_safe());
+    let (service, only_reads) = (&app.0.service, request.method().is_safe());
     match if only_reads { service.require_readable_loom() } else { service.require_loom() } {
         Ok(()) => next.run(request).await,
         Err(outage) => guard::refuse(request, outage.into()),

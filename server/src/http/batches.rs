@@ -1,23 +1,29 @@
 //! `/v1/batches`.
 
+use std::{collections::BTreeMap, sync::Arc};
+
 use axum::{
-    extract::State,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
+use base64::{Engine, prelude::BASE64_STANDARD};
 use convoke_domain::{Cost, RunId, Status};
 use convoke_loom::Setback;
-use convoke_supervisor::jobs::{BatchOrder, BatchPhase, BatchView, RunView};
+use convoke_pipeline::served::{self, OutputFormat};
+use convoke_supervisor::jobs::{BatchOrder, BatchPhase, BatchView, RunView, Terms};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio::io::AsyncReadExt;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    app::App,
+    app::{App, Caller},
     error::ApiError,
     extract::{Asked, Body, Id, MIB, Params, page_size},
-    runs::{Paging, Resumption, turn_page},
+    filter::{Listing, ListingParams},
+    runs::{Resumption, turn_page},
     shapes::{Outcome, Run, Time, Usage, Waiting},
 };
 
@@ -38,8 +44,21 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 struct NewBatch {
     /// It may be left out when only one is configured.
     agent: Option<String>,
-    /// One for each row.
-    intents: Vec<String>,
+    /// One for each row. Give this, `rows` or `file`.
+    intents: Option<Vec<String>>,
+    /// Objects, for `template` or `pipeline`.
+    #[schema(value_type = Option<Vec<Object>>)]
+    rows: Option<Vec<Box<RawValue>>>,
+    /// The same as a file in any format that `convoke batch` reads, in base64.
+    file: Option<String>,
+    /// Makes a row's intent, in Jinja syntax. Without it, the `intent` column or the only column does.
+    template: Option<String>,
+    /// A configured pipeline to run over the rows, in place of `agent` and `template`.
+    pipeline: Option<String>,
+    /// Your own notes, by which lists can find it: up to 16 keys of 64 bytes, with values of 512.
+    #[serde(default)]
+    metadata: BTreeMap<String, String>,
+
     /// How many rows are worked on at once. Without it, that follows the provider.
     concurrency: Option<usize>,
     /// Asks again, although an agent without tools has answered the same intent in another batch.
@@ -55,6 +74,7 @@ struct NewBatch {
 }
 
 #[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct RowPaging {
     /// From 1 to 1000; 50 unless given.
@@ -66,9 +86,17 @@ struct RowPaging {
     status: Option<Status>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ResultsFormat {
+    /// `jsonl`, `json`, `csv`, `tsv`, `xlsx` or `parquet`.
+    format: Option<String>,
+}
+
 /// One agent on each of many intents.
 #[derive(Serialize, ToSchema)]
-struct Batch {
+pub(super) struct Batch {
     batch_id: String,
     /// `running`, `finished` (every row has ended) or `stopped` (it can be resumed).
     status: &'static str,
@@ -79,6 +107,11 @@ struct Batch {
     /// Null unless a row is running and can't go on.
     waiting: Option<Waiting>,
     label: String,
+    /// The client that it belongs to.
+    client: Option<String>,
+    /// What it was submitted with.
+    metadata: BTreeMap<String, String>,
+
     agent: String,
     rows: u64,
     terminated: u64,
@@ -149,27 +182,72 @@ struct Input {
     params(("Idempotency-Key" = Option<String>, Header, description = "A repeat gets the first request's batch")),
     responses((status = 202, description = "It is recorded, and will be seen to its end", body = Batch)))]
 async fn start_batch(
-    State(app): State<App>,
+    app: Caller,
     asked: Asked,
     Body(new): Body<NewBatch, MAX_BODY_BYTES>,
 ) -> Result<Response, ApiError> {
-    let terms = asked.within(new.max_total_tokens, new.max_cost_usd)?;
+    let terms = Terms { metadata: new.metadata, ..asked.within(new.max_total_tokens, new.max_cost_usd)? };
+    let (service, is_plain) = (app.service(), new.agent.is_none() && new.template.is_none() && !new.dedupe);
     let order = BatchOrder {
         agent: new.agent,
-        intents: new.intents,
         concurrency: new.concurrency,
         fresh: new.fresh,
         dedupe: new.dedupe,
+        ..BatchOrder::default()
     };
-    let id = app.service().submit_batch(order, terms).await?;
+    let id = match (new.intents, table(new.rows, new.file)?, new.pipeline) {
+        (Some(intents), None, None) if new.template.is_none() => {
+            service.submit_batch(BatchOrder { intents, ..order }, terms).await?
+        }
+        (None, Some(table), None) => served::submit_table(service, table, new.template, order, terms).await?,
+        (None, Some(table), Some(name)) if is_plain => {
+            served::submit_pipeline(service, table, name, order, terms).await?
+        }
+        (None, Some(_), Some(_)) => {
+            return Err(ApiError::invalid("pipeline", "it takes no `agent`, `template` or `dedupe`"));
+        }
+        _ => {
+            return Err(ApiError::invalid(
+                "intents",
+                "give `intents`; or `rows`, with a `template` or a `pipeline`",
+            ));
+        }
+    };
     accepted(app, id).await
 }
 
+fn table(rows: Option<Vec<Box<RawValue>>>, file: Option<String>) -> Result<Option<Arc<[u8]>>, ApiError> {
+    match (rows, file) {
+        (Some(_), Some(_)) => Err(ApiError::invalid("file", "give it or `rows`, and not both")),
+        (Some(rows), None) if rows.is_empty() || !rows.iter().all(|row| row.get().starts_with('{')) => {
+            Err(ApiError::invalid("rows", "it must be one or more objects"))
+        }
+        // JSON has a line break only between its tokens.
+        (Some(rows), None) => Ok(Some(
+            rows.iter()
+                .map(|row| row.get().replace(['\n', '\r'], " ") + "\n")
+                .collect::<String>()
+                .into_bytes()
+                .into(),
+        )),
+        (None, file) => file
+            .map(|file| {
+                BASE64_STANDARD
+                    .decode(file)
+                    .map(Arc::from)
+                    .map_err(|_| ApiError::invalid("file", "it must be in base64"))
+            })
+            .transpose(),
+    }
+}
+
 /// List batches, newest first
-#[utoipa::path(get, path = "/v1/batches", params(Paging), responses((status = 200, description = "A page", body = Batches)))]
-async fn list_batches(State(app): State<App>, Params(paging): Params<Paging>) -> Result<Response, ApiError> {
-    let size = page_size(paging.limit)?;
-    let mut batches = app.service().batches(paging.before, size + 1).await?;
+#[utoipa::path(get, path = "/v1/batches", params(ListingParams), responses((status = 200, description = "A page", body = Batches)))]
+async fn list_batches(app: Caller, Listing { filter, before, size }: Listing) -> Result<Response, ApiError> {
+    if filter.status.is_some() {
+        return Err(ApiError::invalid("status", "only runs can be listed by it"));
+    }
+    let mut batches = app.service().batches(filter, before, size + 1).await?;
     let next = turn_page(&mut batches, size).map(|last| last.summary.id.to_string());
     Ok(app.json(&Batches { batches: batches.into_iter().map(Batch::from).collect(), next }))
 }
@@ -177,7 +255,7 @@ async fn list_batches(State(app): State<App>, Params(paging): Params<Paging>) ->
 /// Get a batch's progress
 #[utoipa::path(get, path = "/v1/batches/{id}", params(("id" = String, Path)),
     responses((status = 200, description = "Where it stands", body = Batch)))]
-async fn get_batch(State(app): State<App>, Id(id): Id) -> Result<Response, ApiError> {
+async fn get_batch(app: Caller, Id(id): Id) -> Result<Response, ApiError> {
     let batch = app.service().batch(&id).await?;
     let causes = app.service().setbacks(&batch).await?.into_iter().map(Cause::from).collect();
     Ok(app.json(&Batch { causes: Some(causes), ..batch.into() }))
@@ -186,11 +264,7 @@ async fn get_batch(State(app): State<App>, Id(id): Id) -> Result<Response, ApiEr
 /// List a batch's rows
 #[utoipa::path(get, path = "/v1/batches/{id}/rows", params(("id" = String, Path), RowPaging),
     responses((status = 200, description = "A page", body = Rows)))]
-async fn list_rows(
-    State(app): State<App>,
-    Id(id): Id,
-    Params(paging): Params<RowPaging>,
-) -> Result<Response, ApiError> {
+async fn list_rows(app: Caller, Id(id): Id, Params(paging): Params<RowPaging>) -> Result<Response, ApiError> {
     let (size, from) = (page_size(paging.limit)?, paging.from.unwrap_or(0).into());
     let mut rows = app.service().rows(&id, from, size + 1, paging.status).await?;
     let next = turn_page(&mut rows, size).map(|(last, _)| last + 1);
@@ -199,10 +273,25 @@ async fn list_rows(
 }
 
 /// Get a batch's results
-#[utoipa::path(get, path = "/v1/batches/{id}/results", params(("id" = String, Path)),
-    responses((status = 200, description = "JSON Lines: every row as it stands, in order",
+#[utoipa::path(get, path = "/v1/batches/{id}/results", params(("id" = String, Path), ResultsFormat),
+    responses((status = 200, description = "Every row as it stands, in order; as JSON Lines unless `format` is given",
                content_type = "application/jsonl", body = ResultLine)))]
-async fn get_results(State(app): State<App>, Id(id): Id) -> Result<Response, ApiError> {
+async fn get_results(
+    app: Caller,
+    Id(id): Id,
+    Params(asked): Params<ResultsFormat>,
+) -> Result<Response, ApiError> {
+    let format =
+        asked.format.as_deref().unwrap_or("jsonl").parse().map_err(|why| ApiError::invalid("format", why))?;
+    if format != OutputFormat::JsonLines || app.service().table(&id).await?.is_some() {
+        let file = tokio::fs::File::from_std(served::results(app.service(), &id, format).await?);
+        let chunks = futures::stream::try_unfold(file, async |mut file| {
+            let mut chunk = Vec::with_capacity(64 << 10);
+            Ok::<_, std::io::Error>((file.read_buf(&mut chunk).await? > 0).then_some((chunk, file)))
+        });
+        return Ok(([(header::CONTENT_TYPE, media_type(format))], axum::body::Body::from_stream(chunks))
+            .into_response());
+    }
     let rows = app.service().results(app.service().batch(&id).await?.summary.id);
     let lines = rows.map_ok(move |(index, RunView { intent, result, .. })| {
         app.text(&ResultLine { index, input: Input { intent }, outcome: result.into() }) + "\n"
@@ -210,20 +299,31 @@ async fn get_results(State(app): State<App>, Id(id): Id) -> Result<Response, Api
     Ok(([(header::CONTENT_TYPE, "application/jsonl")], axum::body::Body::from_stream(lines)).into_response())
 }
 
+fn media_type(format: OutputFormat) -> &'static str {
+    match format {
+        OutputFormat::JsonLines => "application/jsonl",
+        OutputFormat::Json => "application/json",
+        OutputFormat::Csv => "text/csv; charset=utf-8",
+        OutputFormat::Tsv => "text/tab-separated-values; charset=utf-8",
+        OutputFormat::Xlsx => "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        _ => "application/octet-stream",
+    }
+}
+
 /// Cancel a batch
 #[utoipa::path(post, path = "/v1/batches/{id}/cancel", params(("id" = String, Path)),
     responses((status = 200, description = "It has stopped, or will shortly; no restart brings it back", body = Batch)))]
-async fn cancel_batch(State(app): State<App>, Id(id): Id) -> Result<Response, ApiError> {
+async fn cancel_batch(app: Caller, Id(id): Id) -> Result<Response, ApiError> {
     app.service().batch(&id).await?;
     app.service().cancel(id.clone()).await?;
-    get_batch(State(app), Id(id)).await
+    get_batch(app, Id(id)).await
 }
 
 /// Go on with the rows that have no answer
 #[utoipa::path(post, path = "/v1/batches/{id}/resume", params(("id" = String, Path)), request_body = Option<Resumption>,
     responses((status = 202, description = "Each goes on from its last record", body = Batch)))]
 async fn resume_batch(
-    State(app): State<App>,
+    app: Caller,
     Id(id): Id,
     asked: Asked,
     Body(new): Body<Resumption>,
@@ -232,13 +332,13 @@ async fn resume_batch(
     accepted(app, id).await
 }
 
-async fn accepted(app: App, id: RunId) -> Result<Response, ApiError> {
+async fn accepted(app: Caller, id: RunId) -> Result<Response, ApiError> {
     let location = [(header::LOCATION, format!("/v1/batches/{id}"))];
-    Ok((StatusCode::ACCEPTED, location, get_batch(State(app), Id(id)).await?).into_response())
+    Ok((StatusCode::ACCEPTED, location, get_batch(app, Id(id)).await?).into_response())
 }
 
 impl From<BatchView> for Batch {
-    fn from(BatchView { summary, phase, stopped, waiting }: BatchView) -> Self {
+    fn from(BatchView { summary, phase, stopped, waiting, labels }: BatchView) -> Self {
         let tally = summary.tally;
         Self {
             batch_id: summary.id.to_string(),
@@ -251,6 +351,8 @@ impl From<BatchView> for Batch {
             warnings: summary.warnings,
             waiting: waiting.map(Waiting::from),
             label: summary.label,
+            client: labels.client,
+            metadata: labels.metadata,
             agent: summary.agent,
             rows: tally.rows,
             terminated: tally.terminated,

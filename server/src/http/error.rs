@@ -69,6 +69,8 @@ impl From<ServiceError> for ApiError {
             ServiceError::TooManyRows { .. } => {
                 refusal(StatusCode::PAYLOAD_TOO_LARGE, "too_large").about("intents")
             }
+            ServiceError::AllowanceSpent(_) => refusal(StatusCode::PAYMENT_REQUIRED, "budget_exhausted"),
+            ServiceError::Forbidden(_) => refusal(StatusCode::FORBIDDEN, "forbidden"),
             ServiceError::Full(_) => refusal(StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             ServiceError::Draining | ServiceError::Outage(_) => {
                 refusal(StatusCode::SERVICE_UNAVAILABLE, "unavailable")

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 
 use axum::{
-    extract::State,
     http::{HeaderMap, StatusCode},
     response::{
         IntoResponse, Response,
@@ -20,7 +19,7 @@ use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    app::App,
+    app::{App, Caller},
     error::ApiError,
     extract::{Id, Params},
     shapes::{self, Approval, Outcome, Question, Time, Usage},
@@ -47,7 +46,7 @@ struct After {
     responses((status = 200, description = "The events", content_type = "text/event-stream", body = String),
               (status = 204, description = "The run had ended by that event")))]
 async fn follow_run(
-    State(app): State<App>,
+    app: Caller,
     Id(id): Id,
     headers: HeaderMap,
     Params(After { after }): Params<After>,
@@ -67,7 +66,7 @@ async fn follow_run(
 }
 
 struct Teller {
-    app: App,
+    app: Caller,
     feed: Follower,
     text: StreamRedactor,
     /// The second of two events that one piece of news gave.

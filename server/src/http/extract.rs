@@ -25,6 +25,7 @@ const DISCARD_PATIENCE: Duration = Duration::from_secs(10);
 /// Beyond this, parsing would hold up other requests.
 const INLINE_PARSE_BYTES: usize = MIB / 4;
 const MAX_KEY_BYTES: usize = 1024;
+const VALUES_PER_ROW: usize = 16;
 
 /// A JSON object of at most `LIMIT` bytes. No body at all is `{}`.
 pub(super) struct Body<T, const LIMIT: usize = BODY_BYTES>(pub T);
@@ -62,6 +63,8 @@ pub(super) async fn read(
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
     };
     let (announced, mut chunks) = (body.size_hint().lower(), body.into_data_stream());
+    // Only a batch has a larger body, and its rows may have cells.
+    let most_values = app.most_values().saturating_mul(if limit > BODY_BYTES { VALUES_PER_ROW } else { 1 });
     let reading = async {
         if announced > limit as u64 {
             return Err(too_large());
@@ -73,10 +76,10 @@ pub(super) async fn read(
             if bytes.len() + chunk.len() > limit {
                 return Err(too_large());
             }
-            if values.count(&chunk) > app.most_values() {
+            if values.count(&chunk) > most_values {
                 let message = format!(
                     "a body may hold {} values, and a batch --max-batch-rows intents; send fewer at a time",
-                    app.most_values()
+                    most_values
                 );
                 return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message));
             }

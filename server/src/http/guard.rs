@@ -1,6 +1,6 @@
 //! Who may ask: whoever has the token, or with no token only the programs of the service's own user, and its own page.
 
-use std::net::IpAddr;
+use std::{collections::HashSet, net::IpAddr};
 
 use axum::{
     extract::{Request, State},
@@ -9,7 +9,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::{error::ApiError, extract::discard, peer::OwnUser};
+use convoke_config::{ClientConfig, Config};
+
+use super::{app::App, error::ApiError, extract::discard, peer::OwnUser};
 
 /// Holds the token's hash, which compares in constant time whatever the length of a guess.
 #[derive(Clone, Copy)]
@@ -21,14 +23,41 @@ impl Guard {
     }
 }
 
-/// In front of all that holds data or does work.
-pub(super) async fn require_token(State(guard): State<Guard>, request: Request, next: Next) -> Response {
+/// In front of all that holds data or does work. It gives the request its [`Caller`](super::app::Caller).
+pub(super) async fn require_token(
+    State((guard, app)): State<(Guard, App)>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let sent = bearer(request.headers()).map(|token| blake3::hash(token.as_bytes()));
-    if guard.0.is_none() || guard.0 == sent {
+    let is_administrator = |config: &Config| match guard.0 {
+        Some(_) => guard.0 == sent,
+        // A client's mistyped token must not make it the administrator.
+        None => sent.is_none() || config.clients().is_empty(),
+    };
+    if let Some(caller) = app.caller(|token| Some(blake3::hash(token.as_bytes())) == sent, is_administrator) {
+        request.extensions_mut().insert(caller);
         return next.run(request).await;
     }
-    let message = "send the service's token (CONVOKE_TOKEN) as `Authorization: Bearer TOKEN`";
+    let message =
+        "send your client's token, or the service's (CONVOKE_TOKEN), as `Authorization: Bearer TOKEN`";
     refuse(request, ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message))
+}
+
+/// Checks that each client has a token that can be sent, and that no one else has.
+pub(super) fn check_tokens(config: &Config, administrators: Option<&str>) -> Result<(), String> {
+    let mut taken = HashSet::<&str>::from_iter(administrators);
+    config.clients().iter().try_for_each(|ClientConfig { name, token_env, .. }| {
+        let problem = match config.var(token_env).map(str::trim) {
+            None => "is not set",
+            Some(token) if !token.bytes().all(|byte| byte.is_ascii_graphic()) => "does not fit in a header",
+            Some(token) if !taken.insert(token) => "is someone else's too",
+            Some(_) => return Ok(()),
+        };
+        Err(format!(
+            "the token of the client `{name}`, {token_env}, {problem}; `openssl rand -hex 32` makes one"
+        ))
+    })
 }
 
 /// In front of everything. The user's browser will send another site's requests to loopback, under that site's

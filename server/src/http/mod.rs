@@ -6,6 +6,7 @@ mod batches;
 mod error;
 mod events;
 mod extract;
+mod filter;
 mod guard;
 mod listener;
 mod mcp;
@@ -14,13 +15,16 @@ mod page;
 mod peer;
 mod runs;
 mod shapes;
+mod usage;
 mod values;
 mod waits;
+mod webhooks;
 
 use std::{
     fmt, io,
     net::{Ipv4Addr, SocketAddr},
     pin::pin,
+    sync::Arc,
     time::Duration,
 };
 
@@ -29,7 +33,8 @@ use convoke_supervisor::{
     Convoke,
     jobs::{Limits, Service},
 };
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::Notify};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::{app::App, guard::Guard, peer::Peers};
 
@@ -63,6 +68,7 @@ pub struct Server {
     /// Present unless there is a token.
     peers: Option<Peers>,
     is_token_generated: bool,
+    reload: Arc<Notify>,
 }
 
 /// The service could not start.
@@ -77,6 +83,9 @@ pub enum ServeError {
     /// No client could send the token.
     #[error("the token must be ASCII letters, digits and punctuation, with no spaces, to fit in a header")]
     BadToken,
+    /// A client's token or a webhook's key is missing, or is of no use.
+    #[error("{0}")]
+    BadSecret(String),
     /// The address is taken, or is not this machine's.
     #[error("can't listen on {0}: {1}; choose another address with --listen")]
     Listen(SocketAddr, #[source] io::Error),
@@ -122,7 +131,7 @@ impl Server {
             getrandom::fill(&mut bytes).map_err(|_| ServeError::Unguarded(wanted))?;
             settings.token = Some(bytes.iter().map(|byte| format!("{byte:02x}")).collect());
         }
-        Ok(Self { listener, settings, peers, is_token_generated })
+        Ok(Self { listener, settings, peers, is_token_generated, reload: Arc::default() })
     }
 
     /// The token that clients must send, if the server made one: it was given none, and the system can't say
@@ -136,15 +145,37 @@ impl Server {
         self.settings.listen
     }
 
+    /// Checks the tokens of the clients of `convoke`, and the keys of its webhooks. A client that has no token of its own is never served.
+    pub fn check(&self, convoke: &Convoke) -> Result<(), ServeError> {
+        check_secrets(convoke, self.settings.token.as_deref())
+    }
+
+    /// A function that has it read its config again. A bad one is logged, and changes nothing.
+    pub fn reloader(&self) -> impl Fn() + Send + Sync + use<> {
+        let reload = Arc::clone(&self.reload);
+        move || reload.notify_one()
+    }
+
     /// Serves `convoke`'s declared agents, and goes on with any work that an earlier service left in its loom.
     /// Once `stop` resolves, or `convoke` is [fenced](Convoke::fenced), it takes no more work, drains, and returns.
     /// If the loom was removed, it first refuses every request for ten seconds, saying why.
     pub async fn serve(self, convoke: Convoke, stop: impl Future<Output = ()>) {
         let Settings { token, max_queue, max_batch_rows, drain, trace_url, .. } = self.settings;
-        let limits = Limits { open_runs: max_queue, batch_rows: max_batch_rows, drain, ..Limits::default() };
+        let limits = Limits {
+            open_runs: max_queue,
+            batch_rows: max_batch_rows,
+            drain,
+            pipelines: Some(convoke_pipeline::served::start),
+            ..Limits::default()
+        };
         let service = Service::start(convoke, limits);
         let app = App::new(service.clone(), trace_url, max_batch_rows);
         let router = app::router(app.clone(), Guard::new(token.as_deref()));
+        let _helpers = [
+            tokio::spawn(webhooks::send_all(service.clone())),
+            tokio::spawn(reload_when(self.reload, service.clone(), token)),
+        ]
+        .map(AbortOnDropHandle::new);
         // Requests are answered all through the drain, so that clients can collect results and give approvals.
         let drained = async {
             let (convoke, mut stop) = (service.convoke(), pin!(stop));
@@ -153,7 +184,7 @@ impl Server {
                 () = convoke.fenced() => convoke.fenced_by(),
             };
             service.drain().await;
-            app.mcp().close().await;
+            app.close_mcp().await;
             if let Some(LoomError::Removed { path }) = fence {
                 tracing::error!(
                     "the loom {path} is gone, so all work has stopped; the service exits in ten seconds"
@@ -162,5 +193,27 @@ impl Server {
             }
         };
         listener::serve(self.listener, self.peers, router, drained).await;
+    }
+}
+
+fn check_secrets(convoke: &Convoke, token: Option<&str>) -> Result<(), ServeError> {
+    guard::check_tokens(convoke.config(), token)
+        .and_then(|()| webhooks::check_keys(convoke.config()))
+        .map_err(ServeError::BadSecret)
+}
+
+async fn reload_when(asked: Arc<Notify>, service: Service, token: Option<String>) {
+    loop {
+        asked.notified().await;
+        let convoke = service.latest().convoke().reloaded().await.map_err(|error| error.to_string());
+        match convoke.and_then(|new| {
+            check_secrets(&new, token.as_deref()).map(|()| new).map_err(|error| error.to_string())
+        }) {
+            Ok(convoke) => {
+                service.replace(convoke);
+                tracing::info!("the config has been read again");
+            }
+            Err(why) => tracing::error!("the config stays as it was: {}", service.convoke().redact(&why)),
+        }
     }
 }

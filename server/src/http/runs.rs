@@ -1,7 +1,8 @@
 //! `/v1/runs`.
 
+use std::collections::BTreeMap;
+
 use axum::{
-    extract::State,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -12,9 +13,10 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    app::{self, App},
+    app::{self, App, Caller},
     error::ApiError,
-    extract::{Asked, Body, Id, Params, page_size},
+    extract::{Asked, Body, Id, Params},
+    filter::{Listing, ListingParams},
     shapes::{self, Run},
 };
 
@@ -39,6 +41,9 @@ struct NewRun {
     attachments: Option<Vec<String>>,
     /// The agent's conversation to go on with. It takes its intents one at a time, in the order that they came.
     conversation: Option<String>,
+    /// Your own notes, by which lists can find it: up to 16 keys of 64 bytes, with values of 512.
+    #[serde(default)]
+    metadata: BTreeMap<String, String>,
     /// Answer only once the run has ended.
     wait: Option<bool>,
     /// Send the agent's replies to `/events` as they are written.
@@ -54,6 +59,9 @@ struct NewRun {
 struct NewFork {
     /// The last turn to keep.
     turn: u32,
+    /// Your own notes, by which lists can find it: up to 16 keys of 64 bytes, with values of 512.
+    #[serde(default)]
+    metadata: BTreeMap<String, String>,
     /// What to say after it.
     intent: Option<String>,
     wait: Option<bool>,
@@ -79,16 +87,6 @@ impl Resumption {
             ..asked.within(self.max_total_tokens, self.max_cost_usd)?
         })
     }
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct Paging {
-    /// From 1 to 1000; 50 unless given.
-    pub limit: Option<u32>,
-    /// The `next` of the page before.
-    #[param(value_type = Option<String>)]
-    pub before: Option<RunId>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -125,12 +123,8 @@ struct Turns {
     params(("Idempotency-Key" = Option<String>, Header, description = "A repeat gets the first request's run")),
     responses((status = 202, description = "It is recorded, and will be seen to its end", body = Run),
               (status = 200, description = "With `wait`: it has ended", body = Run)))]
-async fn start_run(
-    State(app): State<App>,
-    asked: Asked,
-    Body(new): Body<NewRun>,
-) -> Result<Response, ApiError> {
-    let terms = asked.within(new.max_total_tokens, new.max_cost_usd)?;
+async fn start_run(app: Caller, asked: Asked, Body(new): Body<NewRun>) -> Result<Response, ApiError> {
+    let terms = Terms { metadata: new.metadata, ..asked.within(new.max_total_tokens, new.max_cost_usd)? };
     let order = RunOrder {
         agent: new.agent,
         intent: new.intent,
@@ -146,10 +140,9 @@ async fn start_run(
 /// List runs, newest first
 ///
 /// Children and the rows of batches are not listed.
-#[utoipa::path(get, path = "/v1/runs", params(Paging), responses((status = 200, description = "A page", body = Runs)))]
-async fn list_runs(State(app): State<App>, Params(paging): Params<Paging>) -> Result<Response, ApiError> {
-    let size = page_size(paging.limit)?;
-    let mut runs = app.service().runs(paging.before, size + 1).await?;
+#[utoipa::path(get, path = "/v1/runs", params(ListingParams), responses((status = 200, description = "A page", body = Runs)))]
+async fn list_runs(app: Caller, Listing { filter, before, size }: Listing) -> Result<Response, ApiError> {
+    let mut runs = app.service().runs(filter, before, size + 1).await?;
     let next = turn_page(&mut runs, size).map(|last| last.result.run_id.to_string());
     Ok(app.json(&Runs { runs: runs.into_iter().map(Run::brief).collect(), next }))
 }
@@ -157,18 +150,14 @@ async fn list_runs(State(app): State<App>, Params(paging): Params<Paging>) -> Re
 /// Get a run, a child or a row
 #[utoipa::path(get, path = "/v1/runs/{id}", params(("id" = String, Path)),
     responses((status = 200, description = "Where it stands", body = Run)))]
-pub(super) async fn get_run(State(app): State<App>, Id(id): Id) -> Result<Response, ApiError> {
+pub(super) async fn get_run(app: Caller, Id(id): Id) -> Result<Response, ApiError> {
     Ok(app.json(&Run::from(app.service().run(&id).await?)))
 }
 
 /// Get a run and all below it
 #[utoipa::path(get, path = "/v1/runs/{id}/tree", params(("id" = String, Path), Since),
     responses((status = 200, description = "The tree", body = Tree)))]
-async fn get_tree(
-    State(app): State<App>,
-    Id(id): Id,
-    Params(asked): Params<Since>,
-) -> Result<Response, ApiError> {
+async fn get_tree(app: Caller, Id(id): Id, Params(asked): Params<Since>) -> Result<Response, ApiError> {
     let (entities, next) =
         app.service().tree(&id, shapes::point_of("since", asked.since.as_deref())?).await?;
     Ok(app.json(&Tree {
@@ -180,7 +169,7 @@ async fn get_tree(
 /// Get a run's turns and tool calls
 #[utoipa::path(get, path = "/v1/runs/{id}/turns", params(("id" = String, Path)),
     responses((status = 200, description = "Its own, not its children's", body = Turns)))]
-async fn get_turns(State(app): State<App>, Id(id): Id) -> Result<Response, ApiError> {
+async fn get_turns(app: Caller, Id(id): Id) -> Result<Response, ApiError> {
     Ok(app::json(app.record_text(&Turns { turns: app.service().turns(&id).await? })))
 }
 
@@ -189,17 +178,17 @@ async fn get_turns(State(app): State<App>, Id(id): Id) -> Result<Response, ApiEr
 /// The parent of a child or a row goes on.
 #[utoipa::path(post, path = "/v1/runs/{id}/cancel", params(("id" = String, Path)),
     responses((status = 200, description = "It has ended, or will shortly; no restart brings it back", body = Run)))]
-async fn cancel_run(State(app): State<App>, Id(id): Id) -> Result<Response, ApiError> {
+async fn cancel_run(app: Caller, Id(id): Id) -> Result<Response, ApiError> {
     app.service().run(&id).await?;
     app.service().cancel(id.clone()).await?;
-    get_run(State(app), Id(id)).await
+    get_run(app, Id(id)).await
 }
 
 /// Go on with a run that has no answer
 #[utoipa::path(post, path = "/v1/runs/{id}/resume", params(("id" = String, Path)), request_body = Option<Resumption>,
     responses((status = 202, description = "It goes on from its last record", body = Run)))]
 async fn resume_run(
-    State(app): State<App>,
+    app: Caller,
     Id(id): Id,
     asked: Asked,
     Body(new): Body<Resumption>,
@@ -214,17 +203,17 @@ async fn resume_run(
     responses((status = 202, description = "The new run", body = Run),
               (status = 200, description = "With `wait`: it has ended", body = Run)))]
 async fn fork_run(
-    State(app): State<App>,
+    app: Caller,
     Id(id): Id,
     asked: Asked,
     Body(new): Body<NewFork>,
 ) -> Result<Response, ApiError> {
-    let terms = asked.within(new.max_total_tokens, new.max_cost_usd)?;
+    let terms = Terms { metadata: new.metadata, ..asked.within(new.max_total_tokens, new.max_cost_usd)? };
     let fork = app.service().fork(id, new.turn, new.intent, terms).await?;
     accepted(&app, &fork, new.wait == Some(true)).await
 }
 
-async fn accepted(app: &App, id: &RunId, waits: bool) -> Result<Response, ApiError> {
+async fn accepted(app: &Caller, id: &RunId, waits: bool) -> Result<Response, ApiError> {
     let run = if waits { app.service().wait(id).await? } else { app.service().run(id).await? };
     let is_final = waits && run.result.status != Status::Running;
     let status = if is_final { StatusCode::OK } else { StatusCode::ACCEPTED };

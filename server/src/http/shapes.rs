@@ -1,6 +1,9 @@
 //! What several routes answer with. These names are promised to clients.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 use convoke_domain::{self as domain, Cost, RunId, RunResult};
 use convoke_loom::ApprovalRequest;
@@ -24,6 +27,10 @@ pub(super) struct Run {
     /// Whether it has not ended, and no process is working on it or has promised to.
     interrupted: bool,
     forked_from: Option<ForkPoint>,
+    /// The client that it belongs to.
+    client: Option<String>,
+    /// What it was submitted with.
+    metadata: BTreeMap<String, String>,
 }
 
 /// Where a run stands.
@@ -137,6 +144,8 @@ impl From<RunView> for Run {
             started_at: run.started_at.map(Time::from),
             ended_at: run.ended_at.map(Time::from),
             interrupted: run.is_interrupted,
+            client: run.labels.client,
+            metadata: run.labels.metadata,
             forked_from: run.forked_from.map(|(run, turn)| ForkPoint { run_id: run.to_string(), turn }),
         }
     }

@@ -1,25 +1,20 @@
 //! What a person says to a run: approvals, answers and messages.
 
-use axum::{
-    extract::{Path, State},
-    response::Response,
-};
+use axum::{extract::Path, response::Response};
 use convoke_domain::{Decision, RunId, WaitingOn};
-use convoke_supervisor::jobs::ServiceError;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    app::App,
+    app::{App, Caller},
     error::ApiError,
     extract::{Body, Id},
     runs::get_run,
     shapes::{Approval, Question, Run},
 };
 
-/// Who the loom says decided. The service has one token, and so can't tell its clients apart.
-const CLIENT: &str = "an HTTP client";
 const MOST_CALLS: usize = 500;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -92,7 +87,7 @@ struct Answered {
 
 /// List the calls that wait for approval
 #[utoipa::path(get, path = "/v1/approvals", responses((status = 200, description = "In any run", body = Approvals)))]
-async fn list_approvals(State(app): State<App>) -> Result<Response, ApiError> {
+async fn list_approvals(app: Caller) -> Result<Response, ApiError> {
     let requests = app.service().requests(WaitingOn::Approval.into(), None).await?;
     Ok(app.json(&Approvals { approvals: requests.into_iter().map(Approval::from).collect() }))
 }
@@ -102,32 +97,27 @@ async fn list_approvals(State(app): State<App>) -> Result<Response, ApiError> {
     params(("id" = String, Path, description = "The run that asks"), CallPath),
     responses((status = 200, description = "The answer is recorded", body = Run)))]
 async fn answer_approval(
-    State(app): State<App>,
+    app: Caller,
     Id(id): Id,
     Path(path): Path<CallPath>,
     Body(answer): Body<Answer>,
 ) -> Result<Response, ApiError> {
-    app.service().decide(id.clone(), path.call, decision(answer.approved, answer.reason), CLIENT).await?;
-    get_run(State(app), Id(id)).await
+    app.service().decide(id.clone(), path.call, decision(answer.approved, answer.reason), app.name()).await?;
+    get_run(app, Id(id)).await
 }
 
 /// Approve or refuse many calls
 #[utoipa::path(post, path = "/v1/approvals", request_body = Answers,
     responses((status = 200, description = "The answers are recorded", body = Answered)))]
-async fn answer_approvals(
-    State(app): State<App>,
-    Body(answers): Body<Answers>,
-) -> Result<Response, ApiError> {
+async fn answer_approvals(app: Caller, Body(answers): Body<Answers>) -> Result<Response, ApiError> {
     let (service, decision) = (app.service(), decision(answers.approved, answers.reason));
     let answered = match (answers.calls, answers.within) {
         (Some(calls), None) if calls.len() <= MOST_CALLS => {
-            service.decide_each(calls.into_iter().map(|one| (one.run_id, one.call)), decision, CLIENT).await?
+            service
+                .decide_each(calls.into_iter().map(|one| (one.run_id, one.call)), decision, app.name())
+                .await?
         }
-        (None, Some(within)) => service
-            .convoke()
-            .decide_all(WaitingOn::Approval, &within, decision, CLIENT)
-            .await
-            .map_err(ServiceError::from)?,
+        (None, Some(within)) => service.decide_all(&within, decision, app.name()).await?,
         _ => {
             return Err(ApiError::invalid(
                 "calls",
@@ -140,7 +130,7 @@ async fn answer_approvals(
 
 /// List the questions that agents have asked
 #[utoipa::path(get, path = "/v1/questions", responses((status = 200, description = "In any run", body = Questions)))]
-async fn list_questions(State(app): State<App>) -> Result<Response, ApiError> {
+async fn list_questions(app: Caller) -> Result<Response, ApiError> {
     let requests = app.service().requests(WaitingOn::Question.into(), None).await?;
     Ok(app.json(&Questions { questions: requests.into_iter().map(Question::from).collect() }))
 }
@@ -150,7 +140,7 @@ async fn list_questions(State(app): State<App>) -> Result<Response, ApiError> {
     params(("id" = String, Path, description = "The run that asks"), CallPath),
     responses((status = 200, description = "The answer is recorded", body = Run)))]
 async fn answer_question(
-    State(app): State<App>,
+    app: Caller,
     Id(id): Id,
     Path(path): Path<CallPath>,
     Body(reply): Body<Reply>,
@@ -158,8 +148,8 @@ async fn answer_question(
     if reply.answer.trim().is_empty() {
         return Err(ApiError::invalid("answer", "it is empty"));
     }
-    app.service().decide(id.clone(), path.call, Decision::Answer(reply.answer), CLIENT).await?;
-    get_run(State(app), Id(id)).await
+    app.service().decide(id.clone(), path.call, Decision::Answer(reply.answer), app.name()).await?;
+    get_run(app, Id(id)).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -173,12 +163,12 @@ struct NewMessage {
 #[utoipa::path(post, path = "/v1/runs/{id}/messages", request_body = NewMessage, params(("id" = String, Path)),
     responses((status = 200, description = "Its model is shown the message before its next call", body = Run)))]
 async fn send_message(
-    State(app): State<App>,
+    app: Caller,
     Id(id): Id,
     Body(message): Body<NewMessage>,
 ) -> Result<Response, ApiError> {
-    app.service().convoke().send(&id, &message.text, CLIENT).await.map_err(ServiceError::from)?;
-    get_run(State(app), Id(id)).await
+    app.service().send(&id, &message.text, app.name()).await?;
+    get_run(app, Id(id)).await
 }
 
 fn decision(is_approved: bool, reason: Option<String>) -> Decision {

@@ -41,7 +41,7 @@ impl ServerHandler for Handler {
     ) -> Result<ListToolsResult, ErrorData> {
         let is_sessionless =
             http(&context).is_some_and(|request| !request.headers.contains_key(HEADER_SESSION_ID));
-        let offers = self.0.menu.offers().await.into_iter();
+        let offers = self.0.latest().menu.offers().await.into_iter();
         let offers = offers.map(|offer| if is_sessionless { offer.without_memory() } else { offer });
         Ok(ListToolsResult::with_all_items(offers.map(|offer| tool(&offer)).collect()))
     }
@@ -51,7 +51,7 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let session = &self.0;
+        let session = &self.0.latest();
         let target = session.menu.target(&request.name).await;
         let target = target.map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None))?;
         let call = Call { session, context: &context, traceparent: traceparent(&context) };

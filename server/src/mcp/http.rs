@@ -24,7 +24,7 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub(crate) fn new(jobs: Service) -> Self {
-        let menu = Menu::of_service(jobs.convoke().clone());
+        let menu = Menu::of_caller(&jobs);
         let (clients, closed) = (Session::new(jobs, menu), CancellationToken::new());
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()

@@ -8,7 +8,7 @@ use convoke_tools::{PreparedTool, ToolTraits};
 use futures::future::join_all;
 use tokio::time::timeout;
 
-use convoke_supervisor::{Convoke, Error};
+use convoke_supervisor::{Convoke, Error, jobs::Service};
 
 use super::{agents, tasks};
 
@@ -59,9 +59,15 @@ impl Offer {
 }
 
 impl Menu {
-    /// What is served over HTTP: the agents alone, unless the config asks for all.
-    pub fn of_service(convoke: Convoke) -> Self {
-        if convoke.config().mcp().tools_over_http { Self::whole(convoke) } else { Self::of_agents(convoke) }
+    /// What is served over HTTP: the caller's agents, or to the administrator all if the config asks for that.
+    pub fn of_caller(jobs: &Service) -> Self {
+        let convoke = jobs.convoke().clone();
+        if jobs.client().is_none() && convoke.config().mcp().tools_over_http {
+            return Self::whole(convoke);
+        }
+        let configured = jobs.agents().into_iter().filter(|_| convoke.config().agents().next().is_some());
+        let offers = configured.map(|agent| offer_agent(&convoke, agent)).collect();
+        Self { convoke, offers, servers: Arc::default(), has_tools: false }
     }
 
     /// The configured agents alone.

@@ -56,6 +56,13 @@ impl Session {
         }
     }
 
+    /// The same session, with the service's latest config.
+    pub(super) fn latest(&self) -> Self {
+        let jobs = self.jobs.latest();
+        let menu = if jobs.has_config_of(&self.jobs) { self.menu.clone() } else { Menu::of_caller(&jobs) };
+        Self { jobs, menu, ..self.clone() }
+    }
+
     /// Waits until no call is under way.
     pub(super) async fn idle(&self) {
         self.calls.close();

@@ -15,6 +15,7 @@ use crate::cli::{Context, Exit, Failure, Outcome, cluster::ClusterOptions, optio
 
 const EXAMPLES: &str = "\
 With CONVOKE_TOKEN set, every request needs it as a bearer token. Without it, only your own user on this machine is served.
+SIGHUP has it read its config again.
 
 Examples:
   convoke serve
@@ -55,6 +56,8 @@ impl Args {
             settings.token = settings.token.or(generated_token.clone());
             let has_token = settings.token.is_some();
             let server = Server::bind(settings).await?;
+            server.check(&convoke)?;
+            let _reloads = context.interrupt.reloads(server.reloader()).map_err(Failure::new)?;
             generated_token = generated_token.or(server.generated_token().map(str::to_owned));
             let reach = match has_token || generated_token.is_some() {
                 true => "to those who have the token",

@@ -17,5 +17,6 @@ pub mod score;
 pub mod screen;
 pub mod text;
 pub mod tree;
+pub mod usage;
 pub mod waiting;
 mod waits;

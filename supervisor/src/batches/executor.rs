@@ -69,7 +69,7 @@ impl RowExecutor {
         let scope = Scope::of_batch(Arc::clone(&core.runtime), residency.clone(), job.concurrency.is_none());
         let account = match &job.group {
             Some(group) => group.running()?.1,
-            None => Account::of_batch(loom, batch.clone(), *budget).await?,
+            None => Account::of_batch(&core.runtime, batch.clone(), *budget).await?,
         };
         Ok(Self::Here { scope, account })
     }

@@ -87,7 +87,7 @@ impl BatchGroup {
         *self.0.claim.lock() = Some((spans::group(&draft.spec.title, draft.id.as_str()), cancellation));
         // Unsent calls of the batch tier are asked afresh, and must not count twice.
         while core.loom().withdraw_tickets((&draft.id).into()).await? {}
-        let account = Account::of_batch(core.loom(), draft.id.clone(), draft.budget).await?;
+        let account = Account::of_batch(&core.runtime, draft.id.clone(), draft.budget).await?;
         self.0.account.get_or_init(|| account);
         Ok(())
     }

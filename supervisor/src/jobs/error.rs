@@ -25,6 +25,10 @@ pub enum ServiceError {
     TooManyRows { limit: usize, found: usize },
     #[error("the service has as many unfinished {0} as it takes; try again shortly")]
     Full(&'static str),
+    #[error("this client's allowance is spent: {0}")]
+    AllowanceSpent(String),
+    #[error("only the administrator may {0}")]
+    Forbidden(&'static str),
     #[error("the service is stopping; try again once it is back")]
     Draining,
     #[error(transparent)]

@@ -6,14 +6,17 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use convoke_actors::{Agent, Residency};
+use convoke_actors::{Account, Agent, Residency};
 use convoke_domain::{Event, Outcome, Reason, Record, RunId, Status, WaitSet};
 use convoke_loom::{LoomError, RunSummary, SignalKind, Submission};
 use serde_json::Value;
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
-use super::order::{Order, RunOrder, Work};
+use super::{
+    PipelineOrder, PipelineStarter,
+    order::{Order, RunOrder, Work},
+};
 use crate::{AgentChoice, BatchStop, Canceller, Cast, Convoke, Error, Respondent, waits::Subscription};
 
 /// A submission whose turn has come.
@@ -68,6 +71,7 @@ pub(crate) struct Executor {
     drain: Duration,
     /// For the calls of a job that is cancelled.
     grace: Duration,
+    pipelines: Option<PipelineStarter>,
 }
 
 impl JobEnd {
@@ -92,7 +96,11 @@ impl Executor {
         drain: Duration,
         grace: Duration,
     ) -> Self {
-        Self { convoke, draining, drain, grace }
+        Self { convoke, draining, drain, grace, pipelines: None }
+    }
+
+    pub(super) fn with_pipelines(self, pipelines: Option<PipelineStarter>) -> Self {
+        Self { pipelines, ..self }
     }
 
     /// The job of `submission`, which hears from now on if that is cancelled.
@@ -111,8 +119,9 @@ impl Executor {
     }
 
     pub(crate) async fn execute(&self, job: Job) -> JobEnd {
-        let executed = match job.order.work {
-            Work::Batch { concurrency } => Box::pin(self.batch(&job, concurrency)).await,
+        let executed = match &job.order.work {
+            Work::Batch { concurrency } => Box::pin(self.batch(&job, *concurrency)).await,
+            Work::Pipeline(order) => Box::pin(self.pipeline(&job, order)).await,
             _ => self.run(&job).await,
         };
         // What a crash left running is not reached by a cancellation that comes before its parent has asked for it again.
@@ -144,7 +153,11 @@ impl Executor {
             .await?
             .budget(order.budget)
             .stream(order.streams && client.events.is_some());
-        let cast = cast.of_job(
+        let allowance = match order.client {
+            Some(_) => Account::of_client(&self.convoke.0.runtime, id).await?,
+            None => None,
+        };
+        let cast = cast.under(allowance).of_job(
             id.clone(),
             order.traceparent.clone(),
             client.events.clone(),
@@ -208,6 +221,18 @@ impl Executor {
             .await?;
         let report =
             self.await_or_cancel(batch.canceller(), batch.finish(), &job.cancelled, Leeway::None).await?;
+        Ok(job
+            .verdict(report.stopped == Some(BatchStop::Cancelled), report.stopped.map(|why| why.to_string())))
+    }
+
+    async fn pipeline(&self, job: &Job, order: &PipelineOrder) -> Result<JobEnd, Error> {
+        if job.cancelled.is_cancelled() || self.draining.is_cancelled() {
+            return Ok(job.verdict(true, Some(BatchStop::Cancelled.to_string())));
+        }
+        let table = self.convoke.loom().table(job.id.clone()).await?;
+        let (start, table) = self.pipelines.zip(table).ok_or_else(|| Error::UnknownRun(job.id.clone()))?;
+        let (canceller, ended) = start(self.convoke.clone(), order.clone(), table, job.order.budget).await?;
+        let report = self.await_or_cancel(canceller, ended, &job.cancelled, Leeway::None).await?;
         Ok(job
             .verdict(report.stopped == Some(BatchStop::Cancelled), report.stopped.map(|why| why.to_string())))
     }

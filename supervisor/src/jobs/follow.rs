@@ -61,6 +61,7 @@ pub struct Follower {
 impl Service {
     /// What happens in the tree of `run` after the time `after`. `None` if it had ended by then.
     pub async fn feed(&self, run: RunId, after: SystemTime) -> Result<Option<Follower>, ServiceError> {
+        self.loom_for("run", &run).await?;
         let whole = self.listen(&run);
         let (is_mid_reply, live) = (whole.is_none(), whole.or_else(|| self.tracked(&run)?.listen_from_now()));
         let view = self.run(&run).await?;

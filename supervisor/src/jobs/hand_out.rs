@@ -33,7 +33,7 @@ impl Service {
             Some(Ok(Some(RunEnd { is_parked: true, .. }))) => JobEnd::Parked,
             Some(Ok(Some(RunEnd { note, .. }))) => JobEnd::Ended(note),
             // No worker has it, so all that is left is to record the cancellation.
-            Some(Ok(None)) if job.cancelled.is_cancelled() => self.0.executor.execute(job).await,
+            Some(Ok(None)) if job.cancelled.is_cancelled() => self.1.executor.execute(job).await,
             Some(Ok(None)) => JobEnd::Unfinished,
         }
     }
@@ -80,7 +80,7 @@ impl Service {
             }
             Work::Tasks(order) => order.lead(convoke).await,
             Work::Fork { from, .. } => convoke.0.declared_agent(from).await,
-            Work::Resume | Work::Batch { .. } => convoke.0.declared_agent(&job.id).await,
+            Work::Resume | Work::Batch { .. } | Work::Pipeline(_) => convoke.0.declared_agent(&job.id).await,
         }
     }
 }

@@ -1,15 +1,20 @@
 //! Jobs: work that is written in the loom before it is acknowledged, and run to its end by whichever process lives.
 //!
 //! `submit` accepts a job, `track` keeps it going, and `execute` does its work. `signal` cancels and answers, and `view`
-//! and `follow` say where it stands. `ask` is for a client that waits for the answer.
+//! and `follow` say where it stands. `ask` is for a client that waits for the answer. `access` decides what a caller
+//! may see and spend, and `reload` which config a job gets.
 
+mod access;
 mod ask;
 mod error;
 pub(crate) mod execute;
 mod follow;
 pub(crate) mod hand_out;
 mod metrics;
+mod notifications;
 pub(crate) mod order;
+mod pipelines;
+mod reload;
 mod signal;
 mod submit;
 mod tasks;
@@ -22,8 +27,10 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use convoke_actors::Stop;
 use convoke_domain::RunId;
 use convoke_loom::{Loom, Outage, Queue};
+use convoke_providers::Wait;
 use dashmap::DashMap;
 use moka::future::Cache;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -31,13 +38,15 @@ pub use self::{
     ask::AwaitedRun,
     error::ServiceError,
     follow::{Follower, JobEvent},
+    notifications::Subject,
     order::{BatchOrder, RunOrder, Terms},
+    pipelines::{PipelineOrder, PipelineStarter, StartedPipeline},
     tasks::TaskOrder,
     uploads::Upload,
     view::{BatchPhase, BatchView, RunView},
 };
 pub(crate) use self::{execute::Client, track::STREAM_CAPACITY};
-use self::{execute::Executor, track::Tracked};
+use self::{reload::Generation, track::Tracked};
 use crate::{Convoke, notices::Notices};
 
 /// How much a service takes on.
@@ -55,6 +64,8 @@ pub struct Limits {
     pub grace: Duration,
     /// Whose jobs it enters and adopts.
     pub queue: Queue,
+    /// What runs its pipelines, if it takes any.
+    pub pipelines: Option<PipelineStarter>,
 }
 
 impl Default for Limits {
@@ -66,21 +77,29 @@ impl Default for Limits {
             drain: Duration::from_secs(20),
             grace: Stop::GRACE,
             queue: Queue::Service,
+            pipelines: None,
         }
     }
 }
 
 /// Takes work from clients who may not stay to see it done. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Service(Arc<Shared>);
+pub struct Service(
+    Arc<Shared>,
+    /// The config that this handle works with.
+    Arc<Generation>,
+    /// The client that it acts for; `None` for the administrator.
+    Option<Arc<str>>,
+);
 
 #[derive(Debug)]
 struct Shared {
-    convoke: Convoke,
+    latest: Mutex<Arc<Generation>>,
+    /// The config that each parked run began with.
+    begun_with: DashMap<RunId, Arc<Generation>>,
     /// For clients' requests, which do not wait for room on a full disk as the work does.
     loom: Loom,
     limits: Limits,
-    executor: Executor,
     run_room: Arc<Semaphore>,
     batch_room: Arc<Semaphore>,
     tracked: DashMap<RunId, Arc<Tracked>>,
@@ -101,6 +120,9 @@ impl Service {
     pub fn start(convoke: Convoke, limits: Limits) -> Self {
         convoke.loom().set_waits_for_room(limits.queue == Queue::Service);
         let service = Self::new(convoke, limits);
+        if limits.queue == Queue::Service {
+            service.publish_config();
+        }
         service.0.trackers.spawn(service.clone().adopt_for_ever());
         service
     }
@@ -112,39 +134,61 @@ impl Service {
 
     fn new(convoke: Convoke, limits: Limits) -> Self {
         let draining = CancellationToken::new();
-        Self(Arc::new(Shared {
-            executor: Executor::new(convoke.clone(), draining.clone(), limits.drain, limits.grace),
-            loom: convoke.loom().impatient(),
-            convoke,
-            limits,
-            run_room: Arc::new(Semaphore::new(limits.open_runs as usize)),
-            batch_room: Arc::new(Semaphore::new(limits.open_batches as usize)),
-            tracked: DashMap::new(),
-            trackers: TaskTracker::new(),
-            waiters: DashMap::new(),
-            parked: Cache::builder().time_to_live(Duration::from_secs(1)).build(),
-            pages: follow::pages(),
-            notices: Notices::default(),
-            draining,
-            drained: CancellationToken::new(),
-        }))
+        let loom = convoke.loom().impatient();
+        let generation = Generation::new(convoke, &limits, &draining);
+        Self(
+            Arc::new(Shared {
+                latest: Mutex::new(Arc::clone(&generation)),
+                begun_with: DashMap::new(),
+                loom,
+                limits,
+                run_room: Arc::new(Semaphore::new(limits.open_runs as usize)),
+                batch_room: Arc::new(Semaphore::new(limits.open_batches as usize)),
+                tracked: DashMap::new(),
+                trackers: TaskTracker::new(),
+                waiters: DashMap::new(),
+                parked: Cache::builder().time_to_live(Duration::from_secs(1)).build(),
+                pages: follow::pages(),
+                notices: Notices::default(),
+                draining,
+                drained: CancellationToken::new(),
+            }),
+            generation,
+            None,
+        )
     }
 
     /// The runtime that it works through.
     pub fn convoke(&self) -> &Convoke {
-        &self.0.convoke
+        &self.1.convoke
     }
 
     /// How many runs, and how many batches, this process has accepted and not yet seen end.
     pub fn open(&self) -> (usize, usize) {
-        let batches = self.0.tracked.iter().filter(|tracked| tracked.is_batch).count();
-        (self.0.tracked.len().saturating_sub(batches), batches)
+        let own = self
+            .0
+            .tracked
+            .iter()
+            .filter(|tracked| self.2.is_none() || tracked.client.as_deref() == self.client());
+        own.fold((0, 0), |(runs, batches), tracked| {
+            (runs + usize::from(!tracked.is_batch), batches + usize::from(tracked.is_batch))
+        })
     }
 
     /// What holds work up, apart from the limiter.
     pub fn notices(&self) -> Vec<String> {
         let outage = Vec::from_iter(self.require_loom().err().map(|outage| outage.to_string()));
+        if self.2.is_some() {
+            return outage;
+        }
         [outage, self.0.notices.all(), self.convoke().cluster_notices()].concat()
+    }
+
+    /// The model calls that the limiter holds back. A provider's error may quote a request, so a client is not told it.
+    pub fn waits(&self) -> Vec<Wait> {
+        let mut waits = self.convoke().waits();
+        waits.iter_mut().filter(|_| self.2.is_some()).for_each(|wait| wait.error = None);
+        waits
     }
 
     /// Refuses while the loom can't be written.
@@ -162,7 +206,7 @@ impl Service {
 
     /// How long it may take to stop.
     pub fn drain_time(&self) -> Duration {
-        self.0.executor.drain()
+        self.1.executor.drain()
     }
 
     /// Whether it has stopped taking work.

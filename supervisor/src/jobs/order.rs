@@ -1,12 +1,12 @@
 //! What a service can be asked for. The loom keeps an [`Order`] as JSON, so these names are part of its format.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use convoke_domain::{Budget, Fingerprint, History, RunId};
-use convoke_loom::{Queue, Replay, Submission};
+use convoke_loom::{Labels, Queue, Replay, Submission};
 use serde::{Deserialize, Serialize};
 
-use super::{ServiceError, TaskOrder, Upload};
+use super::{PipelineOrder, Service, ServiceError, TaskOrder, Upload};
 
 /// What any request may come with.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +29,8 @@ pub struct Terms {
     pub attempt: Option<u32>,
     /// Whether work that is resumed may go on although its agent has changed.
     pub accepts_changes: bool,
+    /// The caller's own notes on new work, by which it can find that.
+    pub metadata: BTreeMap<String, String>,
 }
 
 /// One intent for one agent.
@@ -67,6 +69,16 @@ pub struct BatchOrder {
     /// Rows with the same intent share one answer.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dedupe: bool,
+    /// The file that its intents were made from, which is kept for its results.
+    #[serde(skip)]
+    pub table: Option<Arc<[u8]>>,
+}
+
+impl BatchOrder {
+    /// What tells it from another, for an idempotency key.
+    pub(super) fn fingerprint(&self) -> impl Serialize {
+        (self, self.table.as_ref().map(|table| *Fingerprint::of(table).as_bytes()))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,6 +90,11 @@ pub(crate) struct Order {
     pub traceparent: Option<String>,
     #[serde(default)]
     pub streams: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+    /// The loom keeps it apart.
+    #[serde(skip)]
+    pub metadata: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -95,17 +112,53 @@ pub(crate) enum Work {
     Batch {
         concurrency: Option<usize>,
     },
+    /// Its table is in the loom.
+    Pipeline(PipelineOrder),
 }
 
-impl Terms {
-    /// What tells a repeat of `request` on these terms.
-    pub(super) fn replay(&self, request: &impl Serialize) -> Option<Replay> {
-        let key = Fingerprint::of_text(self.idempotency_key.as_ref()?);
-        Some(Replay { key, request: Fingerprint::of(&(request, self.budget)) })
+const MAX_METADATA_PAIRS: usize = 16;
+const MAX_METADATA_KEY_BYTES: usize = 64;
+const MAX_METADATA_VALUE_BYTES: usize = 512;
+
+impl Service {
+    /// What tells the caller's repeat of `request` on `terms`, once those are checked.
+    pub(super) fn replay(
+        &self,
+        terms: &Terms,
+        request: &impl Serialize,
+    ) -> Result<Option<Replay>, ServiceError> {
+        let Terms { metadata, budget, .. } = terms;
+        let is_sound = |(key, value): (&String, &String)| {
+            (1..=MAX_METADATA_KEY_BYTES).contains(&key.len()) && value.len() <= MAX_METADATA_VALUE_BYTES
+        };
+        if metadata.len() > MAX_METADATA_PAIRS || !metadata.iter().all(is_sound) {
+            let limits = format!(
+                "it may have {MAX_METADATA_PAIRS} keys of 1 to {MAX_METADATA_KEY_BYTES} bytes, with values of up to {MAX_METADATA_VALUE_BYTES}"
+            );
+            return Err(ServiceError::invalid("metadata", limits));
+        }
+        Ok(terms.idempotency_key.as_ref().map(|key| Replay {
+            key: Fingerprint::of_text(&self.own_name(key)),
+            request: if metadata.is_empty() {
+                Fingerprint::of(&(request, budget))
+            } else {
+                Fingerprint::of(&(request, budget, metadata))
+            },
+        }))
     }
 
-    pub(super) fn order(self, work: Work) -> Order {
-        Order { work, budget: self.budget, traceparent: self.traceparent, streams: self.streams }
+    pub(super) fn order(&self, terms: Terms, work: Work) -> Order {
+        let Terms { budget, traceparent, streams, metadata, .. } = terms;
+        Order { work, budget, traceparent, streams, client: self.client().map(str::to_owned), metadata }
+    }
+
+    pub(super) fn submission(&self, order: &Order, id: RunId, replay: Option<Replay>) -> Submission {
+        let labels = Labels { client: order.client.clone(), metadata: order.metadata.clone() };
+        Submission { labels, at: self.0.loom.now(), ..order.submission(id, replay, self.0.limits.queue) }
+    }
+
+    pub(super) fn reuse_scope(&self) -> Option<String> {
+        self.client().map(|client| format!("client {client}"))
     }
 }
 
@@ -116,7 +169,7 @@ impl Order {
         })
     }
 
-    pub(super) fn submission(&self, id: RunId, replay: Option<Replay>, queue: Queue) -> Submission {
+    fn submission(&self, id: RunId, replay: Option<Replay>, queue: Queue) -> Submission {
         let body = serde_json::to_string(self).unwrap_or_default();
         let line = match &self.work {
             Work::Run(RunOrder { agent, conversation: Some(name), .. }) => Some(match queue {
@@ -130,7 +183,7 @@ impl Order {
             replay,
             line,
             queue,
-            ..Submission::new(id, matches!(self.work, Work::Batch { .. }), body)
+            ..Submission::new(id, matches!(self.work, Work::Batch { .. } | Work::Pipeline(_)), body)
         }
     }
 }

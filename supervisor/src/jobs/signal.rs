@@ -1,6 +1,6 @@
 //! What a client can tell work that has been accepted. It goes through the loom, so any process may be told.
 
-use convoke_domain::{Decision, RunId, WaitSet, text};
+use convoke_domain::{Decision, RunId, WaitSet, WaitingOn, text};
 use convoke_loom::ApprovalRequest;
 
 use super::{Service, ServiceError};
@@ -8,7 +8,7 @@ use super::{Service, ServiceError};
 impl Service {
     /// Stops a batch, or a run at any depth, for good unless it is resumed. Once this returns, no restart brings it back.
     pub async fn cancel(&self, id: RunId) -> Result<(), ServiceError> {
-        self.0.loom.cancel(id.clone()).await?;
+        self.loom_for("run", &id).await?.cancel(id.clone()).await?;
         self.tracked(&id).inspect(|tracked| tracked.cancelled.cancel());
         self.0.convoke.0.cancel_provider_jobs(&id).await?;
         Ok(self.0.loom.sync().await?)
@@ -36,12 +36,33 @@ impl Service {
         decision: Decision,
         by: &str,
     ) -> Result<u64, ServiceError> {
-        let loom = &self.0.loom;
-        let decided =
-            Vec::from_iter(calls.map(|(run, call)| loom.decide(run, call, decision.clone(), by.to_owned())));
+        let (loom, mut decided) = (&self.0.loom, Vec::new());
+        for (run, call) in calls {
+            match self.loom_for("run", &run).await {
+                Err(ServiceError::NotFound { .. }) => {}
+                own => decided.push(own?.decide(run, call, decision.clone(), by.to_owned())),
+            }
+        }
         let stand = futures::future::try_join_all(decided).await?;
         loom.sync().await?;
         Ok(stand.iter().flatten().filter(|stands| **stands == decision).count() as u64)
+    }
+
+    /// Gives the same answer to every call that waits for approval now, in the tree or the batch `within`.
+    pub async fn decide_all(
+        &self,
+        within: &RunId,
+        decision: Decision,
+        by: &str,
+    ) -> Result<u64, ServiceError> {
+        self.loom_for("run", within).await?;
+        Ok(self.convoke().decide_all(WaitingOn::Approval, within, decision, by).await?)
+    }
+
+    /// Sends a message to a run, a child or a row, in the name of `by`.
+    pub async fn send(&self, run: &RunId, text: &str, by: &str) -> Result<(), ServiceError> {
+        self.loom_for("run", run).await?;
+        Ok(self.convoke().send(run, text, by).await?)
     }
 
     /// Answers the waiting call `call` of `run`, in the name of `by`.
@@ -52,7 +73,11 @@ impl Service {
         decision: Decision,
         by: &str,
     ) -> Result<(), ServiceError> {
-        let stands = self.0.loom.decide(run.clone(), call.clone(), decision.clone(), by.to_owned()).await?;
+        let stands = self
+            .loom_for("run", &run)
+            .await?
+            .decide(run.clone(), call.clone(), decision.clone(), by.to_owned())
+            .await?;
         self.0.loom.sync().await?;
         match (stands, decision) {
             (Some(Decision::Deny(_)), Decision::Deny(_)) => Ok(()),

@@ -28,7 +28,10 @@ impl Service {
     pub fn agents(&self) -> Vec<&AgentConfig> {
         let config = self.convoke().config();
         let configured = Vec::from_iter(config.agents());
-        if configured.is_empty() { Vec::from_iter(config.choose_agent(None)) } else { configured }
+        let mut agents =
+            if configured.is_empty() { Vec::from_iter(config.choose_agent(None)) } else { configured };
+        agents.retain(|agent| self.may_use(&agent.id));
+        agents
     }
 
     /// Accepts a run, and returns its id.
@@ -55,7 +58,9 @@ impl Service {
         }
         let agent = match &client.agent {
             Some(agent) => agent.clone(),
-            None if let (true, Some(id)) = (terms.allows_specialists, &order.agent) => {
+            None if let (true, Some(id)) =
+                (terms.allows_specialists && self.client().is_none(), &order.agent) =>
+            {
                 self.checked_agent(id, terms.budget).await?
             }
             None => self.usable_agent(order.agent.as_deref(), terms.budget).await?,
@@ -63,6 +68,7 @@ impl Service {
         self.take_uploads(&mut order, &agent, &terms).await?;
         self.close_dead_sessions().await?;
         order.agent = Some(agent.id().to_owned());
+        order.conversation = order.conversation.map(|name| self.own_name(&name));
         // A client that asks only for some object gets the agent's own, more exact one.
         let own =
             self.convoke().config().agent(agent.id()).ok().and_then(|agent| agent.output_schema.as_ref());
@@ -73,14 +79,18 @@ impl Service {
         if let Some(Err(invalid)) = order.output_schema.clone().map(Schema::of_answers) {
             return Err(ServiceError::invalid("response_format", format!("it is {invalid}")));
         }
-        let replay = terms.replay(&order);
-        let retryable = terms.attempt.filter(|_| replay.is_none()).map(|_| Fingerprint::of(&order));
+        let replay = self.replay(&terms, &order)?;
+        let retryable =
+            terms.attempt.filter(|_| replay.is_none()).map(|_| Fingerprint::of(&(self.client(), &order)));
         if let (Some(request), Some(1..)) = (retryable, terms.attempt)
             && let Some(first) = self.rejoin(request).await?
         {
             return Ok(first);
         }
-        self.enqueue_as(None, terms.order(Work::Run(order)), (replay, retryable), client).await
+        if let Some(earlier) = self.require_allowance_unless_repeated(&agent, &order.intent, replay).await? {
+            return Ok(earlier);
+        }
+        self.enqueue_as(None, self.order(terms, Work::Run(order)), (replay, retryable), client).await
     }
 
     pub(super) async fn submit_tasks(
@@ -89,8 +99,11 @@ impl Service {
         terms: Terms,
         client: Client,
     ) -> Result<RunId, ServiceError> {
+        if self.client().is_some() {
+            return Err(ServiceError::Forbidden("hand out tasks"));
+        }
         self.convoke().check(&order.lead(self.convoke()).await?, terms.budget).await?;
-        self.enqueue_as(None, terms.order(Work::Tasks(order)), (None, None), client).await
+        self.enqueue_as(None, self.order(terms, Work::Tasks(order)), (None, None), client).await
     }
 
     /// Accepts a fork of `from` after its turn `turn`, and returns the new run's id.
@@ -103,18 +116,25 @@ impl Service {
     ) -> Result<RunId, ServiceError> {
         intent.iter().try_for_each(|intent| require_text("intent", intent))?;
         let convoke = self.convoke();
+        self.loom_for("run", &from).await?;
         convoke.0.journal_with(&from, turn).await?;
         if from.parent().is_some() {
             return Err(Error::ForkOfChild(from).into());
         }
-        convoke.check(&convoke.0.declared_agent(&from).await?, terms.budget).await?;
+        let agent = convoke.0.declared_agent(&from).await?;
+        self.require_agent(agent.id())?;
+        convoke.check(&agent, terms.budget).await?;
         let work = Work::Fork { from, turn, intent: intent.map(Content::escape) };
-        let replay = terms.replay(&work);
-        self.enqueue(None, terms.order(work), replay).await
+        let replay = self.replay(&terms, &work)?;
+        if let Some(earlier) = self.require_allowance_unless_repeated(&agent, "", replay).await? {
+            return Ok(earlier);
+        }
+        self.enqueue(None, self.order(terms, work), replay).await
     }
 
     /// Goes on with a run that has no answer. One that is under way here, or has one, is left as it is.
     pub async fn resume(&self, run: RunId, terms: Terms) -> Result<(), ServiceError> {
+        self.loom_for("run", &run).await?;
         self.outlast_cancellation(&run).await?;
         let view = self.run(&run).await?;
         require_top(&run)?;
@@ -123,6 +143,7 @@ impl Service {
         } else if self.0.loom.is_worked_on(run.clone()).await? {
             return Err(ServiceError::Conflict(format!("a command or a program is working on run {run}")));
         }
+        self.require_agent(&view.agent)?;
         let convoke = self.convoke();
         let order = match convoke.loom().submission(run.clone()).await?.filter(|_| view.started_at.is_none())
         {
@@ -134,38 +155,56 @@ impl Service {
                 let agent = convoke.0.declared_agent(&run).await?;
                 convoke.check(&agent, terms.budget).await?;
                 self.require_same_agents(&run, &agent, &terms).await?;
-                terms.order(Work::Resume)
+                self.require_allowance(&agent, &view.intent).await?;
+                self.order(terms, Work::Resume)
             }
         };
         self.enqueue(Some(run), order, None).await.map(drop)
+    }
+
+    /// The most rows that a batch may have.
+    pub fn most_rows(&self) -> usize {
+        self.0.limits.batch_rows
     }
 
     /// Enters a batch's rows, accepts it, and returns its id.
     pub async fn submit_batch(&self, order: BatchOrder, terms: Terms) -> Result<RunId, ServiceError> {
         self.check_batch(&order)?;
         let agent = self.usable_agent(order.agent.as_deref(), terms.budget).await?;
-        let replay = terms.replay(&order);
+        let replay = match order.table {
+            Some(_) => self.replay(&terms, &order.fingerprint())?,
+            None => self.replay(&terms, &order)?,
+        };
+        let shortest = order.intents.iter().min_by_key(|intent| intent.len()).map_or("", String::as_str);
+        if let Some(earlier) = self.require_allowance_unless_repeated(&agent, shortest, replay).await? {
+            return Ok(earlier);
+        }
         let room = match self.room(true, 0, replay).await? {
             Ok(room) => room,
             Err(repeated) => return Ok(repeated),
         };
-        let BatchOrder { intents, concurrency, fresh, dedupe, .. } = order;
+        let BatchOrder { intents, concurrency, fresh, dedupe, table, .. } = order;
         let label = intents.first().map(|first| text::one_line(first, 60)).unwrap_or_default();
         let batch =
             self.convoke().batch(&agent).fresh(fresh).dedupe(dedupe).budget(terms.budget).origin(label, None);
-        let plan = batch
-            .plan(futures::stream::iter(intents.into_iter().map(Content::escape).map(Ok::<_, Infallible>)))
+        // A table's reader has escaped its intents.
+        let text_only = if table.is_some() { std::convert::identity } else { Content::escape };
+        let plan = self
+            .reuse_scope()
+            .into_iter()
+            .fold(batch, crate::BatchBuilder::reuse_scope)
+            .plan(futures::stream::iter(intents.into_iter().map(text_only).map(Ok::<_, Infallible>)))
             .await?;
-        let submission = terms.order(Work::Batch { concurrency }).submission(
-            plan.id().into(),
-            replay,
-            self.0.limits.queue,
-        );
+        let submission = Submission {
+            table,
+            ..self.submission(&self.order(terms, Work::Batch { concurrency }), plan.id().into(), replay)
+        };
         self.keep(submission.clone(), Client::default(), room, plan.submit(submission)).await
     }
 
     /// Goes on with the rows of a batch that have no answer.
     pub async fn resume_batch(&self, batch: RunId, terms: Terms) -> Result<(), ServiceError> {
+        self.loom_for("batch", &batch).await?;
         self.outlast_cancellation(&batch).await?;
         let view = self.batch(&batch).await?;
         let Some(earlier) = self.0.loom.submission(batch.clone()).await? else {
@@ -177,10 +216,32 @@ impl Service {
         if view.phase == BatchPhase::Running {
             return Ok(());
         }
-        let agent =
-            self.usable_agent(Some(&view.summary.agent), terms.budget.or(view.summary.budget)).await?;
-        self.require_same_agents(&batch, &agent, &terms).await?;
-        self.enqueue(Some(batch), terms.order(Order::of(&earlier)?.work), None).await.map(drop)
+        let work = Order::of(&earlier)?.work;
+        if let Work::Pipeline(order) = &work {
+            self.require_pipeline(&order.pipeline).await?;
+        } else {
+            let agent =
+                self.usable_agent(Some(&view.summary.agent), terms.budget.or(view.summary.budget)).await?;
+            self.require_same_agents(&batch, &agent, &terms).await?;
+            self.require_allowance(&agent, "").await?;
+        }
+        self.enqueue(Some(batch), self.order(terms, work), None).await.map(drop)
+    }
+
+    /// A repeat needs no allowance, and gets the work that it repeats.
+    async fn require_allowance_unless_repeated(
+        &self,
+        agent: &Agent,
+        intent: &str,
+        replay: Option<Replay>,
+    ) -> Result<Option<RunId>, ServiceError> {
+        let Err(refusal) = self.require_allowance(agent, intent).await else { return Ok(None) };
+        match replay {
+            Some(replay) if let Some(Submitted::Repeated(id)) = self.0.loom.repeated(replay).await? => {
+                Ok(Some(id))
+            }
+            _ => Err(refusal),
+        }
     }
 
     async fn require_same_agents(
@@ -242,11 +303,17 @@ impl Service {
             Err(ServiceError::TooManyRows { limit, found: intents.len() })
         } else if intents.is_empty() {
             Err(ServiceError::invalid("intents", "a batch needs at least one intent"))
-        } else if concurrency.is_some_and(|rows| !(1..=MAX_CONCURRENCY).contains(&rows)) {
-            Err(ServiceError::invalid("concurrency", format!("it must be from 1 to {MAX_CONCURRENCY}")))
         } else {
+            self.check_concurrency(*concurrency)?;
             let blank = intents.iter().position(|intent| intent.trim().is_empty());
             blank.map_or(Ok(()), |row| require_text(&format!("intents[{row}]"), ""))
+        }
+    }
+
+    pub(super) fn check_concurrency(&self, concurrency: Option<usize>) -> Result<(), ServiceError> {
+        match concurrency {
+            None | Some(1..=MAX_CONCURRENCY) => Ok(()),
+            _ => Err(ServiceError::invalid("concurrency", format!("it must be from 1 to {MAX_CONCURRENCY}"))),
         }
     }
 
@@ -268,11 +335,7 @@ impl Service {
         client: Client,
     ) -> Result<RunId, ServiceError> {
         let (is_new, id) = (id.is_none(), id.unwrap_or_else(RunId::generate));
-        let submission = Submission {
-            at: self.0.loom.now(),
-            retryable,
-            ..order.submission(id, replay, self.0.limits.queue)
-        };
+        let submission = Submission { retryable, ..self.submission(&order, id, replay) };
         let room = match self.room(submission.is_batch, submission.body.len(), replay).await? {
             Ok(room) => room,
             Err(repeated) => return Ok(repeated),
@@ -285,7 +348,7 @@ impl Service {
     }
 
     /// Room for more work, or else the work that the request repeats, which needs none.
-    async fn room(
+    pub(super) async fn room(
         &self,
         is_batch: bool,
         bytes: usize,
@@ -320,7 +383,7 @@ impl Service {
             .ok()
     }
 
-    async fn keep(
+    pub(super) async fn keep(
         &self,
         submission: Submission,
         client: Client,

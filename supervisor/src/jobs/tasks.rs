@@ -53,7 +53,9 @@ impl Service {
     /// The result of the task at `place` in the job `run`, with its diff. `None` if it never began.
     pub async fn task_result(&self, run: &RunId, place: usize) -> Result<Option<RunResult>, ServiceError> {
         let child = run.child(1, 0, place);
-        let Some(summary) = self.0.loom.run(child.clone()).await? else { return Ok(None) };
+        let Some(summary) = self.loom_for("run", run).await?.run(child.clone()).await? else {
+            return Ok(None);
+        };
         let mut result = summary.result;
         result.diff = self.0.loom.changes_of_tree(child).await?.diff();
         Ok(Some(result))

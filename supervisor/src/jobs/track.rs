@@ -24,6 +24,7 @@ pub(crate) const STREAM_CAPACITY: usize = 1024;
 #[derive(Debug)]
 pub(super) struct Tracked {
     pub is_batch: bool,
+    pub client: Option<String>,
     pub cancelled: CancellationToken,
     /// Cancelled once the submission is closed, parked, or left for another process.
     pub over: CancellationToken,
@@ -67,22 +68,26 @@ impl Service {
             client.residency.stay_for(WaitSet::PERSON);
         }
         let (is_session, is_in_line) = (submission.queue == Queue::Session, submission.line.is_some());
-        let job = self.0.executor.job(&submission, order, client);
+        let job = self.1.executor.job(&submission, order, client);
         if is_session && job.client.agent.is_none() {
             // Its session has died, and the agent with it.
             job.cancelled.cancel();
         }
         let tracked = Arc::new(Tracked {
             is_batch: submission.is_batch,
+            client: job.order.client.clone(),
             cancelled: job.cancelled.clone(),
             over: CancellationToken::new(),
             events: job.client.events.clone(),
             unheard: Mutex::new(unheard),
         });
         self.0.tracked.insert(id.clone(), Arc::clone(&tracked));
-        let service = self.clone();
+        let service = Self(Arc::clone(&self.0), Arc::clone(&self.1), None);
         self.0.trackers.spawn(async move {
             let (end, loom) = (service.run_job(job, is_in_line, is_session).await, service.convoke().loom());
+            if matches!(end, JobEnd::Parked) && !is_session {
+                service.0.begun_with.insert(id.clone(), Arc::clone(&service.1));
+            }
             // Not waited for: whoever hears that it is over reads the loom behind this write.
             drop(match end {
                 JobEnd::Ended(note) => loom.close_submission(id.clone(), note),
@@ -111,10 +116,10 @@ impl Service {
             }
         }
         // A batch is driven from here, and hands its rows out itself.
-        let is_for_workers = !matches!(job.order.work, Work::Batch { .. }) && !is_session;
+        let is_for_workers = !matches!(job.order.work, Work::Batch { .. } | Work::Pipeline(_)) && !is_session;
         match self.convoke().cluster().filter(|_| is_for_workers) {
             Some(cluster) => Box::pin(self.hand_out(cluster, job)).await,
-            None => self.0.executor.execute(job).await,
+            None => self.1.executor.execute(job).await,
         }
     }
 
@@ -174,7 +179,12 @@ impl Service {
         let room = self.0.run_room.available_permits().max(1);
         for submission in loom.adopt_submissions(self.0.limits.queue, room).await? {
             let room = self.try_room(submission.is_batch, submission.body.len());
-            self.track(submission, room, Client::default());
+            let generation = self
+                .0
+                .begun_with
+                .remove(&submission.id)
+                .map_or_else(|| self.latest().1, |(_, earlier)| earlier);
+            Self(Arc::clone(&self.0), generation, None).track(submission, room, Client::default());
         }
         Ok(())
     }

@@ -7,7 +7,8 @@ use convoke_domain::{
     BatchId, Journal, Outcome, Reason, RunId, RunResult, Status, Turn, WaitSet, Waiting, WaitingOn,
 };
 use convoke_loom::{
-    ApprovalRequest, BatchStanding, BatchSummary, Outage, RunStanding, RunSummary, Setback, Submission,
+    ApprovalRequest, BatchStanding, BatchSummary, Filter, Labels, Outage, RunStanding, RunSummary, Setback,
+    Submission, UsageGroup, UsageLine,
 };
 use futures::{Stream, TryStreamExt, stream};
 use serde_json::Value;
@@ -36,6 +37,8 @@ pub struct RunView {
     pub is_open: bool,
     /// Whether it is open, and no process has it until a signal comes.
     pub is_parked: bool,
+    /// Empty for those below another, and for the rows of a list.
+    pub labels: Labels,
 }
 
 /// A batch.
@@ -49,6 +52,8 @@ pub struct BatchView {
     pub stopped: Option<String>,
     /// What one of its rows waits on, if any does.
     pub waiting: Option<Waiting>,
+    /// What it was submitted with.
+    pub labels: Labels,
 }
 
 /// Whether a batch is at work.
@@ -65,7 +70,8 @@ pub enum BatchPhase {
 impl Service {
     /// Where a run stands.
     pub async fn run(&self, run: &RunId) -> Result<RunView, ServiceError> {
-        RunView::of(self.0.loom.run_standing(run.clone()).await?).ok_or_else(|| ServiceError::no("run", run))
+        RunView::of(self.loom_for("run", run).await?.run_standing(run.clone()).await?)
+            .ok_or_else(|| ServiceError::no("run", run))
     }
 
     /// The same once it has ended, or this service has stopped.
@@ -79,6 +85,7 @@ impl Service {
         run: &RunId,
         gives_up: impl Fn(WaitingOn) -> bool,
     ) -> Result<RunView, ServiceError> {
+        self.loom_for("run", run).await?;
         let mut commits = self.commits();
         let (signalled, _subscription) = self.convoke().0.feed.notify(Some(run.root()), |_| true);
         loop {
@@ -102,9 +109,33 @@ impl Service {
         }
     }
 
-    /// The latest `limit` runs with ids below `before` that are neither children nor rows, newest first.
-    pub async fn runs(&self, before: Option<RunId>, limit: u32) -> Result<Vec<RunView>, ServiceError> {
-        Ok(self.0.loom.run_standings(before, limit).await?.into_iter().filter_map(RunView::of).collect())
+    /// The latest `limit` runs with ids below `before` that `filter` finds, newest first. Children and rows are not listed.
+    pub async fn runs(
+        &self,
+        filter: Filter,
+        mut before: Option<RunId>,
+        limit: u32,
+    ) -> Result<Vec<RunView>, ServiceError> {
+        let (Some(filter), mut found) = (self.own(filter), Vec::new()) else { return Ok(Vec::new()) };
+        while found.len() < limit as usize {
+            let page = self.0.loom.run_standings(filter.clone(), before.take(), limit).await?;
+            let (is_last, page) =
+                (page.len() < limit as usize, Vec::from_iter(page.into_iter().filter_map(RunView::of)));
+            before = page.last().map(|last| last.result.run_id.clone());
+            found.extend(
+                page.into_iter().filter(|run| filter.admits(run.result.status, &run.agent, &run.intent)),
+            );
+            if is_last || before.is_none() {
+                break;
+            }
+        }
+        found.truncate(limit as usize);
+        Ok(found)
+    }
+
+    /// What the caller has spent, or for the administrator everyone.
+    pub async fn usage(&self, group: UsageGroup) -> Result<Vec<UsageLine>, ServiceError> {
+        Ok(self.0.loom.usage(group, self.client().map(str::to_owned)).await?)
     }
 
     /// `run`, and those below it that had not ended by `since`; and the time to ask from next.
@@ -123,7 +154,7 @@ impl Service {
 
     /// The turns of `run` itself.
     pub async fn turns(&self, run: &RunId) -> Result<Vec<Turn>, ServiceError> {
-        match self.0.loom.journal(run.clone()).await? {
+        match self.loom_for("run", run).await?.journal(run.clone()).await? {
             Some(journal) => Ok(Journal::turns_of(&[journal])),
             None => self.run(run).await.map(|_| Vec::new()),
         }
@@ -135,18 +166,39 @@ impl Service {
         kinds: WaitSet,
         within: Option<RunId>,
     ) -> Result<Vec<ApprovalRequest>, ServiceError> {
-        Ok(self.0.loom.requests(within, kinds, MOST_REQUESTS).await?)
+        Ok(match (within, self.client()) {
+            (Some(id), _) => {
+                self.loom_for("run", &id).await?.requests(Some(id), kinds, MOST_REQUESTS).await?
+            }
+            (None, Some(client)) => {
+                self.0.loom.requests_of_client(client.to_owned(), kinds, MOST_REQUESTS).await?
+            }
+            (None, None) => self.0.loom.requests(None, kinds, MOST_REQUESTS).await?,
+        })
     }
 
     /// Where a batch stands.
     pub async fn batch(&self, batch: &RunId) -> Result<BatchView, ServiceError> {
-        let standing = self.0.loom.batch_standing(batch.clone()).await?;
+        let standing = self.loom_for("batch", batch).await?.batch_standing(batch.clone()).await?;
         standing.map(BatchView::from).ok_or_else(|| ServiceError::no("batch", batch))
     }
 
     /// The latest `limit` batches with ids below `before`, newest first.
-    pub async fn batches(&self, before: Option<RunId>, limit: u32) -> Result<Vec<BatchView>, ServiceError> {
-        Ok(self.0.loom.batch_standings(before, limit).await?.into_iter().map(BatchView::from).collect())
+    pub async fn batches(
+        &self,
+        filter: Filter,
+        before: Option<RunId>,
+        limit: u32,
+    ) -> Result<Vec<BatchView>, ServiceError> {
+        let Some(filter) = self.own(filter) else { return Ok(Vec::new()) };
+        Ok(self
+            .0
+            .loom
+            .batch_standings(filter, before, limit)
+            .await?
+            .into_iter()
+            .map(BatchView::from)
+            .collect())
     }
 
     /// What failed or truncated a batch's rows, commonest first.
@@ -166,7 +218,11 @@ impl Service {
         limit: u32,
         status: Option<Status>,
     ) -> Result<Vec<(u64, RunView)>, ServiceError> {
-        let rows = self.0.loom.row_summaries(batch.as_str().into(), from, limit, status).await?;
+        let rows = self
+            .loom_for("batch", batch)
+            .await?
+            .row_summaries(batch.as_str().into(), from, limit, status)
+            .await?;
         if rows.is_empty() {
             self.batch(batch).await?;
         }
@@ -182,7 +238,11 @@ impl Service {
         let pages = stream::try_unfold((self.clone(), 0), move |(service, from)| {
             let batch = batch.clone();
             async move {
-                let page = service.0.loom.row_summaries(batch, from, PAGE, None).await?;
+                let page = service
+                    .loom_for("batch", &(&batch).into())
+                    .await?
+                    .row_summaries(batch, from, PAGE, None)
+                    .await?;
                 let next = page.last().map(|(index, _)| index + 1);
                 let rows = page.into_iter().map(|(index, row)| Ok((index, row.into())));
                 Ok::<_, ServiceError>(next.map(|next| (stream::iter(rows), (service, next))))
@@ -193,7 +253,11 @@ impl Service {
 }
 
 impl RunView {
-    fn of(RunStanding { run, submission }: RunStanding) -> Option<Self> {
+    fn of(RunStanding { run, submission, labels }: RunStanding) -> Option<Self> {
+        Some(Self { labels, ..Self::unlabelled(run, submission)? })
+    }
+
+    fn unlabelled(run: Option<RunSummary>, submission: Option<Submission>) -> Option<Self> {
         let Some(submission) = submission else { return run.map(Self::from) };
         let has_begun = run.is_some();
         let mut view = run.map_or_else(|| Self::promised(&submission), Self::from);
@@ -230,6 +294,7 @@ impl RunView {
             forked_from,
             is_open: false,
             is_parked: false,
+            labels: Labels::default(),
         }
     }
 }
@@ -247,12 +312,13 @@ impl From<RunSummary> for RunView {
             forked_from,
             is_open: false,
             is_parked: false,
+            labels: Labels::default(),
         }
     }
 }
 
 impl From<BatchStanding> for BatchView {
-    fn from(BatchStanding { batch, waiting, submission }: BatchStanding) -> Self {
+    fn from(BatchStanding { batch, waiting, submission, labels }: BatchStanding) -> Self {
         let (is_open, stopped) =
             submission.map_or((false, None), |submission| (submission.is_open, submission.note));
         let phase = match (is_open || batch.is_running, batch.tally.pending() > 0 || stopped.is_some()) {
@@ -260,6 +326,6 @@ impl From<BatchStanding> for BatchView {
             (_, true) => BatchPhase::Stopped,
             _ => BatchPhase::Finished,
         };
-        Self { summary: batch, phase, stopped, waiting }
+        Self { summary: batch, phase, stopped, waiting, labels }
     }
 }

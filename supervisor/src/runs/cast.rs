@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use convoke_actors::{Agent, Residency, Scope};
+use convoke_actors::{Account, Agent, Residency, Scope};
 use convoke_domain::{Budget, Event, Record, RunId, RunResult};
 use futures::future::BoxFuture;
 use tokio::sync::{broadcast, oneshot};
@@ -36,6 +36,8 @@ pub struct Cast {
     id: Option<RunId>,
     traceparent: Option<String>,
     resumption: Resumption,
+    /// The account of its job's client.
+    allowance: Option<Arc<Account>>,
 }
 
 #[derive(Debug)]
@@ -81,6 +83,7 @@ impl Cast {
             id: None,
             traceparent: None,
             resumption: Resumption::default(),
+            allowance: None,
         }
     }
 
@@ -135,10 +138,31 @@ impl Cast {
         Self { id: Some(id), traceparent, events, residency, ..self }
     }
 
+    /// Has it spend from a client's allowance.
+    pub(crate) fn under(self, allowance: Option<Arc<Account>>) -> Self {
+        Self { allowance, ..self }
+    }
+
     /// Starts the run. Once this returns, the run is in the loom.
     pub async fn start(self) -> Result<Run, Error> {
-        let Self { core, work, budget, events, streams, approver, residency, id, traceparent, resumption } =
-            self;
+        let Self {
+            core,
+            work,
+            budget,
+            events,
+            streams,
+            approver,
+            residency,
+            id,
+            traceparent,
+            resumption,
+            allowance,
+        } = self;
+        // Whoever resumes a client's run, it is still the client that pays.
+        let allowance = match (&work, allowance) {
+            (Work::Resume(run, _), None) => Account::of_client(&core.runtime, run).await?,
+            (_, known) => known,
+        };
         let streams = streams.unwrap_or(events.is_some() || core.runtime.events.receiver_count() > 0);
         let mut occupancy = match &work {
             Work::Send(entity, _) => Some(entity.occupy().await),
@@ -163,6 +187,7 @@ impl Cast {
                     (run.clone(), Box::pin(starter.reenter(run, agent, resumption)).await?)
                 }
             };
+            let launch = launch.under(allowance);
             telemetry::continue_trace(launch.span(), traceparent.as_deref());
             let (ended, report) = oneshot::channel();
             let core = &starter.core;

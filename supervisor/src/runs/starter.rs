@@ -153,7 +153,7 @@ impl Starter {
             let budget = loom.claim_batch(batch.clone(), self.budget).await?;
             recall_strays(loom, &batch).await?;
             while loom.withdraw_tickets(run.clone()).await? {}
-            let account = Account::of_batch(loom, batch, budget).await?;
+            let account = Account::of_batch(&self.core.runtime, batch, budget).await?;
             let row = DueRow {
                 position: 0,
                 run,

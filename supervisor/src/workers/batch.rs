@@ -76,10 +76,15 @@ impl WorkerBatch {
         let (batch, loom) = (run.batch().ok_or(Ack::Done)?, &worker.cluster.loom);
         let (manifest, agent) = worker.manifest((&batch).into(), ticket).await?;
 
+        let allowance = Account::of_client(&worker.convoke.0.runtime, run).await?;
         let worker_batch = Arc::new(WorkerBatch {
             agent,
             scope: Scope::of_batch(Arc::clone(&worker.convoke.0.runtime), Residency::default(), false),
-            account: Account::of_slice(loom, Slice::new(batch.clone(), ticket.to_owned(), manifest.budget)),
+            account: Account::of_slice(
+                loom,
+                Slice::new(batch.clone(), ticket.to_owned(), manifest.budget),
+                allowance,
+            ),
             batch_span: manifest.traceparent,
             recall: watch::Sender::new(None),
         });

@@ -7,7 +7,7 @@ mod request;
 mod stream;
 
 use axum::{
-    extract::{Path, State, rejection::PathRejection},
+    extract::{Path, rejection::PathRejection},
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
@@ -22,7 +22,7 @@ use self::{
     request::ChatRequest,
 };
 use super::{
-    app::App,
+    app::{App, Caller},
     error::ApiError,
     extract::{Asked, Body},
 };
@@ -51,7 +51,7 @@ struct Model<'a> {
     description: &'a str,
 }
 
-fn models(app: &App) -> Vec<Model<'_>> {
+fn models(app: &Caller) -> Vec<Model<'_>> {
     (app.service().agents().into_iter())
         .map(|agent| Model {
             id: &agent.id,
@@ -65,17 +65,14 @@ fn models(app: &App) -> Vec<Model<'_>> {
 
 /// List the agents as OpenAI models
 #[utoipa::path(get, path = "/v1/models", responses((status = 200, description = "One for each agent", body = Models)))]
-async fn list_models(State(app): State<App>) -> Response {
+async fn list_models(app: Caller) -> Response {
     app.json(&Models { object: "list", data: models(&app) })
 }
 
 /// Get an agent as an OpenAI model
 #[utoipa::path(get, path = "/v1/models/{id}", params(("id" = String, Path)),
     responses((status = 200, description = "The agent", body = Model)))]
-async fn get_model(
-    State(app): State<App>,
-    id: Result<Path<String>, PathRejection>,
-) -> Result<Response, ApiError> {
+async fn get_model(app: Caller, id: Result<Path<String>, PathRejection>) -> Result<Response, ApiError> {
     let Path(id) = id.map_err(|error| ApiError::malformed(error.body_text()))?;
     let models = models(&app);
     let model = models.iter().find(|model| model.id == id).ok_or_else(|| {
@@ -95,7 +92,7 @@ async fn get_model(
     responses((status = 200, description = "The answer; with `stream`, as chunks",
                content((ChatCompletion = "application/json"), (String = "text/event-stream")))))]
 async fn complete_chat(
-    State(app): State<App>,
+    app: Caller,
     Asked(terms): Asked,
     headers: HeaderMap,
     Body(request): Body<ChatRequest>,

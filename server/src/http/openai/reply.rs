@@ -12,11 +12,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::http::{app::App, error::ApiError};
+use crate::http::{app::Caller, error::ApiError};
 
 /// The answer to one request.
 pub(super) struct Reply {
-    app: App,
+    app: Caller,
     id: String,
     created: u64,
     model: String,
@@ -78,7 +78,7 @@ struct CompletionDetails {
 }
 
 impl Reply {
-    pub(super) fn new(app: App, run: &RunId, model: String) -> Self {
+    pub(super) fn new(app: Caller, run: &RunId, model: String) -> Self {
         let created = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         Self { app, id: format!("chatcmpl-{run}"), created, model }
     }

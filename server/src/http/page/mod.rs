@@ -35,7 +35,7 @@ const FILES: &[(&str, &str)] = files! {
     "entity-pane.js" "entity.css" "format.js" "forms.js" "frame.css" "frame.js" "icon.svg" "icons.js"
     "json.js" "keys.js" "links.js" "lists.js" "main.js" "messages.js" "poll.js" "progress.js" "run.js"
     "service.js" "splitter.js" "status.js" "storage.js" "table.js" "tables.css" "theme.js" "timeline.js"
-    "token.js" "tree-pane.js" "tree.css" "tree.js" "turns.js" "widgets.js"
+    "token.js" "tree-pane.js" "tree.css" "tree.js" "turns.js" "usage.js" "widgets.js"
 };
 
 /// The page at `/`, and its files under `/assets/`.

@@ -1,6 +1,7 @@
 //! `convoke serve`, driven as its clients drive it.
 
 mod batches;
+mod clients;
 mod disk;
 mod events;
 mod guards;
@@ -10,6 +11,7 @@ mod openai;
 mod page;
 mod restarts;
 mod runs;
+mod tables;
 mod tiers;
 mod waits;
 

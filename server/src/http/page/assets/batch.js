@@ -90,11 +90,11 @@ export function batchView(host, { id, options }, signal) {
     return isLive(batch) ? LIVE_MS : IDLE_MS;
   }
 
-  async function save() {
+  async function save(kind) {
     if (isDownloading) return;
     isDownloading = true;
     redraw();
-    await attempt(() => download(path`batches/${id}/results`, `${id}.jsonl`));
+    await attempt(() => download(path`batches/${id}/results` + query({ format: kind }), `${id}.${kind}`));
     isDownloading = false;
   }
 
@@ -109,7 +109,13 @@ export function batchView(host, { id, options }, signal) {
       h("div.context", null, crumbs(["Batches", "#/batches"]), identifier(id)),
       h("h1", null, `Batch of ${format.plural(batch.rows, "row")} `, h("span.aside", null, batch.label)),
       h("div.byline", null, batchBadge(batch), h("strong", null, batch.agent), time(batch.started_at)),
-      h("div.actions", null, action, button("download", "Download results", save, { "aria-disabled": isDownloading })),
+      h(
+        "div.actions",
+        null,
+        action,
+        button("download", "Download results", () => save("jsonl"), { "aria-disabled": isDownloading }),
+        button(null, "As a workbook", () => save("xlsx"), { "aria-disabled": isDownloading }),
+      ),
     );
   }
 

@@ -36,7 +36,7 @@ function go(link) {
 async function withAgents(open) {
   if (isOpening) return;
   isOpening = true;
-  await attempt(async () => open((await get("agents")).agents));
+  await attempt(() => get("agents").then(({ agents, pipelines }) => open(agents, pipelines)));
   isOpening = false;
 }
 
@@ -77,19 +77,45 @@ async function loadIntents({ target }) {
   intents.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
+/** The file's own bytes, so that the service reads its encoding as the command line would. */
+const inBase64 = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result.slice(reader.result.indexOf(",") + 1));
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(file);
+  });
+
+const intentFields = (values) => [
+  field(
+    "Intents",
+    h("textarea", { name: "intents", rows: 8, wrap: "off", required: true, autofocus: true }),
+    `${plural(intentsIn(values.intents).length, "row")}. One intent a line, or a JSON array of strings.`,
+  ),
+  field("Or read them from a file", h("input", { type: "file", accept: ".txt,.json", onchange: loadIntents })),
+];
+
+function tableFields(pipelines, values) {
+  const options = ["", ...pipelines].map((name) => h("option", { value: name }, name || "None"));
+  return [
+    pipelines.length > 0 && field("Pipeline", h("select", { name: "pipeline" }, options)),
+    !values.pipeline &&
+      field("Template", h("textarea", { name: "template", rows: 4 }), "Makes each row's intent, as in: Classify this: {{ text }}"),
+  ];
+}
+
 export const startBatch = () =>
-  withAgents((agents) =>
+  withAgents((agents, pipelines) => {
+    let file = null;
+    const choose = ({ target }) => ([file] = target.files);
     form({
       title: "New batch",
       verb: "Start batch",
       fields: (values) => [
-        agentField(agents, values),
-        field(
-          "Intents",
-          h("textarea", { name: "intents", rows: 8, wrap: "off", required: true, autofocus: true }),
-          `${plural(intentsIn(values.intents).length, "row")}. One intent a line, or a JSON array of strings.`,
-        ),
-        field("Or read them from a file", h("input", { type: "file", accept: ".txt,.json", onchange: loadIntents })),
+        !(file && values.pipeline) && agentField(agents, values),
+        !file && intentFields(values),
+        field("Or take the rows of a table", h("input", { type: "file", oninput: choose }), "CSV, Excel, Parquet or JSON Lines."),
+        file && tableFields(pipelines, values),
         h(
           "div.fields",
           null,
@@ -97,14 +123,16 @@ export const startBatch = () =>
           budgetFields("None"),
         ),
       ],
-      async submit({ agent, intents, concurrency, ...rest }, key) {
-        const body = { agent, intents: intentsIn(intents), concurrency: number(concurrency), ...budget(rest) };
-        const batch = await post("batches", body, key);
-        lastAgent = agent;
+      async submit({ agent, intents, template, pipeline, concurrency, ...rest }, key) {
+        const rows = file
+          ? { file: await inBase64(file), template: template || undefined, pipeline: pipeline || undefined }
+          : { intents: intentsIn(intents) };
+        const batch = await post("batches", { agent, ...rows, concurrency: number(concurrency), ...budget(rest) }, key);
+        lastAgent = agent ?? lastAgent;
         go(batchLink(batch.batch_id));
       },
-    }),
-  );
+    });
+  });
 
 export const fork = (runId, turn) =>
   form({

@@ -16,7 +16,7 @@ function top(section) {
   const tab = (name) => h("a", { href: `#/${name}`, "aria-current": name === section ? "page" : null }, format.sentence(name));
   return [
     h("a.brand", { href: "#/runs" }, h("img", { src: "assets/icon.svg", alt: "", width: 22, height: 22 }), h("span", null, "convoke")),
-    h("nav.tabs", { "aria-label": "Sections" }, tab("runs"), tab("batches")),
+    h("nav.tabs", { "aria-label": "Sections" }, tab("runs"), tab("batches"), tab("usage")),
     h(
       "button.button",
       { type: "button", class: waiting ? "calling" : "quiet", onclick: showApprovals },

@@ -19,7 +19,7 @@ const SHORTCUTS = {
   a: ["Approvals", showApprovals],
   j: ["Next row", () => moveInTable(1)],
   k: ["Previous row", () => moveInTable(-1)],
-  "/": ["Filter the tree", () => document.querySelector("input[type=search]")?.focus()],
+  "/": ["Search, or filter the tree", () => document.querySelector("input[type=search]")?.focus()],
   "?": ["This list", showKeys],
 };
 const IN_A_TABLE = { ArrowDown: "j", ArrowUp: "k" };

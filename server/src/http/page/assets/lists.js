@@ -12,6 +12,7 @@ import { Pager, SPENDING, rowLink, table } from "./table.js";
 import { button, empty, placeholder, staleness, time } from "./widgets.js";
 
 const PAGE = 50;
+const STATUSES = [["", "All"], ["running", "Running"], ["terminated", "Done"], ["truncated", "Truncated"], ["failed", "Failed"]];
 const AGENT = ["Agent", "agent", (work) => work.agent];
 const STARTED = ["Started", "number time", (work) => time(work.started_at)];
 
@@ -49,23 +50,44 @@ const LISTS = {
 export function listView(host, { section, options }, signal) {
   const { title, keyOf, none, columns } = LISTS[section];
   const pager = new Pager();
+  const wanted = (options) => ({ q: options.get("q"), status: options.get("status") });
   let before = options.get("before");
+  let filter = wanted(options);
   let page = null;
 
   async function step() {
-    const reply = await get(section + query({ limit: PAGE, before }), signal);
+    const reply = await get(section + query({ limit: PAGE, before, ...filter }), signal);
     page = reply;
     return page[section].some(isLive) ? CALM_MS / 2 : CALM_MS;
   }
 
   function body() {
-    if (!page[section].length && !before) return none();
-    const go = (to) => (location.hash = `#/${section}${query({ before: to })}`);
+    if (!page[section].length && !before) return filter.q || filter.status ? empty("Nothing matches", "Try other words.") : none();
+    const go = (to) => (location.hash = `#/${section}${query({ ...filter, before: to })}`);
     return [h("div.card", null, table(title, columns, page[section], keyOf)), pager.draw(before, page.next, go)];
   }
 
+  function search(event) {
+    event.preventDefault();
+    const { q, status } = event.currentTarget.elements;
+    location.hash = `#/${section}${query({ q: q.value || null, status: status?.value || null })}`;
+  }
+
+  const searchBar = () =>
+    h(
+      "form.section-bar",
+      { role: "search", onsubmit: search, onchange: search },
+      h("input", { type: "search", name: "q", value: filter.q, placeholder: "Search", "aria-label": "Search" }),
+      section === "runs" &&
+        h(
+          "select",
+          { name: "status", "aria-label": "Show" },
+          STATUSES.map(([value, text]) => h("option", { value, selected: value === filter.status }, text)),
+        ),
+    );
+
   const redraw = (error) =>
-    draw(host, h("div.page", null, h("h1", null, title), page && staleness(error), page ? body() : placeholder(error, "list")));
+    draw(host, h("div.page", null, h("h1", null, title), searchBar(), page && staleness(error), page ? body() : placeholder(error, "list")));
   const wake = poll(signal, step, redraw);
   redraw(null);
 
@@ -73,6 +95,8 @@ export function listView(host, { section, options }, signal) {
     title: () => title,
     navigate(route) {
       before = route.options.get("before");
+      filter = wanted(route.options);
+      for (const control of host.querySelectorAll("form [name]")) control.value = filter[control.name] ?? "";
       host.scrollTop = 0;
       wake();
     },

@@ -12,6 +12,7 @@ import { announce } from "./messages.js";
 import { runView } from "./run.js";
 import { onServiceChange, service, watchService } from "./service.js";
 import { applyTheme } from "./theme.js";
+import { usageView } from "./usage.js";
 import { empty } from "./widgets.js";
 
 const host = document.getElementById("view");
@@ -24,6 +25,7 @@ function missingView() {
 }
 
 function viewOf({ section, id }) {
+  if (section === "usage" && !id) return usageView;
   if (section !== "runs" && section !== "batches") return missingView;
   if (!id) return listView;
   return section === "runs" ? runView : batchView;

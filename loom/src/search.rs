@@ -1,0 +1,131 @@
+//! Finding top runs and batches. Each query walks one index from the newest id down, so a page costs the same in any loom.
+
+use std::collections::BTreeMap;
+
+use convoke_domain::{RunId, Status};
+use rusqlite::types::ValueRef;
+
+use crate::{connection::Connection, error::Fault, params::Param, sql};
+
+/// Which runs and batches to list. Start from the default, which is all.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Filter {
+    /// Of a run. No batch has one.
+    pub status: Option<Status>,
+    /// The agent's id.
+    pub agent: Option<String>,
+    /// Text in a run's intent or a batch's label. The case of ASCII letters does not matter.
+    pub text: Option<String>,
+    /// The client of a service that it belongs to.
+    pub client: Option<String>,
+    /// Every pair that it must have been submitted with.
+    pub metadata: BTreeMap<String, String>,
+}
+
+impl Filter {
+    /// Whether the filter lets through a run that stands so.
+    pub fn admits(&self, status: Status, agent: &str, intent: &str) -> bool {
+        self.status.is_none_or(|wanted| wanted == status)
+            && self.agent.as_ref().is_none_or(|wanted| wanted == agent)
+            && self.text.as_ref().is_none_or(|text| intent.to_lowercase().contains(&text.to_lowercase()))
+    }
+}
+
+/// What is searched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Among {
+    Runs,
+    /// Runs that a service has promised, or whose submissions say more than their records. Only their labels are checked.
+    Submissions,
+    Batches,
+}
+
+/// One table of a query, which has `id` for the work's id and must meet `condition`.
+struct Term {
+    table: &'static str,
+    id: &'static str,
+    condition: String,
+}
+
+#[derive(Default)]
+struct Query {
+    terms: Vec<Term>,
+    values: Vec<String>,
+}
+
+impl Query {
+    fn bind(&mut self, value: impl Into<String>) -> String {
+        self.values.push(value.into());
+        format!("${}", self.values.len())
+    }
+
+    fn require(&mut self, table: &'static str, id: &'static str, condition: impl Into<String>) {
+        self.terms.push(Term { table, id, condition: condition.into() });
+    }
+}
+
+/// The latest `limit` ids below `before` that `filter` finds, newest first.
+pub(crate) fn ids(
+    connection: &Connection,
+    among: Among,
+    filter: &Filter,
+    before: &str,
+    limit: u32,
+) -> Result<Vec<RunId>, Fault> {
+    let mut query = Query::default();
+    let before = query.bind(before);
+    let mut own = Vec::new();
+    if let Some(agent) = filter.agent.as_ref().filter(|_| among != Among::Submissions) {
+        own.push(format!(" AND agent = {}", query.bind(agent)));
+    }
+    if let Some(text) = filter.text.as_ref().filter(|_| among != Among::Submissions) {
+        let pattern =
+            query.bind(format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_")));
+        let column = if among == Among::Runs { "intent" } else { "label" };
+        own.push(format!(" AND lower({column}) LIKE lower({pattern}) ESCAPE '!'"));
+    }
+    // The first term is the one that is walked, so the rarest goes first.
+    match among {
+        Among::Submissions => query.require(
+            "submissions", "id",
+            "(is_open OR is_cancelled OR note IS NOT NULL) AND NOT is_batch
+             AND NOT (is_open AND EXISTS (SELECT 1 FROM states WHERE run = submissions.id AND status = 'running'))",
+        ),
+        Among::Batches => query.require("batches", "id", format!("{}{}", sql::IS_LISTED, own.concat())),
+        Among::Runs => {}
+    }
+    for (key, value) in &filter.metadata {
+        let condition = format!("key = {} AND value = {}", query.bind(key), query.bind(value));
+        query.require("metadata", "id", condition);
+    }
+    let status = filter.status.filter(|_| among == Among::Runs);
+    let of_status = |query: &mut Query, status: Status| {
+        query.require("states", "run", format!("budget IS NOT NULL AND status = '{}'", status.as_str()));
+    };
+    status.filter(|status| *status != Status::Terminated).inspect(|status| of_status(&mut query, *status));
+    if let Some(client) = &filter.client {
+        let condition = format!("client = {}", query.bind(client));
+        query.require("client_work", "id", condition);
+    }
+    if among == Among::Runs {
+        query.require("runs", "id", format!("is_top{}", own.concat()));
+    }
+    status.filter(|status| *status == Status::Terminated).inspect(|status| of_status(&mut query, *status));
+
+    let Some((Term { table, id, condition }, others)) = query.terms.split_first() else {
+        return Ok(Vec::new());
+    };
+    let others = others.iter().map(|other| {
+        format!(
+            " AND EXISTS (SELECT 1 FROM {} WHERE {} = walked.id AND {})",
+            other.table, other.id, other.condition
+        )
+    });
+    let sql = format!(
+        "SELECT id FROM (SELECT {id} AS id FROM {table} WHERE {condition}) walked WHERE id < {before}{} ORDER BY id DESC LIMIT {limit}",
+        others.collect::<String>()
+    );
+    let values: Vec<ValueRef<'_>> = query.values.iter().map(Param::value).collect();
+    connection.all(&sql, &values, |row| sql::run_id(row, 0))
+}

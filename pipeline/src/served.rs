@@ -1,0 +1,211 @@
+//! A service's batches over tables: making their intents, running their pipelines, and writing their results.
+
+use std::{fmt, fs::File, path::Path, pin::pin, sync::Arc};
+
+use convoke_domain::{Budget, Decision, RunId, RunResult};
+use convoke_loom::ApprovalRequest;
+pub use convoke_rows::OutputFormat;
+use convoke_rows::{Input, OutputOptions, ReadOptions, RowInput, Source};
+use convoke_supervisor::{
+    AgentChoice, Convoke, Respondent,
+    jobs::{BatchOrder, PipelineOrder, Service, ServiceError, StartedPipeline, Terms},
+};
+use futures::{FutureExt, TryStreamExt, future::BoxFuture};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{Error, Job, Pipeline, Plan, Row, RunOptions, blocking};
+
+/// A template can make a small table's intents large.
+const MAX_INTENT_BYTES: usize = 256 << 20;
+const RESULTS_AT_ONCE: usize = 256;
+
+/// One row of a pipeline's results, as the loom keeps it.
+#[derive(Serialize, Deserialize)]
+struct KeptRow {
+    input: String,
+    run: RunResult,
+    step: Option<Arc<str>>,
+}
+
+/// Keeps a pipeline going while its calls wait for answers that come through the loom.
+struct AnsweredElsewhere;
+
+#[async_trait::async_trait]
+impl Respondent for AnsweredElsewhere {
+    async fn respond(&self, _: &ApprovalRequest) -> Option<Decision> {
+        std::future::pending().await
+    }
+}
+
+/// Accepts a batch of the intents that `template` makes of the rows of `table`.
+pub async fn submit_table(
+    service: &Service,
+    table: Arc<[u8]>,
+    template: Option<String>,
+    order: BatchOrder,
+    terms: Terms,
+) -> Result<RunId, ServiceError> {
+    let mut options = ReadOptions::default();
+    (options.template, options.limit) = (template, Some(service.most_rows().saturating_add(1)));
+    let source = Source::Bytes(Arc::clone(&table));
+    let input = blocking(move || Ok(Input::read(source, &options)?)).await.map_err(invalid)?;
+    let (mut intents, mut bytes) = (Vec::new(), 0);
+    for (row, intent) in input.intents().enumerate() {
+        let intent = intent
+            .map_err(invalid)?
+            .ok_or_else(|| ServiceError::invalid(format!("rows[{row}]"), "it has nothing to ask"))?;
+        bytes += intent.len();
+        if bytes > MAX_INTENT_BYTES {
+            return Err(invalid(format!(
+                "their intents come to over {} MiB; send fewer at a time",
+                MAX_INTENT_BYTES >> 20
+            )));
+        }
+        intents.push(intent);
+    }
+    service.submit_batch(BatchOrder { intents, table: Some(table), ..order }, terms).await
+}
+
+/// Accepts the configured `pipeline` over the rows of `table`.
+pub async fn submit_pipeline(
+    service: &Service,
+    table: Arc<[u8]>,
+    pipeline: String,
+    order: BatchOrder,
+    terms: Terms,
+) -> Result<RunId, ServiceError> {
+    let (convoke, limit, order) = (
+        service.convoke().clone(),
+        service.most_rows(),
+        BatchOrder { table: Some(Arc::clone(&table)), ..order },
+    );
+    let enter = async move |order: PipelineOrder, budget| {
+        let job = read(&convoke, &order, table).await.map_err(invalid)?;
+        if job.input.len() > limit {
+            return Err(ServiceError::TooManyRows { limit, found: job.input.len() });
+        }
+        plan(job, order, budget).await.map_err(invalid)?.enter().await.map_err(invalid)
+    };
+    service.submit_pipeline(pipeline, order, terms, enter).await
+}
+
+/// A [`PipelineStarter`](convoke_supervisor::jobs::PipelineStarter), which keeps the results in the loom as they come.
+pub fn start(
+    convoke: Convoke,
+    order: PipelineOrder,
+    table: Arc<[u8]>,
+    budget: Budget,
+) -> BoxFuture<'static, Result<StartedPipeline, convoke_supervisor::Error>> {
+    let started = async move {
+        let mut run = plan(read(&convoke, &order, table).await?, order, budget).await?.start().await?;
+        let canceller = run.canceller();
+        let ended = async move {
+            let (mut kept, mut page) = (0, Vec::new());
+            while let Some(Ok(Row { input, run: result, step, .. })) = run.next().await {
+                page.push(
+                    json!(KeptRow { input: input.to_spool(), run: result, step }).to_string().into_bytes(),
+                );
+                if page.len() == RESULTS_AT_ONCE {
+                    convoke.keep_results(run.id(), kept, std::mem::take(&mut page)).await?;
+                    kept += RESULTS_AT_ONCE as u64;
+                }
+            }
+            convoke.keep_results(run.id(), kept, page).await?;
+            run.finish().await.map_err(of_runtime)
+        };
+        Ok((canceller, ended.boxed()))
+    };
+    started.map(|started| started.map_err(of_runtime)).boxed()
+}
+
+/// The results of `batch` as they stand, in a file that has no name.
+pub async fn results(service: &Service, batch: &RunId, format: OutputFormat) -> Result<File, ServiceError> {
+    let id = service.batch(batch).await?.summary.id;
+    let folder = tempfile::tempdir().map_err(unwritten)?;
+    let (path, mut options) = (folder.path().join("results"), OutputOptions::default());
+    options.format = Some(format);
+    let redactor = service.convoke().redactor().without_shapes();
+    let redacted = |mut result: RunResult| {
+        redactor.redact_json(&mut result.result);
+        result
+    };
+    let table = match service.table(batch).await? {
+        Some((table, Some(order))) => {
+            let job = read(service.convoke(), &order, table).await.map_err(unwritten)?;
+            let (mut output, mut index) = (job.output(Some(&path), options).await.map_err(unwritten)?, 0);
+            while let page = service.kept_results(batch, index).await?
+                && !page.is_empty()
+            {
+                for row in page {
+                    let KeptRow { input, run, step } = serde_json::from_slice(&row).map_err(unwritten)?;
+                    output
+                        .write(&Row { index, input: RowInput::from_spool(input), run: redacted(run), step })
+                        .map_err(unwritten)?;
+                    index += 1;
+                }
+            }
+            let _whole = output.finish(&id).await.map_err(unwritten)?;
+            return opened(&path);
+        }
+        Some((table, None)) => table,
+        None => {
+            let lines = service
+                .results(id.clone())
+                .map_ok(|(_, row)| format!("{}\n", json!({ "intent": redactor.redact(&row.intent) })));
+            lines.try_collect::<String>().await?.into_bytes().into()
+        }
+    };
+    let input = blocking(move || {
+        Ok(Input::read_for_steps(Source::Bytes(table), &ReadOptions::default(), Vec::new())?)
+    })
+    .await
+    .map_err(unwritten)?;
+    let mut output = convoke_rows::Output::create(Some(&path), &input, &options).map_err(unwritten)?;
+    let (mut inputs, mut rows) = (input.inputs(), pin!(service.results(id)));
+    while let Some(((index, row), input)) = rows.try_next().await?.zip(inputs.next()) {
+        output.write(index as usize, &input.map_err(unwritten)?, &redacted(row.result)).map_err(unwritten)?;
+    }
+    let _whole = blocking(move || Ok(output.finish()?)).await.map_err(unwritten)?;
+    opened(&path)
+}
+
+async fn read(convoke: &Convoke, order: &PipelineOrder, table: Arc<[u8]>) -> Result<Job, Error> {
+    let pipeline = Pipeline::configured(convoke, &order.pipeline, AgentChoice::default()).await?;
+    pipeline.read(convoke, Source::Bytes(table), ReadOptions::default()).await
+}
+
+async fn plan(job: Job, order: PipelineOrder, budget: Budget) -> Result<Plan, Error> {
+    let PipelineOrder { name, concurrency, scope, fresh, .. } = order;
+    // A scope that no other batch has takes no answers, and unlike a fresh start can be gone on with.
+    let reuse_scope = if fresh { Some(name.clone()) } else { scope };
+    let approver: Arc<dyn Respondent> = Arc::new(AnsweredElsewhere);
+    job.plan(RunOptions {
+        name: Some(name),
+        concurrency,
+        reuse_scope,
+        budget,
+        approver: Some(approver),
+        ..RunOptions::default()
+    })
+    .await
+}
+
+fn opened(path: &Path) -> Result<File, ServiceError> {
+    File::open(path).map_err(unwritten)
+}
+
+fn invalid(why: impl fmt::Display) -> ServiceError {
+    ServiceError::invalid("rows", why.to_string())
+}
+
+fn unwritten(why: impl fmt::Display) -> ServiceError {
+    ServiceError::Conflict(format!("the results can't be written so: {why}"))
+}
+
+fn of_runtime(error: Error) -> convoke_supervisor::Error {
+    match error {
+        Error::Runtime(error) => error,
+        other => convoke_supervisor::Error::Input(Arc::new(other)),
+    }
+}

@@ -1,0 +1,74 @@
+//! What a caller may see, use and spend. A handle for a client reaches existing work only through [`Service::loom_for`].
+
+use std::sync::Arc;
+
+use convoke_actors::Agent;
+use convoke_config::ClientConfig;
+use convoke_domain::{Budget, Ledger, RunId, Spend, Verdict};
+use convoke_loom::{Filter, Loom};
+
+use super::{Service, ServiceError};
+
+impl Service {
+    /// The same service as the configured client `name` sees it.
+    #[must_use]
+    pub fn for_client(&self, name: &str) -> Self {
+        Self(Arc::clone(&self.0), Arc::clone(&self.1), Some(name.into()))
+    }
+
+    /// The client that this handle acts for; `None` for the administrator.
+    pub fn client(&self) -> Option<&str> {
+        self.2.as_deref()
+    }
+
+    /// The loom, if the caller may know of `id`. Another client's work is refused in the same words as none at all.
+    pub(super) async fn loom_for(&self, kind: &'static str, id: &RunId) -> Result<&Loom, ServiceError> {
+        match self.client() {
+            Some(client) if self.0.loom.client_of(id).await?.as_deref() != Some(client) => {
+                Err(ServiceError::no(kind, id))
+            }
+            _ => Ok(&self.0.loom),
+        }
+    }
+
+    /// `filter`, narrowed to the caller's work. `None` if it asks for another client's.
+    pub(super) fn own(&self, mut filter: Filter) -> Option<Filter> {
+        let Some(client) = self.client() else { return Some(filter) };
+        (filter.client.get_or_insert_with(|| client.to_owned()) == client).then_some(filter)
+    }
+
+    /// The caller's own `name` for something, made different from every other caller's.
+    pub(super) fn own_name(&self, name: &str) -> String {
+        // No caller's name has a line break.
+        self.client().map_or_else(|| name.to_owned(), |client| format!("{client}\n{name}"))
+    }
+
+    pub(super) fn may_use(&self, agent: &str) -> bool {
+        self.client().is_none() || self.client_config().is_some_and(|client| client.may_use(agent))
+    }
+
+    pub(super) fn require_agent(&self, agent: &str) -> Result<(), ServiceError> {
+        let hint = "this client may not use it".to_owned();
+        if self.may_use(agent) {
+            Ok(())
+        } else {
+            Err(ServiceError::UnknownAgent { agent: agent.to_owned(), hint })
+        }
+    }
+
+    /// Refuses work for `agent` unless the caller's allowance has room for a first call about `intent`.
+    pub(super) async fn require_allowance(&self, agent: &Agent, intent: &str) -> Result<(), ServiceError> {
+        let budget = self.client_config().map_or_else(Budget::default, |client| client.allowance.budget);
+        let Some(client) = self.client().filter(|_| !budget.is_unlimited()) else { return Ok(()) };
+        self.convoke().check(agent, budget).await?;
+        let used: Spend = self.0.loom.used_by(client.to_owned()).await?;
+        match Ledger::new(budget, used).judge(agent.first_bound(intent)) {
+            Verdict::Refused(shortfall) => Err(ServiceError::AllowanceSpent(shortfall.to_string())),
+            _ => Ok(()),
+        }
+    }
+
+    fn client_config(&self) -> Option<&ClientConfig> {
+        self.convoke().config().clients().iter().find(|client| Some(client.name.as_str()) == self.client())
+    }
+}
