@@ -108,7 +108,7 @@ impl Loom {
                  ORDER BY id IN (SELECT substr(run, 1, 26) FROM questions WHERE decision IS NOT NULL) DESC, at DESC, id DESC",
                 sql::run_has_work_left(),
                 sql::IS_LISTED,
-                sql::batch_has_work_left(connection.dialect()),
+                sql::batch_has_work_left(connection.dialect(), "name IS NOT NULL"),
             );
             let mut found = None;
             connection.scan(&unfinished, params![], |row| {

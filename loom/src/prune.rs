@@ -143,7 +143,11 @@ fn mark_for_deletion(
         ),
         Kind::Batch => (
             format!("batches WHERE {} AND", sql::IS_LISTED),
-            sql::batch_has_work_left(connection.dialect()),
+            // A service's batch has no name, and is resumed by its id.
+            sql::batch_has_work_left(
+                connection.dialect(),
+                "(name IS NOT NULL OR id IN (SELECT id FROM submissions WHERE NOT is_cancelled))",
+            ),
             "batches",
         ),
     };

@@ -21,10 +21,10 @@ pub(crate) fn run_has_work_left() -> String {
 /// Of a row of `batches`: it is not a member of a group.
 pub(crate) const IS_LISTED: &str = "id NOT LIKE '%-%'";
 
-/// The same as [`run_has_work_left`] of a batch. One with no name can't be run again.
-pub(crate) fn batch_has_work_left(dialect: &Dialect) -> String {
+/// The same as [`run_has_work_left`] of a batch. `can_go_on` says whether it can be run again at all.
+pub(crate) fn batch_has_work_left(dialect: &Dialect, can_go_on: &str) -> String {
     format!(
-        "(name IS NOT NULL AND {} IS DISTINCT FROM size AND (is_group OR EXISTS (
+        "({can_go_on} AND {} IS DISTINCT FROM size AND (is_group OR EXISTS (
             SELECT 1 FROM batch_order o LEFT JOIN states ON states.run = o.run WHERE o.batch = batches.id AND {})))",
         dialect.tally_terminated,
         run_has_work_left()
