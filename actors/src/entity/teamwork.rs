@@ -72,9 +72,8 @@ impl Entity {
         self.open_call();
         // The parent's record goes first, so that no child is in the loom that its parent does not know of.
         let (id, launch) = (run.clone(), std::sync::Arc::clone(&self.context.launch));
-        let spawned = child.map(|child| {
-            self.team.add(id.clone(), Some(child.clone()), background(&launch, false), None);
-            child
+        let spawned = child.inspect(|child| {
+            self.team.add(id.clone(), Some(child.clone()), background(&launch, false), None)
         });
         self.step(Input::Spawned(spawned.as_ref().map(|_| run).map_err(String::clone)));
         spawned.iter().for_each(|child| assign::enter(&launch, &id, child));

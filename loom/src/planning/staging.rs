@@ -73,7 +73,8 @@ impl Draft {
 
     /// Fills `staged_N` from the chunks.
     pub(super) async fn unpack(&self) -> Result<(), LoomError> {
-        for positions in self.chunks.iter().cloned() {
+        for positions in &self.chunks {
+            let positions = positions.clone();
             self.query(move |tables| tables.unpack(&positions)).await?;
         }
         Ok(())

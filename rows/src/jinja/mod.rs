@@ -67,7 +67,9 @@ pub(crate) fn is_true(value: &Value, lookups: &Arc<Lookups>) -> bool {
     operands::Cells::with(lookups).truth(value).is_true()
 }
 
-fn run(program: &Program<'_>, row: &Arc<Row>) -> (Result<(String, Option<Value>), Error>, Arc<Lookups>) {
+type Rendered = Result<(String, Option<Value>), Error>;
+
+fn run(program: &Program<'_>, row: &Arc<Row>) -> (Rendered, Arc<Lookups>) {
     let lookups = Arc::new(Lookups::new(row));
     let scope = scope::Scope::new(row, program.indexes_row, &lookups);
     (program.run(Value::from_object(scope)), lookups)

@@ -10,7 +10,7 @@ impl Service {
     pub async fn cancel(&self, id: RunId) -> Result<(), ServiceError> {
         self.loom_for("run", &id).await?.cancel(id.clone()).await?;
         self.tracked(&id).inspect(|tracked| tracked.cancelled.cancel());
-        self.0.convoke.0.cancel_provider_jobs(&id).await?;
+        self.convoke().0.cancel_provider_jobs(&id).await?;
         Ok(self.0.loom.sync().await?)
     }
 

@@ -42,9 +42,9 @@ pub(crate) fn check(text: &str) -> Result<(), Imbalance> {
     for Token { kind, start, .. } in Tokens::of(text) {
         if closer_of(kind).is_some() {
             open.push((kind, start));
-        } else if kind == '"' {
-            return fault(kind, start);
-        } else if is_closer(kind) && open.pop().and_then(|(opener, _)| closer_of(opener)) != Some(kind) {
+        } else if kind == '"'
+            || (is_closer(kind) && open.pop().and_then(|(opener, _)| closer_of(opener)) != Some(kind))
+        {
             return fault(kind, start);
         }
     }
