@@ -54,6 +54,13 @@ pub use serde;
 /// Answers and tools' arguments are its `Value`s.
 pub use serde_json;
 
+// The command line names the library as its users do.
+#[cfg(feature = "cli")]
+extern crate self as convoke;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+
 /// Your own agent for editors: an [`Agent`] served over the Agent Client Protocol, as `convoke acp` serves it.
 #[cfg(feature = "server")]
 pub mod acp {
@@ -112,7 +119,7 @@ pub mod medium {
 /// Tools: what it takes to write your own.
 pub mod tool {
     pub use convoke_domain::{
-        Control, FileChange, Permissions, ToolSpec, ToolSpecs,
+        Control, FileChange, Fingerprint, Permissions, ToolSpec, ToolSpecs,
         mcp::{McpServer, McpTransport},
     };
     pub use convoke_tools::{

@@ -1,10 +1,8 @@
 //! The `convoke` command.
 
-mod cli;
-
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    convoke::cli::main(std::env::args_os().collect()).into()
 }

@@ -1,6 +1,6 @@
 //! What every command is given, and the ways to get a runtime from it.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 
 use convoke::{Convoke, ConvokeBuilder, LoomError};
 use convoke_domain::DatabaseUrl;
@@ -28,6 +28,8 @@ pub struct Places {
 
 #[derive(Clone, Debug)]
 pub struct Context<'a> {
+    /// The command line, from the program's name on.
+    pub arguments: &'a [OsString],
     pub places: Places,
     pub logs: &'a Logs,
     pub interrupt: Interrupt,

@@ -1,6 +1,6 @@
 //! How a command ends.
 
-use std::{fmt, process::ExitCode};
+use std::fmt;
 
 use convoke::{ConfigError, Error, LoomError, pipeline};
 use miette::{GraphicalReportHandler, GraphicalTheme};
@@ -25,12 +25,6 @@ pub enum Exit {
 impl Exit {
     pub fn done_if(is_done: bool) -> Self {
         if is_done { Self::Done } else { Self::WorkLeft }
-    }
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
     }
 }
 

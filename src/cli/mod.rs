@@ -10,7 +10,7 @@ mod logs;
 mod options;
 mod view;
 
-use std::{process::ExitCode, time::Duration};
+use std::{ffi::OsString, time::Duration};
 
 use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -55,20 +55,23 @@ struct Cli {
     command: Command,
 }
 
-pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+/// Runs the command, and returns its exit status. `arguments` begin with the program's name. It takes over the process's
+/// signals and logs, so call it once.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    let cli = Cli::parse_from(&arguments);
     raise_open_file_limit();
     // Dropped last: a span is exported only once the task that holds it is gone.
     let logs = Logs::new(cli.log_format);
-    execute(cli, &logs).unwrap_or_else(Failure::report).into()
+    execute(cli, &arguments, &logs).unwrap_or_else(Failure::report) as u8
 }
 
-fn execute(Cli { places, grace, command, .. }: Cli, logs: &Logs) -> Outcome {
+fn execute(Cli { places, grace, command, .. }: Cli, arguments: &[OsString], logs: &Logs) -> Outcome {
     let cannot_start = |error| Failure::new(format!("convoke can't start: {error}"));
     let runtime = tokio::runtime::Runtime::new().map_err(cannot_start)?;
     let outcome = runtime.block_on(async {
         let interrupt = Interrupt::listen(grace).map_err(cannot_start)?;
-        let context = Context { places, logs, interrupt: interrupt.clone(), opened: Default::default() };
+        let context =
+            Context { arguments, places, logs, interrupt: interrupt.clone(), opened: Default::default() };
         let outcome = command.execute(&context).await;
         context.close().await;
         let exit = outcome?;

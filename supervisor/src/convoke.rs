@@ -75,6 +75,12 @@ impl Convoke {
         self.config().has_models().then(|| self.0.catalog.model(None, &AgentSelection::default())).transpose()
     }
 
+    /// For an agent that is built in code: the model that `choice` names, or else the default one, with the price, the
+    /// cap and the tier that `choice` gives it.
+    pub fn chosen_model(&self, choice: &AgentChoice) -> Result<ModelClient, Error> {
+        self.0.catalog.chosen_model(choice)
+    }
+
     /// Runs a fresh entity on one intent. Await it for the result.
     pub fn cast(&self, agent: &Agent, intent: impl Into<String>) -> Cast {
         Cast::fresh(Arc::clone(&self.0), agent.clone(), intent.into())

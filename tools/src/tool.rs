@@ -44,8 +44,7 @@ pub trait Tool: Send + Sync + 'static {
         ToolTraits::default()
     }
 
-    /// Stands for what it runs, where the config decides that and the model can't see it.
-    #[doc(hidden)]
+    /// Stands for the code that it runs, which the model can't see. When this changes, its agent's answers are outdated.
     fn implementation(&self) -> Option<Fingerprint> {
         None
     }

@@ -272,6 +272,13 @@ impl Catalog {
         Ok(model.with_fallbacks(fallbacks.collect::<Result<Vec<_>, Error>>()?))
     }
 
+    /// The model that `choice` names, or else the default one, with its price, cap and tier.
+    pub(crate) fn chosen_model(&self, choice: &AgentChoice) -> Result<ModelClient, Error> {
+        let AgentChoice { model, price, max_tokens, tier, .. } = choice.clone();
+        let price = Some(self.config.model_without_key(model.as_deref())?.id).zip(price);
+        self.model(model.as_deref(), &AgentSelection { price, max_tokens, tier, ..AgentSelection::default() })
+    }
+
     /// A model without its fallbacks, and the references to those.
     fn model_alone(
         &self,

@@ -148,7 +148,8 @@ impl Args {
         let output = self.trying.output(&job, self.output.as_deref(), self.writing.options()).await?;
 
         let (expected, origin) = resumed.unzip();
-        let origin = origin.or_else(|| Origin::of_process(&convoke).filter(|_| job.can_be_read_again()));
+        let origin =
+            origin.or_else(|| Origin::of_command(context, &convoke).filter(|_| job.can_be_read_again()));
         let is_resumable = origin.is_some();
         let plan = job.plan(self.run_options(&convoke, origin)).await?;
         if let Some(expected) = expected.filter(|expected| *expected != plan.id()) {

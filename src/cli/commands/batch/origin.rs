@@ -25,8 +25,8 @@ pub struct Origin {
 
 impl Origin {
     /// `None` when something in it is not text.
-    pub fn of_process(convoke: &Convoke) -> Option<Self> {
-        let mut given = env::args_os().skip(1);
+    pub fn of_command(context: &Context<'_>, convoke: &Convoke) -> Option<Self> {
+        let mut given = context.arguments.iter().skip(1).cloned();
         let mut arguments = Vec::new();
         while let Some(argument) = given.next() {
             // Whoever resumes has already found the loom, and its address may hold a password.
