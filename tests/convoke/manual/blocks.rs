@@ -13,6 +13,7 @@ const NOT_RUN: &[(&str, usize)] = &[
     ("docs/cluster.md", 2),
     ("docs/code-medium.md", 1),
     ("docs/docker.md", 3),
+    ("docs/guide/python.md", 2),
     ("docs/install.md", 2),
     ("docs/monitoring.md", 1),
     ("docs/openai-api.md", 1),

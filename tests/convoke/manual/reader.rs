@@ -76,6 +76,8 @@ impl Reader {
             }
             // Diagrams and messages; and doctests, which `blocks` makes sure of.
             ("text" | "rust", _) => {}
+            // interop/tests/test_python_install.py runs these.
+            ("python", _) => {}
             (other, _) => panic!("{place}: nothing runs `{other}`; put <!-- not run: WHY --> above it"),
         }
     }
