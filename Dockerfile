@@ -1,4 +1,4 @@
-# See docs/docker.md.
+# See docs/reference/docker.md.
 ARG RUST_IMAGE=rust:1.95-trixie
 # It needs bash, coreutils, and a C library no older than the Rust image's.
 ARG RUNTIME_IMAGE=debian:trixie-slim

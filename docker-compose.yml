@@ -1,4 +1,4 @@
-# convoke and Jaeger; with `--profile cluster`, also PostgreSQL, NATS and workers. See docs/docker.md.
+# convoke and Jaeger; with `--profile cluster`, also PostgreSQL, NATS and workers. See docs/reference/docker.md.
 name: convoke
 
 x-convoke: &convoke

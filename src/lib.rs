@@ -133,12 +133,12 @@ pub mod tool {
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
-    #[doc = include_str!("../docs/library.md")]
+    #[doc = include_str!("../docs/guide/rust.md")]
     struct Library;
-    #[doc = include_str!("../docs/mcp.md")]
+    #[doc = include_str!("../docs/reference/mcp.md")]
     struct Mcp;
-    #[doc = include_str!("../docs/providers.md")]
+    #[doc = include_str!("../docs/reference/providers.md")]
     struct Providers;
-    #[doc = include_str!("../docs/tools.md")]
+    #[doc = include_str!("../docs/reference/tools.md")]
     struct Tools;
 }

@@ -1,4 +1,4 @@
-//! `convoke serve` under load. docs/service.md has the method.
+//! `convoke serve` under load. docs/performance.md has the method.
 
 #![allow(clippy::expect_used)]
 

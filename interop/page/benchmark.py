@@ -1,4 +1,4 @@
-"""Compares the page on a run of 10,000 children with the same page on one of 100. See docs/web-page.md."""
+"""Compares the page on a run of 10,000 children with the same page on one of 100. See docs/performance.md."""
 
 import signal
 import statistics

@@ -36,8 +36,8 @@ struct Routing {
 }
 
 pub fn run(size: Size) -> Section {
-    let data =
-        env::var_os("BANKING77").expect("BANKING77 to be the path of banking77.csv; see docs/testing.md");
+    let data = env::var_os("BANKING77")
+        .expect("BANKING77 to be the path of banking77.csv; see docs/contributing/testing.md");
     let mut script = Command::new(peers::python_with("bargain"));
     script.arg("-B").arg(Path::new(ROOT).join("benches/bargain/route.py")).arg(data);
     let printed = process::output_of(script.args([AGREEMENT.to_string(), size.of(SEEDS).to_string()]));

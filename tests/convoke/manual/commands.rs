@@ -68,7 +68,7 @@ fn every_command_has_help_with_examples_that_are_understood() {
 
 #[test]
 fn every_command_is_in_the_manuals_table() {
-    let prose = Page::read("docs/cli.md").prose;
+    let prose = Page::read("docs/reference/cli.md").prose;
     for name in command_names() {
         assert!(["`", " "].iter().any(|end| prose.contains(&format!("\n| `{name}{end}"))), "{name}");
     }

@@ -1,4 +1,4 @@
-//! Confining a program to its workspace. docs/safety.md says what that promises.
+//! Confining a program to its workspace. docs/reference/safety.md says what that promises.
 //!
 //! Before each start, [`scan`] finds what must be hidden or protected, and [`view`] decides what the program sees at
 //! each path. `linux` builds that view in new namespaces, between fork and exec, so no helper program is needed.
