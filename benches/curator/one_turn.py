@@ -14,7 +14,12 @@ def main() -> None:
     os.environ.update(TELEMETRY_ENABLED="false", LITELLM_LOCAL_MODEL_COST_MAP="True", HF_HUB_OFFLINE="1")
     from bespokelabs import curator
 
-    settings = {"base_url": options.base_url, "api_key": "none", "batch_size": 50_000, "batch_check_interval": 1}
+    settings = {
+        "base_url": options.base_url,
+        "api_key": "none",
+        "batch_size": 50_000,
+        "batch_check_interval": 1,
+    }
     model = curator.LLM(model_name="gpt-4o-mini", backend="openai", batch=True, backend_params=settings)
     intents = [f"task-{number}" for number in range(options.rows)]
     answers = list(model(intents).dataset["response"])

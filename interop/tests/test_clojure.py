@@ -62,12 +62,16 @@ def test_a_timeout_interrupts_and_the_session_goes_on(evaluate):
     _, timed_out, after = evaluate(
         "(ns slow) (def stopped (atom false))", {"code": slow, "timeout": 3}, "(Thread/sleep 500) @stopped"
     )
-    assert "began" in timed_out and "was interrupted" in timed_out
+    assert "began" in timed_out
+    assert "was interrupted" in timed_out
     assert after.endswith("slow=> true")
 
 
 def test_endless_values_and_output_are_bounded(evaluate):
     value, output, after = evaluate("(range)", '(dotimes [n 20000] (println "line" n))', "1")
-    assert len(value) < 32_000 and "cut here" in value
-    assert len(output) < 32_000 and "left out" in output and "line 19999" in output
+    assert len(value) < 32_000
+    assert "cut here" in value
+    assert len(output) < 32_000
+    assert "left out" in output
+    assert "line 19999" in output
     assert after == "user=> 1"

@@ -35,10 +35,15 @@ def test_with_no_key_a_fan_out_is_traced_and_outlives_its_container(stack):
     assert service.token not in stack.logs() + str(containers)
 
     search, support = (
-        Service(service.url, stack.compose("exec", "convoke", "convoke-token", name)) for name in ("search", "support")
+        Service(service.url, stack.compose("exec", "convoke", "convoke-token", name))
+        for name in ("search", "support")
     )
     own = search.json("/v1/runs", {"agent": "assistant", "intent": "Name a river", "wait": True})["run_id"]
-    assert [client.request(f"/v1/runs/{own}").status for client in (search, support, service)] == [200, 404, 200]
+    assert [client.request(f"/v1/runs/{own}").status for client in (search, support, service)] == [
+        200,
+        404,
+        200,
+    ]
 
     stack.up("--force-recreate", "--no-deps", "convoke")
 

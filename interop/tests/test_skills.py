@@ -31,6 +31,8 @@ def test_a_skill_outside_the_project_can_be_run_and_not_changed(project, mock_mo
 
     project.configure(mock_model(answer), AGENTS.format(skills=skills))
     told = project.run("run", "go", "--agent", "skilled")
-    assert "GREETED" in told and "hunter2" not in told and "BESIDE" not in told
+    assert "GREETED" in told
+    assert "hunter2" not in told
+    assert "BESIDE" not in told
     assert not (folder / "new").exists()
     assert "GREETED" not in project.run("run", "go", "--agent", "other")

@@ -23,7 +23,9 @@ def test_a_delivery_is_verified_and_a_changed_one_is_not(project, mock_model, se
 
     secret = project.env["HOOK"] = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
     with in_thread(Receiver) as url:
-        project.configure(mock_model(lambda _: say("Grüße")), f'[webhooks.ops]\nurl = "{url}"\nsecret_env = "HOOK"')
+        project.configure(
+            mock_model(lambda _: say("Grüße")), f'[webhooks.ops]\nurl = "{url}"\nsecret_env = "HOOK"'
+        )
         run = serve().json("/v1/runs", {"intent": "Greet me"})["run_id"]
         body, headers = deliveries.get(timeout=60)
 
