@@ -18,7 +18,7 @@ TOKENIZERS = f"{sysconfig.get_path('purelib')}/litellm/litellm_core_utils/tokeni
 
 
 def pipeline(base_url: str) -> dict[str, Any]:
-    operations = [
+    operations: list[dict[str, object]] = [
         {
             "name": "tag",
             "type": "map",

@@ -154,7 +154,7 @@ fn the_output_does_not_replace_a_file_that_a_row_read() {
     let project = with_script(&mock, "'read_file'", "");
     project.intents(1);
     project.write("policy.md", "Be brief.");
-    convoke(&project, "batch in.jsonl --output policy.md", 1).says(&["another --output"]);
+    convoke(&project, "batch in.jsonl --output policy.md", 1).says(&["name another output"]);
     convoke(&project, BATCH, 0);
     assert_eq!((project.read("policy.md").as_str(), mock.count()), ("Be brief.", 2));
 }

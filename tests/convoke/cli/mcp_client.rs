@@ -84,7 +84,7 @@ fn approval_takes_patterns_and_names() {
     for guarded in ["s__*", "s__look", "all"] {
         let mock = calling(&["s__look"]);
         let project = scene(&mock, "legacy", "", &format!("{EVERY_TOOL}\nrequire_approval = ['{guarded}']"));
-        assert!(results(&project)[0].contains("approv"));
+        convoke(&project, "run go", 1).says(&["wants to call `s__look`"]);
         assert!(!file(&project, "received").contains("tools/call"));
     }
 }
