@@ -66,7 +66,7 @@ pub(crate) trait BatchApi: Send + Sync {
     /// Deletes an upload or a source of results.
     async fn delete(&self, file: &str) -> Result<(), ModelError>;
 
-    /// The uploads made for the job with this label, where the provider does not soon delete them itself.
+    /// The uploads made for the job with this label.
     async fn uploads_of(&self, _label: &str) -> Result<Vec<String>, ModelError> {
         Ok(Vec::new())
     }

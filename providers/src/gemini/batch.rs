@@ -118,6 +118,23 @@ impl BatchApi for GeminiModel {
         })
     }
 
+    async fn uploads_of(&self, label: &str) -> Result<Vec<String>, ModelError> {
+        let (name, mut cursor) = (display_name(label), String::new());
+        loop {
+            let query = Vec::from_iter(
+                [("pageSize", "100"), ("pageToken", &cursor)]
+                    .into_iter()
+                    .filter(|(_, value)| !value.is_empty()),
+            );
+            let page = self.server.call(self.resource(Method::GET, "files").query(&query)).await?;
+            let own = page["files"].as_array().into_iter().flatten().find(|file| file["displayName"] == name);
+            match (own, page["nextPageToken"].as_str().filter(|next| !next.is_empty())) {
+                (None, Some(next)) => cursor = next.to_owned(),
+                _ => return own.iter().map(|file| self.endpoint().id_in(&file["name"])).collect(),
+            }
+        }
+    }
+
     async fn poll(&self, job: &str) -> Result<JobState, ModelError> {
         let job = self.server.call(self.resource(Method::GET, job)).await?;
         let about = &job["metadata"];

@@ -13,13 +13,17 @@ pub(super) fn route(
     answer: &Answer,
 ) -> Option<Response> {
     Some(match (request.method(), path) {
-        ("POST", ["upload", _, "files"]) if request.path().ends_with("session=1") => {
-            let id = account.store(Bytes::copy_from_slice(request.raw()));
+        ("POST", ["upload", _, "files"]) if let Some((_, name)) = request.path().split_once("session=") => {
+            let id = account.upload(name, Bytes::copy_from_slice(request.raw()));
             Response::json(json!({ "file": { "name": format!("files/{id}") } }))
         }
         ("POST", ["upload", _, "files"]) => {
-            Response::empty().header("x-goog-upload-url", "/upload?session=1")
+            let url = format!("/upload?session={}", request.body()["file"]["displayName"].as_str()?);
+            Response::empty().header("x-goog-upload-url", &url)
         }
+        ("GET", [_, "files"]) => Response::json(
+            json!({ "files": account.list_files(|id, name| json!({ "name": format!("files/{id}"), "displayName": name })) }),
+        ),
         ("GET", [_, "files", id]) => download(account.files.get(id.strip_suffix(":download")?)?),
         ("DELETE", [_, "files", id]) => account.files.remove(*id).map(|_| Response::json(json!({})))?,
         ("POST", [_, "models", method]) if method.ends_with(":batchGenerateContent") => {

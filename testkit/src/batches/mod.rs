@@ -43,6 +43,8 @@ pub struct Account {
     /// The most requests in one job.
     pub job_limit: Option<usize>,
     ids: usize,
+    /// What uploads were called, by id.
+    names: BTreeMap<String, String>,
 }
 
 /// One job.
@@ -129,6 +131,17 @@ impl Account {
         self.ids += 1;
         self.files.insert(format!("f{}", self.ids), content);
         format!("f{}", self.ids)
+    }
+
+    fn upload(&mut self, name: &str, content: Bytes) -> String {
+        let id = self.store(content);
+        self.names.insert(id.clone(), name.to_owned());
+        id
+    }
+
+    /// Each stored file, as `describe` shows its id and its name.
+    fn list_files(&self, describe: fn(&str, Option<&String>) -> Value) -> Value {
+        self.files.keys().map(|id| describe(id, self.names.get(id))).collect()
     }
 
     fn fit(&self, size: usize) -> Result<(), Unfit> {

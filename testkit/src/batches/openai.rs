@@ -13,7 +13,13 @@ pub(super) fn route(
     answer: &Answer,
 ) -> Option<Response> {
     Some(match (request.method(), path.get(1..)?) {
-        ("POST", ["files"]) => file(&account.store(file_in(request.raw())?)),
+        ("POST", ["files"]) => {
+            let name = str::from_utf8(request.raw()).ok()?.split_once("filename=\"")?.1.split('"').next()?;
+            file(&account.upload(name, file_in(request.raw())?))
+        }
+        ("GET", ["files"]) => Response::json(
+            json!({ "data": account.list_files(|id, name| json!({ "id": id, "filename": name })) }),
+        ),
         ("GET", ["files", id]) => account.files.get(*id).map(|_| file(id))?,
         ("GET", ["files", id, "content"]) => download(account.files.get(*id)?),
         ("DELETE", ["files", id]) => {
