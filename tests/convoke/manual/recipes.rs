@@ -20,7 +20,8 @@ fn a_spreadsheet_gains_columns_and_no_row_is_paid_for_twice() {
     let (routed, shown) = (reader.read("routed.csv").replace('"', ""), &page.blocks.last().unwrap().text);
     let lines: Vec<&str> = routed.trim_start_matches('\u{feff}').lines().collect();
     assert_eq!(Some(lines[0]), shown.lines().next());
-    assert_eq!((lines.len(), reader.mock.count()), (4, 3), "{routed}");
+    let account = reader.mock.account();
+    assert_eq!((lines.len(), account.direct, account.batched), (4, 2, 1), "{routed}");
     assert!(lines[1..].iter().all(|line| line.contains(",billing,true,")), "{routed}");
     assert!(lines[1].contains(",true,billing,") && lines[2].contains(",false,billing,"), "{routed}");
 }
