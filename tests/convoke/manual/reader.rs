@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use convoke_domain::Schema;
-use convoke_testkit::{MockBatches, MockProvider, Project, Request, Response, agent, call, pdf, png, say};
+use convoke_testkit::{MockBatches, Project, Request, Response, agent, call, pdf, png, say};
 use serde_json::{Value, json};
 
 use super::page::{Block, Page};
@@ -22,14 +22,14 @@ const FILES: &[(&str, &str)] = &[
 ];
 
 pub struct Reader {
-    pub mock: MockProvider,
+    pub mock: MockBatches,
     project: Project,
 }
 
 impl Reader {
     /// The README and the recipes start with no config. Other pages start with a `lead`, and a price.
     pub fn follow(page: &Page) -> Self {
-        let reader = Self { mock: MockBatches::start(answer).into_server(), project: Project::empty() };
+        let reader = Self { mock: MockBatches::start(answer), project: Project::empty() };
         FILES.iter().for_each(|(name, content)| reader.write(name, content));
         reader.project.write("work/invoices/march.pdf", pdf(&["Total 1200.00"]));
         reader.project.write("work/invoices/taxi.png", png(64, b""));
