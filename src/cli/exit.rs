@@ -7,7 +7,7 @@ use miette::{GraphicalReportHandler, GraphicalTheme};
 
 use super::view::screen;
 
-const ONLY_WITH_YES: &str = "Nothing was run. Add --yes if those rows are to be run again.";
+const ONLY_WITH_YES: &str = "Nothing was run. Add --yes to run those rows again.";
 
 /// What every command returns.
 pub type Outcome = Result<Exit, Failure>;
@@ -88,7 +88,7 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
             }
             Some(Error::WouldRepeat { can_keep: false, .. }) => {
                 return Self::new(error)
-                    .and("Nothing was run. Undo the change, or add --yes if those rows are to be run.");
+                    .and("Nothing was run. Undo the change, or add --yes to run those rows.");
             }
             Some(Error::WouldRepeat { .. }) => {
                 return Self::new(error).and(

@@ -47,7 +47,7 @@ struct Cli {
     #[arg(long, global = true, env = "CONVOKE_LOG_FORMAT", hide_env_values = true)]
     #[arg(value_name = "FORMAT", default_value = "text", help_heading = "Logs", display_order = 200)]
     log_format: LogFormat,
-    /// How long model calls in flight may finish after a signal [default: 60s on Ctrl-C, 8s on SIGTERM and SIGHUP]
+    /// How long to wait for model calls in flight after a signal [default: 60s on Ctrl-C, 8s on SIGTERM and SIGHUP]
     #[arg(long, global = true, alias = "drain", env = "CONVOKE_GRACE", hide_env_values = true)]
     #[arg(value_name = "DURATION", value_parser = options::grace, help_heading = "Stopping", display_order = 150)]
     grace: Option<Duration>,

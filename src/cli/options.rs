@@ -13,28 +13,28 @@ use super::Failure;
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Agent")]
 pub struct AgentOptions {
-    /// A configured agent [default: the only one; with none, a built-in one with no tools]
+    /// The agent to use [default: the only one in the config, or else a built-in one with no tools]
     #[arg(short, long, value_name = "ID")]
     agent: Option<String>,
-    /// A configured model, or PROVIDER/NAME, in place of the agent's
+    /// Use this model instead of the agent's: an id from the config, or PROVIDER/NAME
     #[arg(short, long)]
     model: Option<String>,
-    /// A system message in place of the agent's
+    /// Use this system message instead of the agent's
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     system: Option<String>,
     /// The model's price in dollars per million tokens, such as 0.40,1.60
     #[arg(long, value_name = "INPUT,OUTPUT", value_parser = price)]
     price: Option<Price>,
-    /// The cap on each reply, in place of the models' own
+    /// The most tokens in one reply, for the agent and its delegates [default: each model's max_tokens]
     #[arg(long, value_name = "N", value_parser = max_tokens)]
     pub max_tokens: Option<u32>,
-    /// How model calls are bought: flex and batch are slower, at about half the price [default: each model's own]
+    /// The pricing tier, for the agent and its delegates. flex and batch are slower, at about half the price [default: each model's tier]
     #[arg(long, value_name = "standard|flex|batch")]
     pub tier: Option<Tier>,
-    /// A JSON Schema that every answer must match, in place of the agent's
+    /// A JSON Schema that every answer must match. It replaces the agent's output_schema
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
-    /// Every answer is one of these. A .json file has a list of them, or an object with their meanings
+    /// Allow only these answers. FILE is a .txt with one label a line, or a .json list, or a .json object of labels and their meanings
     #[arg(long, value_name = "A,B,C|FILE", conflicts_with = "schema", allow_hyphen_values = true, value_parser = labels)]
     labels: Option<LabelSource>,
 }
@@ -81,7 +81,7 @@ impl AgentOptions {
 }
 
 #[derive(Clone, Copy, Debug, clap::Args)]
-#[command(next_help_heading = "Budget (for the whole run or batch, what it has already spent included)")]
+#[command(next_help_heading = "Budget (for the whole run or batch, including earlier spending)")]
 pub struct BudgetOptions {
     /// The most input and output tokens to spend
     #[arg(long, value_name = "N", value_parser = tokens)]

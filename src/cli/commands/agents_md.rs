@@ -21,7 +21,7 @@ This project has a convoke MCP server (`convoke mcp`), which offers the tools be
 ## Tools
 ";
 
-/// Print an AGENTS.md that lists the tools which `convoke mcp` would serve now
+/// Print an AGENTS.md that lists the tools that `convoke mcp` serves
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  convoke agents-md > AGENTS.md\n  MCP_READ_TOOLS=true convoke agents-md")]
 pub struct Args {}

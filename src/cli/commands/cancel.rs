@@ -5,7 +5,7 @@ use convoke::RunId;
 use crate::cli::{Context, Exit, Outcome, view::screen};
 
 const EXAMPLES: &str = "\
-It works whichever process has the work. The parent of a cancelled child or row goes on.
+It works on runs in any process that shares the loom. The parent of a cancelled child or row goes on.
 
 Example:
   convoke cancel 01k8z3v6qe9c2m4t7w5xbyhdna";
@@ -27,7 +27,7 @@ impl Args {
             convoke = context.open().await?;
         }
         convoke.cancel(&self.id).await?;
-        screen::note(format!("Whatever had not ended in {} is cancelled. Finished work is kept.", self.id));
+        screen::note(format!("The unfinished work in {} is cancelled. Finished work is kept.", self.id));
         Ok(Exit::Done)
     }
 }

@@ -9,16 +9,16 @@ use crate::cli::{
     view::{self, screen, text},
 };
 
-/// Validate the config, and list each agent's model, tools and wards, and what it can reach
+/// Validate the config, and list each agent's model, tools, limits and access
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Without --connect it calls no model and starts no MCP server, and a missing key is a warning.\n\nExamples:\n  convoke check --config agents.toml\n  convoke check --connect"
+    after_help = "Without --connect it calls no model and starts no MCP server, and a missing key is a warning.\n`under` shows the tighter wards that an agent gets when a lead calls it.\n\nExamples:\n  convoke check --config agents.toml\n  convoke check --connect"
 )]
 pub struct Args {
     /// Make one tiny call to each model in use, start each MCP server, and say whether they work
     #[arg(long)]
     connect: bool,
-    /// Try this model instead, with or without a config
+    /// Try only this model. It needs no config
     #[arg(short, long, requires = "connect")]
     model: Option<String>,
 }

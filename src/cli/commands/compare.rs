@@ -18,14 +18,14 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What a batch wrote, in any format
+    /// The output of a batch, in any format
     a: PathBuf,
-    /// Another such file
+    /// The output to compare it with
     b: PathBuf,
-    /// Score both against this column of the input [default: go by their `correct` columns]
+    /// Score both against this column of the input [default: use their `correct` columns]
     #[arg(long, value_name = "[FIELD=]COLUMN")]
     expect: Vec<Expectation>,
-    /// Write the rows that differ to this file, in the format that its name says
+    /// Write the rows that differ to this file. Its extension sets the format
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Print the figures as JSON

@@ -11,11 +11,11 @@ Examples:
   convoke completions zsh > ~/.zfunc/_convoke
   convoke completions fish > ~/.config/fish/completions/convoke.fish";
 
-/// Print a script that makes a shell complete convoke's commands and flags
+/// Print a completion script for a shell
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The shell that will read it
+    /// The shell to print it for
     shell: Shell,
 }
 

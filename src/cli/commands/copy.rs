@@ -18,7 +18,7 @@ use crate::cli::{
     after_help = "Example:\n  convoke copy --from .convoke/loom.db --loom postgres://convoke@localhost/convoke"
 )]
 pub struct Args {
-    /// The loom to copy, which nothing may have open
+    /// The loom file to copy. No other process may have it open
     #[arg(long, value_name = "FILE")]
     from: PathBuf,
 }

@@ -9,7 +9,7 @@ Examples:
   convoke export 01k8z3v6qe9c2m4t7w5xbyhdna | jq '.turns[].reply'
   convoke export 01k8z3v6qe9c2m4t7w5xbyhdna --format chat --only-terminated > train.jsonl";
 
-/// Print the threads of a run or a batch as JSON Lines, with secrets redacted
+/// Print the turns of a run or a batch as JSON Lines, with secrets redacted
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

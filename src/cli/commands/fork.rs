@@ -9,29 +9,29 @@ use crate::cli::{
 };
 
 const EXAMPLES: &str = "\
-The turns that the fork takes over cost nothing, and their tools are not run again. Files stay as they are now.
+The copied turns cost nothing, and their tools are not run again. Files stay as they are now.
 
 Examples:
   convoke fork 01k8z3v6qe9c2m4t7w5xbyhdna --turn 3 --model openai/gpt-6.2-sol
   convoke fork 01k8z3v6qe9c2m4t7w5xbyhdna --turn 3 --intent \"Try the other approach\"";
 
-/// Start a new run that goes on from a turn of another
+/// Start a new run from a turn of an earlier one
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The id of a run, or of a batch's row
     #[arg(value_name = "RUN")]
     id: RunId,
-    /// The last turn to take over, from 1
+    /// The last turn to copy, counting from 1
     #[arg(long, value_name = "N")]
     turn: u32,
     /// A new intent to follow that turn
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     intent: Option<String>,
-    /// A configured agent in place of the run's
+    /// Use this agent instead of the run's
     #[arg(short, long, value_name = "ID")]
     agent: Option<String>,
-    /// A configured model, or PROVIDER/NAME, in place of the agent's
+    /// Use this model instead of the agent's: an id from the config, or PROVIDER/NAME
     #[arg(short, long)]
     model: Option<String>,
     /// Print the whole result as JSON, with its status, usage and ids

@@ -6,10 +6,10 @@ use convoke_config::{Environment, import};
 
 use crate::cli::{Context, Exit, Outcome, view::screen};
 
-/// Print the convoke.toml for a clojure-mcp config
+/// Convert a clojure-mcp config, and print it as a convoke.toml
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Run it in the project's root. What differs, or can't be carried over, is a warning on stderr.\n\nExample:\n  convoke import .clojure-mcp/config.edn > convoke.toml"
+    after_help = "Run it in the project's root. It warns on stderr of each setting that differs or can't be converted.\n\nExample:\n  convoke import .clojure-mcp/config.edn > convoke.toml"
 )]
 pub struct Args {
     /// The config.edn to read

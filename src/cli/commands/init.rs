@@ -14,7 +14,7 @@ use crate::cli::{
 };
 
 const EXAMPLES: &str = "\
-Beside it goes convoke.schema.json, for your editor. It never overwrites a file.
+It also writes convoke.schema.json, for your editor. It never overwrites a file.
 
 Examples:
   convoke init

@@ -9,11 +9,11 @@ use crate::cli::{
 
 /// Remove finished runs and batches from the loom
 ///
-/// Work that is running or can be resumed is kept. A batch that was removed pays for every row if it is run again.
+/// Work that is running or can be resumed is kept. If you run a removed batch again, you pay for every row.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  convoke prune --older-than 30d")]
 pub struct Args {
-    /// How long ago they must have ended, such as 30d or 12h
+    /// Remove only work that ended at least this long ago, such as 30d or 12h
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     older_than: Duration,
 }

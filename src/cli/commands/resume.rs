@@ -17,7 +17,7 @@ Examples:
   convoke resume
   convoke resume 01k8z3v6qe9c2m4t7w5xbyhdna --max-cost 10";
 
-/// Go on with a run or a batch that was stopped
+/// Continue a run or a batch that was stopped
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -27,13 +27,13 @@ pub struct Args {
     /// Print a run's whole result, or the summary of a batch that writes to a file, as JSON
     #[arg(long)]
     pub json: bool,
-    /// Go on although the agent has changed. A batch's outdated rows then start over, side effects included
+    /// Continue even if the agent has changed. A batch's outdated rows start over, and repeat their side effects
     #[arg(short, long)]
     pub yes: bool,
-    /// The cap on each reply, in place of the one that it had
+    /// A new limit on the tokens in one reply
     #[arg(long, value_name = "N", value_parser = max_tokens)]
     pub max_tokens: Option<u32>,
-    /// How model calls are bought from here on
+    /// The pricing tier for the remaining calls
     #[arg(long, value_name = "standard|flex|batch")]
     pub tier: Option<Tier>,
     #[command(flatten)]

@@ -4,14 +4,14 @@ use convoke::RunId;
 
 use crate::cli::{Context, Exit, Outcome, options::refuse_batch, view::screen};
 
-/// Score a turn, for `export` to carry
+/// Give a turn a score, which `export` includes
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  convoke reward 01k8z3v6qe9c2m4t7w5xbyhdna --turn 2 -0.5")]
 pub struct Args {
     /// The id of a run, a child, or a batch's row
     #[arg(value_name = "RUN")]
     id: RunId,
-    /// Which of its turns, from 1
+    /// The turn to score, counting from 1
     #[arg(long, value_name = "N")]
     turn: u32,
     /// Any number; it replaces an earlier reward

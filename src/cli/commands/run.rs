@@ -23,7 +23,7 @@ Examples:
   convoke run \"What is the total?\" --attach invoice.pdf
   git diff | convoke run - --system \"Review this change.\" --json";
 
-/// Give one intent to an agent, and print its answer
+/// Give one task to an agent, and print its answer
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -32,7 +32,7 @@ pub struct Args {
     /// An image, PDF, Word, HTML or text file that goes with the intent; `-` is stdin. Repeatable
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
-    /// Go on with the agent's conversation of this name, or begin it
+    /// Continue the conversation with this name, or start it
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     conversation: Option<String>,
     /// Print the whole result as JSON, with its status, usage and ids

@@ -17,7 +17,7 @@ pub struct Args {
     /// How many to list
     #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
-    /// Only runs that stand so
+    /// Only runs with this status; `terminated` means done
     #[arg(long, value_parser = named::<Status>(&["running", "terminated", "truncated", "failed"]))]
     status: Option<Status>,
     /// Only the work of this agent
@@ -32,7 +32,7 @@ pub struct Args {
     /// Only work that was submitted with this metadata; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     metadata: Vec<(String, String)>,
-    /// In place of the list, sum what has been spent
+    /// Print total spending by client, agent, model or day, instead of the list
     #[arg(long, value_name = "BY", value_parser = named::<UsageGroup>(&["client", "agent", "model", "day"]), conflicts_with_all = ["status", "agent", "search", "metadata"])]
     usage: Option<UsageGroup>,
     /// Print a JSON array

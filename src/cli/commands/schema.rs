@@ -8,7 +8,7 @@ An editor finds it by the config's first line: #:schema ./convoke.schema.json
 Example:
   convoke schema > convoke.schema.json";
 
-/// Print the JSON Schema of convoke.toml, with which an editor completes and checks it
+/// Print the JSON Schema of convoke.toml, for an editor
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {}

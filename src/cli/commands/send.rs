@@ -4,7 +4,7 @@ use convoke::RunId;
 
 use crate::cli::{Context, Exit, Outcome, approval::person, view::screen};
 
-/// Send a message to an agent that is at work
+/// Send a message to a running agent
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  convoke send 01k8z3v6qe9c2m4t7w5xbyhdna 'Leave the tests alone'")]
 pub struct Args {
@@ -21,7 +21,7 @@ impl Args {
         let convoke = context.inspect().await?;
         crate::cli::options::refuse_batch(&convoke, &self.id).await?;
         convoke.send(&self.id, &self.text, &person()).await?;
-        screen::note("Sent. Its model is shown the message before its next call.");
+        screen::note("Sent. The agent will see the message before its next model call.");
         Ok(Exit::Done)
     }
 }

@@ -15,7 +15,7 @@ use crate::cli::{Context, Exit, Failure, Outcome, cluster::ClusterOptions, optio
 
 const EXAMPLES: &str = "\
 With CONVOKE_TOKEN set, every request needs it as a bearer token. Without it, only your own user on this machine is served.
-SIGHUP has it read its config again.
+Send it SIGHUP to reload the config.
 
 Examples:
   convoke serve
@@ -32,14 +32,14 @@ pub struct Args {
     /// The address and port, or only a port
     #[arg(long, value_name = "ADDRESS", value_parser = address, default_value_t = Settings::default().listen)]
     listen: SocketAddr,
-    /// How many runs may be accepted and unfinished; more get a 429
+    /// The most unfinished runs to hold. Further requests get a 429
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000_000),
           default_value_t = Settings::default().max_queue)]
     max_queue: u32,
-    /// How many intents a batch may have; more get a 413
+    /// The most rows in one batch. A larger batch gets a 413
     #[arg(long, value_name = "N", default_value_t = Settings::default().max_batch_rows)]
     max_batch_rows: usize,
-    /// Where the page opens traces, such as http://localhost:16686/trace/{trace_id} [default: CONVOKE_TRACE_URL]
+    /// The web page's link to a trace, such as http://localhost:16686/trace/{trace_id} [default: CONVOKE_TRACE_URL]
     #[arg(long, value_name = "URL")]
     trace_url: Option<String>,
     #[command(flatten)]
@@ -94,7 +94,7 @@ impl Args {
         settings.trace_url = trace_url.map(trace_template).transpose()?;
         if settings.token.as_ref().is_some_and(|token| token.len() < SOUND_TOKEN_BYTES) {
             tracing::warn!(
-                "CONVOKE_TOKEN is short enough to guess; `openssl rand -hex 32` makes a sound one"
+                "CONVOKE_TOKEN is short enough to guess; `openssl rand -hex 32` makes a strong one"
             );
         }
         warn_of_unusable_models(convoke.config());

@@ -15,7 +15,7 @@ pub struct Args {
     /// The id of a run, a batch, or one of a batch's rows
     #[arg(value_name = "RUN")]
     id: RunId,
-    /// Print JSON, in which each run holds its `children`
+    /// Print JSON, with each run's `children` nested inside it
     #[arg(long)]
     json: bool,
 }

@@ -55,7 +55,7 @@ struct Calls {
     /// The id of a run, a batch, a row or a child
     #[arg(value_name = "RUN")]
     id: RunId,
-    /// Every call that waits in it now
+    /// Apply to every call that is waiting in that run or batch now
     #[arg(long)]
     all: bool,
 }
@@ -66,7 +66,7 @@ struct Calls {
 pub struct Deny {
     #[command(flatten)]
     calls: Calls,
-    /// What the model is told
+    /// The reason to give the model
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     reason: Option<String>,
 }
@@ -153,7 +153,7 @@ impl Calls {
         };
         let resume = context.command(format!("resume {}", id.work()));
         screen::note(format!(
-            "{what}\nA service or a command that has the work goes on by itself. Otherwise: {resume}"
+            "{what}\nIf a service or a command is still running the work, it goes on by itself. Otherwise: {resume}"
         ));
         Ok(Exit::Done)
     }

@@ -5,18 +5,18 @@ use convoke::cluster::Worker;
 use crate::cli::{Context, Exit, Failure, Outcome, cluster::ClusterOptions, view::screen};
 
 const EXAMPLES: &str = "\
-Every worker needs the submitter's config and loom. On one machine that may be a file; across machines it is PostgreSQL.
+Every process needs the same config and loom. On one machine the loom may be a file; across machines, use PostgreSQL.
 
 Examples:
   export CONVOKE_LOOM=postgres://convoke@db/convoke CONVOKE_NATS=nats://queue:4222
   convoke worker --concurrency 32
   convoke batch tickets.csv --output results.csv";
 
-/// Do the runs and batch rows that `serve` and `batch` hand out with --nats
+/// Run the work that `serve` and `batch` hand out with --nats
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Rows at work at once, and as many runs beside them
+    /// How many batch rows run at once. The same number of single runs may run too
     #[arg(short, long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=20_000))]
     concurrency: u16,
     #[command(flatten)]

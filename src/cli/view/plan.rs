@@ -88,10 +88,9 @@ pub async fn dry_run(plan: &Plan, keeps: bool) -> Result<String, Error> {
     lines.extend(plan.check().err().map(|refusal| text::clean(&format!("It would be refused: {refusal}."))));
     for step in plan.steps() {
         lines.push(heading(step) + &bill::estimate(&step.estimate().await?));
-        lines.extend(
-            step.is_cascaded()
-                .then(|| "That is without the cascade, whose saving only its sample can show.".to_owned()),
-        );
+        lines.extend(step.is_cascaded().then(|| {
+            "That is without the cascade. Its saving is known only once its sample has run.".to_owned()
+        }));
     }
     let unknown = |id| format!("{id}: No estimate yet for the rows that depend on those answers.");
     lines.extend(plan.later_steps().into_iter().map(unknown));

@@ -9,25 +9,25 @@ use super::positive;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Reading the input")]
 pub struct Reading {
-    /// csv, tsv, json, jsonl, xlsx, parquet or text [default: by the name and the content]
+    /// csv, tsv, json, jsonl, xlsx, parquet or text [default: guessed from the name and the content]
     #[arg(long)]
     format: Option<Format>,
-    /// What separates a table's cells: one character, or `tab` [default: what fits]
+    /// The character between cells, or `tab` [default: guessed]
     #[arg(long, value_name = "CHAR")]
     delimiter: Option<Delimiter>,
-    /// `none` if a table's quotes are just text; `double` if quoted lines are one cell, though they look like rows
+    /// How to read quotes in a table: `none` treats them as text, and `double` lets a quoted cell span lines
     #[arg(long, value_name = "none|double")]
     quote: Option<Quote>,
-    /// Such as windows-1252 or shift_jis [default: UTF-8, or UTF-16 with a byte-order mark]
+    /// The text encoding, such as windows-1252 or shift_jis [default: UTF-8, or UTF-16 with a byte-order mark]
     #[arg(long, value_name = "NAME")]
     encoding: Option<Encoding>,
-    /// The line that names a table's columns, from 1 [default: the first, or the one below a title]
+    /// The line with the column names, counting from 1 [default: the first, or the one below a title]
     #[arg(long, value_name = "N", value_parser = positive::<NonZeroU64>)]
     header_line: Option<NonZeroU64>,
-    /// The first line is a row, and the columns are column_1, column_2, and so on
+    /// Read the first line as data, and name the columns column_1, column_2, and so on
     #[arg(long, conflicts_with = "header_line")]
     no_header: bool,
-    /// The sheet of a workbook, by its name or its number from 1 [default: the one with the template's columns]
+    /// The sheet to read, by name or by number, counting visible sheets from 1 [default: the one with the template's columns]
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
     /// The key of a JSON object that holds the rows, such as data or page.items [default: its only list of objects]
@@ -38,10 +38,10 @@ pub struct Reading {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Writing the results")]
 pub struct Writing {
-    /// jsonl, json, csv, tsv, xlsx or parquet [default: by the output's name, or else jsonl]
+    /// jsonl, json, csv, tsv, xlsx or parquet [default: from the output's extension, or else jsonl]
     #[arg(long, value_name = "FORMAT")]
     output_format: Option<OutputFormat>,
-    /// Only these columns, such as id,status,result
+    /// Write only these columns, in this order, such as id,status,result
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = clap::builder::NonEmptyStringValueParser::new())]
     columns: Option<Vec<String>>,
 }

@@ -43,68 +43,68 @@ Examples:
 const ONE_STEP: [&str; 8] =
     ["attach", "template", "template_file", "agent", "system", "schema", "labels", "cascade"];
 
-/// Give each row of a file to its own agent, and write the results in order
+/// Run an agent on each row of a file, and write the results in order
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// CSV, TSV, xlsx, Parquet, JSON Lines, JSON, or text with one intent a line, also as .gz; `-` is stdin. A folder or a
     /// quoted glob gives a row for each file, with `path` and `content`
     input: PathBuf,
-    /// What a shell makes of a glob or a template that has no quotes.
+    /// Extra arguments, which mean that the shell expanded an unquoted glob or template.
     #[arg(hide = true)]
     unquoted: Vec<PathBuf>,
-    /// Makes a row's intent, such as 'Classify: {{ text }}' [default: the `intent` column, or the only one]
+    /// The prompt for each row, such as 'Classify: {{ text }}' [default: the `intent` column, or the only one]
     #[arg(short, long, allow_hyphen_values = true)]
     template: Option<String>,
     /// A file that holds the template
     #[arg(long, value_name = "FILE", conflicts_with = "template")]
     template_file: Option<PathBuf>,
-    /// A column that holds the path of an image or a document to go with its row; for a folder, `path`. Repeatable
+    /// Send each row with the image or document whose path is in this column. For a folder, use `path`. Repeatable
     #[arg(long, value_name = "COLUMN")]
     attach: Vec<String>,
-    /// Take the rows through the steps of this configured pipeline
+    /// Run this pipeline from the config, instead of one agent and template
     #[arg(short, long, value_name = "NAME", conflicts_with_all = ONE_STEP)]
     pipeline: Option<String>,
     /// Stop the pipeline after this step, and write that step's rows
     #[arg(long, value_name = "ID", requires = "pipeline")]
     step: Option<String>,
-    /// Let the pipeline group its rows without up to N that have failed
+    /// Let a group_by step go on when up to N rows have failed
     #[arg(long, value_name = "N", requires = "pipeline")]
     allow_failed: Option<u64>,
     /// Where the results go: a .jsonl, .json, .csv, .tsv, .xlsx or .parquet file, with .gz to compress it [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Rows at work at once [default: 64, and more while the provider has room; with --nats, all that the workers can take]
+    /// How many rows run at once [default: 64, and more while the provider has room; with --nats, all that the workers can take]
     #[arg(short, long, value_name = "N", value_parser = positive::<NonZeroUsize>)]
     concurrency: Option<NonZeroUsize>,
-    /// Only the first N rows
+    /// Run only the first N rows
     #[arg(long, value_name = "N", value_parser = positive::<NonZeroUsize>)]
     limit: Option<NonZeroUsize>,
-    /// What the batch is known by [default: its input and its agent]
+    /// A name by which a rerun finds this batch, even if the input moves [default: the input's path and the agent]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
-    /// Start over, and pay for every row again
+    /// Start over: forget earlier answers, spending and budget, and pay for every row again
     #[arg(long)]
     fresh: bool,
-    /// Show the first intents and an estimate, and call nothing
+    /// Show the first prompts and a cost estimate, without calling a model
     #[arg(long)]
     dry_run: bool,
     /// Run finished rows again without asking, even those whose tools had side effects
     #[arg(short, long)]
     yes: bool,
-    /// Keep finished rows' answers although the agent, the template or a file that they read has changed
+    /// Keep finished answers even if the agent, the template or a file that they read has changed
     #[arg(long, conflicts_with = "fresh")]
     keep: bool,
-    /// Run only the rows with these indices, afresh, and keep the rest, also under another prompt or model
+    /// Run these rows again, by index from 0, and keep all other answers. The prompt or model may differ
     #[arg(long, value_name = "3,17", value_delimiter = ',', conflicts_with = "fresh", value_parser = index)]
     redo: Option<Vec<u64>>,
-    /// The same for the rows of which this is true, such as 'result == "unsure"'
+    /// Like --redo, for the rows that match an expression such as 'result == "unsure"'
     #[arg(long, value_name = "EXPR", conflicts_with_all = ["fresh", "redo"])]
     redo_where: Option<String>,
-    /// Rows with the same intent share one answer
+    /// Ask once for rows that have the same prompt
     #[arg(long)]
     dedupe: bool,
-    /// In the batch tier: collect what has finished, submit what is ready, and exit (with 1 while anything is left)
+    /// With --tier batch: collect finished calls, submit new ones, and exit without waiting. Exits 1 until all is done
     #[arg(long)]
     detach: bool,
     #[command(flatten)]
@@ -231,7 +231,7 @@ impl Args {
 }
 
 fn index(text: &str) -> Result<u64, &'static str> {
-    text.trim().parse().map_err(|_| "expected rows' indices with commas between, such as 3,17")
+    text.trim().parse().map_err(|_| "expected row indices separated by commas, such as 3,17")
 }
 
 fn positive<N: std::str::FromStr>(text: &str) -> Result<N, &'static str> {

@@ -13,22 +13,22 @@ use crate::cli::view::{screen, text};
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Trying a prompt")]
 pub struct Trying {
-    /// Only N rows, drawn at random. Their answers count towards the whole batch later
+    /// Run only N random rows. The full batch reuses their answers later
     #[arg(long, value_name = "N", value_parser = positive::<NonZeroUsize>)]
     sample: Option<NonZeroUsize>,
-    /// Decides which rows are drawn, for --sample and for a cascade
+    /// The random seed for --sample and --cascade
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
-    /// Only the rows of which this is true, such as 'stars < 3 and language == "en"'
+    /// Run only the rows that match an expression such as 'stars < 3 and language == "en"'
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     condition: Option<String>,
-    /// The column with each row's right answer, or with that of one field. Adds `correct`, and ends with the accuracy
+    /// Score the answers, or one field of them, against this column. Adds a `correct` column and prints the accuracy
     #[arg(long, value_name = "[FIELD=]COLUMN")]
     expect: Vec<Expectation>,
-    /// A cheaper model, which answers the rows that it is sure of. Answers must come from a fixed set, such as --labels
+    /// Let this cheaper model answer the rows that it is sure of. Answers must come from a fixed set, such as --labels
     #[arg(long, value_name = "MODEL", conflicts_with_all = ["redo", "redo_where"])]
     cascade: Option<String>,
-    /// With 90% certainty, at least this share of a cascade's answers are those of the agent's own model [default: 0.95]
+    /// The share of a cascade's answers that must match the agent's own model, with 90% certainty [default: 0.95]
     #[arg(long, value_name = "SHARE", requires = "cascade", value_parser = share)]
     agreement: Option<f64>,
 }

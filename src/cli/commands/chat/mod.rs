@@ -19,7 +19,7 @@ use crate::cli::{
 };
 
 const EXAMPLES: &str = "\
-Each line is an intent; end one with \\ to go on in the next. Ctrl-C cancels a turn, and Ctrl-D ends the chat.
+Each line is an intent; end a line with \\ to continue it on the next. Ctrl-C cancels a turn, and Ctrl-D ends the chat.
 
 Examples:
   convoke chat --model openai/gpt-6-luna
@@ -30,7 +30,7 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Go on with the agent's conversation of this name, or begin it
+    /// Continue the conversation with this name, or start it
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     conversation: Option<String>,
     #[command(flatten)]

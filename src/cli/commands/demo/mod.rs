@@ -23,11 +23,11 @@ Next, with a real model (set OPENAI_API_KEY, or use ollama/NAME):
   convoke batch questions.txt --model openai/gpt-6-luna --output answers.csv
   convoke init   # a config for agents of your own";
 
-/// Watch a coordinator fan out over sample support tickets; needs no key or config
+/// Watch one agent delegate sample tickets to others; needs no key or config
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  convoke demo\n  convoke demo --model openai/gpt-6-luna")]
 pub struct Args {
-    /// A real model in place of the scripted one: a configured model, or PROVIDER/NAME
+    /// Use a real model instead of the scripted one: an id from the config, or PROVIDER/NAME
     #[arg(short, long)]
     model: Option<String>,
 }
