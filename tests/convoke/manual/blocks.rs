@@ -10,9 +10,9 @@ use super::{
 /// How many blocks of each page are marked `not run`. Each mark gives its reason.
 const NOT_RUN: &[(&str, usize)] = &[
     ("README.md", 1),
-    ("docs/contributing/testing.md", 2),
+    ("docs/contributing/testing.md", 3),
     ("docs/guide/half-price.md", 2),
-    ("docs/guide/python.md", 2),
+    ("docs/guide/python.md", 1),
     ("docs/guide/serving.md", 1),
     ("docs/guide/sharing-a-service.md", 1),
     ("docs/performance.md", 4),

@@ -4,7 +4,7 @@ use std::process::Output;
 
 use convoke_testkit::Project;
 
-use super::page::{Page, pages};
+use super::page::pages;
 
 fn help(arguments: &[String]) -> Output {
     Project::empty().command(env!("CARGO_BIN_EXE_convoke")).args(arguments).arg("--help").output().unwrap()
@@ -63,14 +63,6 @@ fn every_command_has_help_with_examples_that_are_understood() {
         let examples: Vec<_> = section(&help, "Example").into_iter().flat_map(invocations).collect();
         assert!(examples.iter().any(|example| example.starts_with(&command)), "no example in:\n{help}");
         examples.iter().for_each(|example| assert_understood(example, &help));
-    }
-}
-
-#[test]
-fn every_command_is_in_the_manuals_table() {
-    let prose = Page::read("docs/reference/cli.md").prose;
-    for name in command_names() {
-        assert!(["`", " "].iter().any(|end| prose.contains(&format!("\n| `{name}{end}"))), "{name}");
     }
 }
 

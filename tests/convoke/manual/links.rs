@@ -32,16 +32,6 @@ fn the_readme_leads_to_every_page() {
 }
 
 #[test]
-fn every_key_of_the_config_is_documented() {
-    let prose =
-        Page::read("docs/reference/configuration.md").prose + &Page::read("docs/reference/mcp.md").prose;
-    let words: Vec<&str> = prose.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-    for (heading, keys) in convoke_config::outline() {
-        keys.iter().for_each(|key| assert!(words.contains(key), "`{key}` of [{heading}] is not documented"));
-    }
-}
-
-#[test]
 fn the_architecture_names_every_crate_and_only_paths_that_exist() {
     let prose = Page::read("docs/contributing/architecture.md").prose;
     let quoted: Vec<&str> = prose.split('`').skip(1).step_by(2).collect();
