@@ -13,21 +13,21 @@ impl Service {
     /// The same service as the configured client `name` sees it.
     #[must_use]
     pub fn for_client(&self, name: &str) -> Self {
-        Self(Arc::clone(&self.0), Arc::clone(&self.1), Some(name.into()))
+        Self { client: Some(name.into()), ..self.clone() }
     }
 
     /// The client that this handle acts for; `None` for the administrator.
     pub fn client(&self) -> Option<&str> {
-        self.2.as_deref()
+        self.client.as_deref()
     }
 
     /// The loom, if the caller may know of `id`. Another client's work is refused in the same words as none at all.
     pub(super) async fn loom_for(&self, kind: &'static str, id: &RunId) -> Result<&Loom, ServiceError> {
         match self.client() {
-            Some(client) if self.0.loom.client_of(id).await?.as_deref() != Some(client) => {
+            Some(client) if self.shared.loom.client_of(id).await?.as_deref() != Some(client) => {
                 Err(ServiceError::no(kind, id))
             }
-            _ => Ok(&self.0.loom),
+            _ => Ok(&self.shared.loom),
         }
     }
 
@@ -61,7 +61,7 @@ impl Service {
         let budget = self.client_config().map_or_else(Budget::default, |client| client.allowance.budget);
         let Some(client) = self.client().filter(|_| !budget.is_unlimited()) else { return Ok(()) };
         self.convoke().check(agent, budget).await?;
-        let used: Spend = self.0.loom.used_by(client.to_owned()).await?;
+        let used: Spend = self.shared.loom.used_by(client.to_owned()).await?;
         match Ledger::new(budget, used).judge(agent.first_bound(intent)) {
             Verdict::Refused(shortfall) => Err(ServiceError::AllowanceSpent(shortfall.to_string())),
             _ => Ok(()),

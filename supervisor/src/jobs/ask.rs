@@ -46,7 +46,7 @@ impl Service {
 
     /// Waits for `run` again, for a client that left it to go on.
     pub fn await_again(&self, run: RunId) -> AwaitedRun {
-        *self.0.waiters.entry(run.clone()).or_default() += 1;
+        *self.shared.waiters.entry(run.clone()).or_default() += 1;
         AwaitedRun {
             service: self.clone(),
             run,
@@ -89,7 +89,7 @@ impl Service {
         };
         let (service, submitting) = (self.clone(), submit(terms, client));
         // A task of its own, so that there is something to drop even if the client leaves this very moment.
-        let asked = self.0.trackers.spawn(async move {
+        let asked = self.shared.trackers.spawn(async move {
             let mut run = service.await_again(submitting.await?);
             (run.cancels_after, run.events) = (cancels_after, events.map(Events::new));
             run.is_retryable = cancels_after == Some(RETRY_PATIENCE);
@@ -100,10 +100,10 @@ impl Service {
 
     /// The job that an earlier attempt at `request` made, if no client has had its answer.
     pub(super) async fn rejoin(&self, request: Fingerprint) -> Result<Option<RunId>, ServiceError> {
-        let loom = &self.0.loom;
+        let loom = &self.shared.loom;
         let earlier = loom.undelivered(request, loom.now() - RETRY_WINDOW).await?;
         // A proxy may keep the first attempt's connection open.
-        let abandoned = earlier.iter().find(|run| !self.0.waiters.contains_key(*run));
+        let abandoned = earlier.iter().find(|run| !self.shared.waiters.contains_key(*run));
         let Some(run) = abandoned.or(earlier.first()).cloned() else { return Ok(None) };
         if loom.rejoin(run.clone()).await? {
             self.resume(run.clone(), Terms { accepts_changes: true, ..Terms::default() }).await?;
@@ -116,16 +116,19 @@ impl Service {
         let (joined, _subscription) =
             self.convoke().0.feed.notify(Some(run.clone()), |signal| signal.kind == SignalKind::Joined);
         if !delay.is_zero() {
-            let is_wanted =
-                self.0.draining.run_until_cancelled(tokio::time::timeout(delay, joined.notified())).await;
+            let is_wanted = self
+                .shared
+                .draining
+                .run_until_cancelled(tokio::time::timeout(delay, joined.notified()))
+                .await;
             if is_wanted.is_none_or(|joined| joined.is_ok()) {
                 return;
             }
         }
-        if self.0.waiters.contains_key(&run) {
+        if self.shared.waiters.contains_key(&run) {
             return;
         }
-        drop(self.0.loom.abandon(run.clone()));
+        drop(self.shared.loom.abandon(run.clone()));
         if let Err(error) = self.cancel(run.clone()).await {
             tracing::warn!(run_id = run.as_str(), "a run goes on though its client has left: {error}");
         }
@@ -147,7 +150,7 @@ impl AwaitedRun {
     pub fn answer_has_begun(&mut self) {
         self.cancels_after = self.cancels_after.map(|_| Duration::ZERO);
         if std::mem::take(&mut self.is_retryable) {
-            drop(self.service.0.loom.mark_delivered(self.run.clone()));
+            drop(self.service.shared.loom.mark_delivered(self.run.clone()));
         }
     }
 
@@ -166,8 +169,8 @@ impl AwaitedRun {
     pub fn held_up(&self) -> impl Future<Output = Result<ApprovalRequest, ServiceError>> + use<> {
         let (service, run) = (self.service.clone(), self.run.clone());
         async move {
-            while let Some(ahead) = service.0.loom.submission_ahead(run.clone()).await? {
-                if !service.0.waiters.contains_key(&ahead)
+            while let Some(ahead) = service.shared.loom.submission_ahead(run.clone()).await? {
+                if !service.shared.waiters.contains_key(&ahead)
                     && let Some(request) = service.requests(WaitSet::PERSON, Some(ahead)).await?.pop()
                 {
                     return Ok(request);
@@ -185,7 +188,7 @@ impl AwaitedRun {
 
     /// Cancels it, and waits until it has ended.
     pub async fn cancel(mut self) -> Result<RunView, ServiceError> {
-        match self.service.tracked(&self.run).filter(|_| self.service.0.limits.queue == Queue::Session) {
+        match self.service.tracked(&self.run).filter(|_| self.service.shared.limits.queue == Queue::Session) {
             // No other process would go on with it, so the loom need not be told first.
             Some(tracked) => tracked.cancelled.cancel(),
             None => self.service.cancel(self.run.clone()).await?,
@@ -205,7 +208,7 @@ impl AwaitedRun {
 
 impl Drop for AwaitedRun {
     fn drop(&mut self) {
-        let service = &self.service.0;
+        let service = &self.service.shared;
         service.waiters.remove_if_mut(&self.run, |_, waiters| {
             *waiters -= 1;
             *waiters == 0

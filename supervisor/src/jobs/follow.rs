@@ -145,7 +145,7 @@ impl Follower {
         let is_due = async {
             tokio::time::sleep_until(*due).await;
             if *is_caught_up {
-                service.0.drained.run_until_cancelled(commits.next()).await;
+                service.shared.drained.run_until_cancelled(commits.next()).await;
             }
         };
         tokio::select! {
@@ -157,15 +157,16 @@ impl Follower {
 
     async fn read(&mut self) -> Result<(), ServiceError> {
         let (service, began) = (&self.service, Instant::now());
-        let is_last = service.0.drained.is_cancelled();
+        let is_last = service.shared.drained.is_cancelled();
         // The root first: if it has ended, the page that follows lacks nothing.
         let root = service.run(&self.run).await?;
         let goes_on = service.goes_on(&root).await?;
-        let loom = &service.0.loom;
+        let loom = &service.shared.loom;
         let mut page = match goes_on {
             true => {
                 let key = (self.run.clone(), self.after, service.convoke().0.feed.version());
-                let read = service.0.pages.try_get_with(key, loom.events_after(self.run.clone(), self.after));
+                let read =
+                    service.shared.pages.try_get_with(key, loom.events_after(self.run.clone(), self.after));
                 read.await.map_err(Arc::unwrap_or_clone)?
             }
             false => loom.events_after(self.run.clone(), self.after).await?,

@@ -27,13 +27,13 @@ pub(crate) struct RunEnd {
 impl Service {
     /// A service that stops leaves the run with its worker, for the next to wait on.
     pub(super) async fn hand_out(&self, cluster: &Cluster, job: Job) -> JobEnd {
-        match self.0.draining.run_until_cancelled(self.report_of(cluster, &job)).await {
+        match self.shared.draining.run_until_cancelled(self.report_of(cluster, &job)).await {
             None => JobEnd::Unfinished,
             Some(Err(error)) => JobEnd::of_error(&job.id, error),
             Some(Ok(Some(RunEnd { is_parked: true, .. }))) => JobEnd::Parked,
             Some(Ok(Some(RunEnd { note, .. }))) => JobEnd::Ended(note),
             // No worker has it, so all that is left is to record the cancellation.
-            Some(Ok(None)) if job.cancelled.is_cancelled() => self.1.executor.execute(job).await,
+            Some(Ok(None)) if job.cancelled.is_cancelled() => self.generation.executor.execute(job).await,
             Some(Ok(None)) => JobEnd::Unfinished,
         }
     }

@@ -84,13 +84,13 @@ impl Default for Limits {
 
 /// Takes work from clients who may not stay to see it done. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Service(
-    Arc<Shared>,
+pub struct Service {
+    shared: Arc<Shared>,
     /// The config that this handle works with.
-    Arc<Generation>,
+    generation: Arc<Generation>,
     /// The client that it acts for; `None` for the administrator.
-    Option<Arc<str>>,
-);
+    client: Option<Arc<str>>,
+}
 
 #[derive(Debug)]
 struct Shared {
@@ -123,7 +123,7 @@ impl Service {
         if limits.queue == Queue::Service {
             service.publish_config();
         }
-        service.0.trackers.spawn(service.clone().adopt_for_ever());
+        service.shared.trackers.spawn(service.clone().adopt_for_ever());
         service
     }
 
@@ -136,8 +136,8 @@ impl Service {
         let draining = CancellationToken::new();
         let loom = convoke.loom().impatient();
         let generation = Generation::new(convoke, &limits, &draining);
-        Self(
-            Arc::new(Shared {
+        Self {
+            shared: Arc::new(Shared {
                 latest: Mutex::new(Arc::clone(&generation)),
                 begun_with: DashMap::new(),
                 loom,
@@ -154,22 +154,22 @@ impl Service {
                 drained: CancellationToken::new(),
             }),
             generation,
-            None,
-        )
+            client: None,
+        }
     }
 
     /// The runtime that it works through.
     pub fn convoke(&self) -> &Convoke {
-        &self.1.convoke
+        &self.generation.convoke
     }
 
     /// How many runs, and how many batches, this process has accepted and not yet seen end.
     pub fn open(&self) -> (usize, usize) {
         let own = self
-            .0
+            .shared
             .tracked
             .iter()
-            .filter(|tracked| self.2.is_none() || tracked.client.as_deref() == self.client());
+            .filter(|tracked| self.client.is_none() || tracked.client.as_deref() == self.client());
         own.fold((0, 0), |(runs, batches), tracked| {
             (runs + usize::from(!tracked.is_batch), batches + usize::from(tracked.is_batch))
         })
@@ -178,22 +178,22 @@ impl Service {
     /// What holds work up, apart from the limiter.
     pub fn notices(&self) -> Vec<String> {
         let outage = Vec::from_iter(self.require_loom().err().map(|outage| outage.to_string()));
-        if self.2.is_some() {
+        if self.client.is_some() {
             return outage;
         }
-        [outage, self.0.notices.all(), self.convoke().cluster_notices()].concat()
+        [outage, self.shared.notices.all(), self.convoke().cluster_notices()].concat()
     }
 
     /// The model calls that the limiter holds back. A provider's error may quote a request, so a client is not told it.
     pub fn waits(&self) -> Vec<Wait> {
         let mut waits = self.convoke().waits();
-        waits.iter_mut().filter(|_| self.2.is_some()).for_each(|wait| wait.error = None);
+        waits.iter_mut().filter(|_| self.client.is_some()).for_each(|wait| wait.error = None);
         waits
     }
 
     /// Refuses while the loom can't be written.
     pub fn require_loom(&self) -> Result<(), ServiceError> {
-        self.0.loom.outage().map_or(Ok(()), |why| Err(ServiceError::Outage(why)))
+        self.shared.loom.outage().map_or(Ok(()), |why| Err(ServiceError::Outage(why)))
     }
 
     /// The same, except on a full disk, which can still be read.
@@ -206,26 +206,26 @@ impl Service {
 
     /// How long it may take to stop.
     pub fn drain_time(&self) -> Duration {
-        self.1.executor.drain()
+        self.generation.executor.drain()
     }
 
     /// Whether it has stopped taking work.
     pub fn is_draining(&self) -> bool {
-        self.0.draining.is_cancelled()
+        self.shared.draining.is_cancelled()
     }
 
     /// Takes no more work, and lets what is under way finish or reach a point that it can go on from.
     pub async fn drain(&self) {
-        self.0.draining.cancel();
-        self.0.trackers.close();
+        self.shared.draining.cancel();
+        self.shared.trackers.close();
         let patience = self.drain_time() + Duration::from_secs(2);
-        let (ended, fenced) = (pin!(self.0.trackers.wait()), pin!(self.convoke().fenced()));
+        let (ended, fenced) = (pin!(self.shared.trackers.wait()), pin!(self.convoke().fenced()));
         if tokio::time::timeout(patience, futures::future::select(ended, fenced)).await.is_err() {
             tracing::warn!(
                 "some work did not stop in time; it goes on from its last record at the next start"
             );
         }
-        self.0.loom.set_waits_for_room(false);
-        self.0.drained.cancel();
+        self.shared.loom.set_waits_for_room(false);
+        self.shared.drained.cancel();
     }
 }

@@ -59,8 +59,11 @@ impl Service {
             else {
                 return;
             };
-            let due =
-                self.0.loom.take_notifications(name.clone(), AT_ONCE, TIMEOUT + Duration::from_secs(5)).await;
+            let due = self
+                .shared
+                .loom
+                .take_notifications(name.clone(), AT_ONCE, TIMEOUT + Duration::from_secs(5))
+                .await;
             let Some(due) = due.ok().filter(|due| !due.is_empty()) else { return };
             let attempts = due.iter().map(|notification| async {
                 let sent = match service.subject(notification).await {
@@ -78,11 +81,11 @@ impl Service {
                 if let (Err(why), None) = (&sent, retry) {
                     tracing::warn!("the webhook `{name}` is never told of {}: {why}", notification.work);
                 }
-                let _ = self.0.loom.settle_notification(notification.id.clone(), retry).await;
+                let _ = self.shared.loom.settle_notification(notification.id.clone(), retry).await;
                 sent.err()
             });
             let failure = join_all(Vec::from_iter(attempts)).await.into_iter().flatten().next();
-            self.0.notices.set(
+            self.shared.notices.set(
                 &format!("webhook {name}"),
                 failure.map(|why| format!("the webhook `{name}` fails, and will be tried again: {why}")),
             );

@@ -154,7 +154,11 @@ impl Service {
 
     pub(super) fn submission(&self, order: &Order, id: RunId, replay: Option<Replay>) -> Submission {
         let labels = Labels { client: order.client.clone(), metadata: order.metadata.clone() };
-        Submission { labels, at: self.0.loom.now(), ..order.submission(id, replay, self.0.limits.queue) }
+        Submission {
+            labels,
+            at: self.shared.loom.now(),
+            ..order.submission(id, replay, self.shared.limits.queue)
+        }
     }
 
     pub(super) fn reuse_scope(&self) -> Option<String> {

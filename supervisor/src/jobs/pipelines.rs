@@ -57,7 +57,7 @@ impl Service {
         self.require_pipeline(&pipeline).await?;
         let replay = self.replay(&terms, &(&pipeline, order.fingerprint()))?;
         if let Some(replay) = replay
-            && let Some(earlier) = self.0.loom.repeated(replay).await?
+            && let Some(earlier) = self.shared.loom.repeated(replay).await?
         {
             return if let Submitted::Repeated(id) = earlier { Ok(id) } else { Err(ServiceError::KeyTaken) };
         }
@@ -73,7 +73,7 @@ impl Service {
             table,
             ..self.submission(&self.order(terms, Work::Pipeline(order)), (&id).into(), replay)
         };
-        let (loom, entered) = (self.0.loom.clone(), submission.clone());
+        let (loom, entered) = (self.shared.loom.clone(), submission.clone());
         self.keep(submission, Client::default(), room, async move { Ok(loom.submit(entered).await?) }).await
     }
 

@@ -27,17 +27,17 @@ impl Service {
     /// The same service for the same caller, with the latest config.
     #[must_use]
     pub fn latest(&self) -> Self {
-        Self(Arc::clone(&self.0), Arc::clone(&self.0.latest.lock()), self.2.clone())
+        Self { generation: Arc::clone(&self.shared.latest.lock()), ..self.clone() }
     }
 
     /// Whether `other` works with the same reading of the config.
     pub fn has_config_of(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.1, &other.1)
+        Arc::ptr_eq(&self.generation, &other.generation)
     }
 
     /// Has new work done by `convoke`, which is [reloaded](Convoke::reloaded) from this one's.
     pub fn replace(&self, convoke: Convoke) {
-        *self.0.latest.lock() = Generation::new(convoke, &self.0.limits, &self.0.draining);
+        *self.shared.latest.lock() = Generation::new(convoke, &self.shared.limits, &self.shared.draining);
         self.latest().publish_config();
     }
 

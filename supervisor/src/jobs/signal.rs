@@ -11,7 +11,7 @@ impl Service {
         self.loom_for("run", &id).await?.cancel(id.clone()).await?;
         self.tracked(&id).inspect(|tracked| tracked.cancelled.cancel());
         self.convoke().0.cancel_provider_jobs(&id).await?;
-        Ok(self.0.loom.sync().await?)
+        Ok(self.shared.loom.sync().await?)
     }
 
     /// Waits until `request` has been answered or withdrawn.
@@ -36,7 +36,7 @@ impl Service {
         decision: Decision,
         by: &str,
     ) -> Result<u64, ServiceError> {
-        let (loom, mut decided) = (&self.0.loom, Vec::new());
+        let (loom, mut decided) = (&self.shared.loom, Vec::new());
         for (run, call) in calls {
             match self.loom_for("run", &run).await {
                 Err(ServiceError::NotFound { .. }) => {}
@@ -78,7 +78,7 @@ impl Service {
             .await?
             .decide(run.clone(), call.clone(), decision.clone(), by.to_owned())
             .await?;
-        self.0.loom.sync().await?;
+        self.shared.loom.sync().await?;
         match (stands, decision) {
             (Some(Decision::Deny(_)), Decision::Deny(_)) => Ok(()),
             (Some(stands), decision) if stands == decision => Ok(()),

@@ -140,7 +140,7 @@ impl Service {
         require_top(&run)?;
         if view.result.status == Status::Terminated || view.is_open {
             return Ok(());
-        } else if self.0.loom.is_worked_on(run.clone()).await? {
+        } else if self.shared.loom.is_worked_on(run.clone()).await? {
             return Err(ServiceError::Conflict(format!("a command or a program is working on run {run}")));
         }
         self.require_agent(&view.agent)?;
@@ -164,7 +164,7 @@ impl Service {
 
     /// The most rows that a batch may have.
     pub fn most_rows(&self) -> usize {
-        self.0.limits.batch_rows
+        self.shared.limits.batch_rows
     }
 
     /// Enters a batch's rows, accepts it, and returns its id.
@@ -207,7 +207,7 @@ impl Service {
         self.loom_for("batch", &batch).await?;
         self.outlast_cancellation(&batch).await?;
         let view = self.batch(&batch).await?;
-        let Some(earlier) = self.0.loom.submission(batch.clone()).await? else {
+        let Some(earlier) = self.shared.loom.submission(batch.clone()).await? else {
             let why = format!(
                 "a command or a program made batch {batch}, and has its output to write; run that again"
             );
@@ -237,7 +237,7 @@ impl Service {
     ) -> Result<Option<RunId>, ServiceError> {
         let Err(refusal) = self.require_allowance(agent, intent).await else { return Ok(None) };
         match replay {
-            Some(replay) if let Some(Submitted::Repeated(id)) = self.0.loom.repeated(replay).await? => {
+            Some(replay) if let Some(Submitted::Repeated(id)) = self.shared.loom.repeated(replay).await? => {
                 Ok(Some(id))
             }
             _ => Err(refusal),
@@ -262,7 +262,7 @@ impl Service {
     /// Work that is still stopping would seem to be under way, and then stop.
     async fn outlast_cancellation(&self, id: &RunId) -> Result<(), ServiceError> {
         let stopping = async {
-            let (loom, mut commits) = (&self.0.loom, self.commits());
+            let (loom, mut commits) = (&self.shared.loom, self.commits());
             while loom.submission(id.clone()).await?.is_some_and(|work| work.is_open && work.is_cancelled) {
                 self.news_of(id, &mut commits).await;
             }
@@ -298,7 +298,7 @@ impl Service {
     }
 
     fn check_batch(&self, BatchOrder { intents, concurrency, .. }: &BatchOrder) -> Result<(), ServiceError> {
-        let limit = self.0.limits.batch_rows;
+        let limit = self.shared.limits.batch_rows;
         if intents.len() > limit {
             Err(ServiceError::TooManyRows { limit, found: intents.len() })
         } else if intents.is_empty() {
@@ -340,7 +340,7 @@ impl Service {
             Ok(room) => room,
             Err(repeated) => return Ok(repeated),
         };
-        let loom = self.0.loom.clone();
+        let loom = self.shared.loom.clone();
         self.keep(submission.clone(), Client { is_new, ..client }, room, async move {
             Ok(loom.submit(submission).await?)
         })
@@ -356,9 +356,9 @@ impl Service {
     ) -> Result<Result<OwnedSemaphorePermit, RunId>, ServiceError> {
         self.require_loom()?;
         let parked = self
-            .0
+            .shared
             .parked
-            .try_get_with((), self.0.loom.parked_submissions())
+            .try_get_with((), self.shared.loom.parked_submissions())
             .await
             .map_err(Arc::unwrap_or_clone)?;
         let refusal = match self.try_room(is_batch, bytes) {
@@ -368,7 +368,7 @@ impl Service {
             None => ServiceError::Full(if is_batch { "batches" } else { "runs" }),
         };
         match replay {
-            Some(replay) if let Some(Submitted::Repeated(id)) = self.0.loom.repeated(replay).await? => {
+            Some(replay) if let Some(Submitted::Repeated(id)) = self.shared.loom.repeated(replay).await? => {
                 Ok(Err(id))
             }
             _ => Err(refusal),
@@ -377,8 +377,8 @@ impl Service {
 
     pub(super) fn try_room(&self, is_batch: bool, bytes: usize) -> Option<OwnedSemaphorePermit> {
         let places =
-            u32::try_from(1 + bytes / BYTES_PER_PLACE).unwrap_or(u32::MAX).min(self.0.limits.open_runs);
-        Arc::clone(if is_batch { &self.0.batch_room } else { &self.0.run_room })
+            u32::try_from(1 + bytes / BYTES_PER_PLACE).unwrap_or(u32::MAX).min(self.shared.limits.open_runs);
+        Arc::clone(if is_batch { &self.shared.batch_room } else { &self.shared.run_room })
             .try_acquire_many_owned(places)
             .ok()
     }
@@ -392,7 +392,7 @@ impl Service {
     ) -> Result<RunId, ServiceError> {
         let service = self.clone();
         // A task of its own, so that a client who hangs up can't leave a job with no task.
-        let kept = self.0.trackers.spawn(async move {
+        let kept = self.shared.trackers.spawn(async move {
             match entering.await? {
                 Submitted::Accepted => {
                     let id = submission.id.clone();
@@ -405,7 +405,7 @@ impl Service {
         });
         let id = kept.await.map_err(|_| Error::ShutDown)??;
         // The work has begun meanwhile, so a client that waits for its end hardly waits for this.
-        self.0.loom.sync().await?;
+        self.shared.loom.sync().await?;
         Ok(id)
     }
 }

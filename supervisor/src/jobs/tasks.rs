@@ -57,7 +57,7 @@ impl Service {
             return Ok(None);
         };
         let mut result = summary.result;
-        result.diff = self.0.loom.changes_of_tree(child).await?.diff();
+        result.diff = self.shared.loom.changes_of_tree(child).await?.diff();
         Ok(Some(result))
     }
 }

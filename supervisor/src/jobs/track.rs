@@ -68,7 +68,7 @@ impl Service {
             client.residency.stay_for(WaitSet::PERSON);
         }
         let (is_session, is_in_line) = (submission.queue == Queue::Session, submission.line.is_some());
-        let job = self.1.executor.job(&submission, order, client);
+        let job = self.generation.executor.job(&submission, order, client);
         if is_session && job.client.agent.is_none() {
             // Its session has died, and the agent with it.
             job.cancelled.cancel();
@@ -81,12 +81,12 @@ impl Service {
             events: job.client.events.clone(),
             unheard: Mutex::new(unheard),
         });
-        self.0.tracked.insert(id.clone(), Arc::clone(&tracked));
-        let service = Self(Arc::clone(&self.0), Arc::clone(&self.1), None);
-        self.0.trackers.spawn(async move {
+        self.shared.tracked.insert(id.clone(), Arc::clone(&tracked));
+        let service = Self { client: None, ..self.clone() };
+        self.shared.trackers.spawn(async move {
             let (end, loom) = (service.run_job(job, is_in_line, is_session).await, service.convoke().loom());
             if matches!(end, JobEnd::Parked) && !is_session {
-                service.0.begun_with.insert(id.clone(), Arc::clone(&service.1));
+                service.shared.begun_with.insert(id.clone(), Arc::clone(&service.generation));
             }
             // Not waited for: whoever hears that it is over reads the loom behind this write.
             drop(match end {
@@ -98,7 +98,7 @@ impl Service {
                 JobEnd::Parked => loom.park_submission(id.clone()),
                 JobEnd::Unfinished => loom.release_submission(id.clone()),
             });
-            service.0.tracked.remove_if(&id, |_, listed| Arc::ptr_eq(listed, &tracked));
+            service.shared.tracked.remove_if(&id, |_, listed| Arc::ptr_eq(listed, &tracked));
             drop(room);
             tracked.over.cancel();
         });
@@ -109,7 +109,7 @@ impl Service {
             tokio::select! {
                 biased;
                 () = job.cancelled.cancelled() => {}
-                () = self.0.draining.cancelled() => return JobEnd::Unfinished,
+                () = self.shared.draining.cancelled() => return JobEnd::Unfinished,
                 turn = self.turn_of(&job.id) => if let Err(error) = turn {
                     return JobEnd::of_error(&job.id, error.into());
                 },
@@ -119,7 +119,7 @@ impl Service {
         let is_for_workers = !matches!(job.order.work, Work::Batch { .. } | Work::Pipeline(_)) && !is_session;
         match self.convoke().cluster().filter(|_| is_for_workers) {
             Some(cluster) => Box::pin(self.hand_out(cluster, job)).await,
-            None => self.1.executor.execute(job).await,
+            None => self.generation.executor.execute(job).await,
         }
     }
 
@@ -145,12 +145,12 @@ impl Service {
     }
 
     pub(super) fn tracked(&self, id: &RunId) -> Option<Arc<Tracked>> {
-        self.0.tracked.get(id).map(|tracked| Arc::clone(&tracked))
+        self.shared.tracked.get(id).map(|tracked| Arc::clone(&tracked))
     }
 
     /// Closes what dead sessions have left open, for a session whose own job may stand behind it.
     pub(super) async fn close_dead_sessions(&self) -> Result<(), LoomError> {
-        if self.0.limits.queue == Queue::Session { self.adopt().await } else { Ok(()) }
+        if self.shared.limits.queue == Queue::Session { self.adopt().await } else { Ok(()) }
     }
 
     /// Takes on the jobs that have been woken, and those that processes which died or stopped have left open.
@@ -163,28 +163,29 @@ impl Service {
         let adopting = async {
             loop {
                 let trouble = self.adopt().await.err();
-                self.0.notices.set(
+                self.shared.notices.set(
                     "loom",
                     trouble.map(|error| format!("unfinished work can't be taken up for now: {error}")),
                 );
                 let _ = tokio::time::timeout(ADOPTION_INTERVAL, woken.notified()).await;
             }
         };
-        self.0.draining.run_until_cancelled(adopting).await;
+        self.shared.draining.run_until_cancelled(adopting).await;
     }
 
     async fn adopt(&self) -> Result<(), LoomError> {
         let loom = self.convoke().loom();
         // Always one, so that a queue full of work that waits on an orphan does not wait for ever.
-        let room = self.0.run_room.available_permits().max(1);
-        for submission in loom.adopt_submissions(self.0.limits.queue, room).await? {
+        let room = self.shared.run_room.available_permits().max(1);
+        for submission in loom.adopt_submissions(self.shared.limits.queue, room).await? {
             let room = self.try_room(submission.is_batch, submission.body.len());
             let generation = self
-                .0
+                .shared
                 .begun_with
                 .remove(&submission.id)
-                .map_or_else(|| self.latest().1, |(_, earlier)| earlier);
-            Self(Arc::clone(&self.0), generation, None).track(submission, room, Client::default());
+                .map_or_else(|| self.latest().generation, |(_, earlier)| earlier);
+            let service = Self { generation, client: None, ..self.clone() };
+            service.track(submission, room, Client::default());
         }
         Ok(())
     }

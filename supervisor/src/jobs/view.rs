@@ -90,13 +90,13 @@ impl Service {
         let (signalled, _subscription) = self.convoke().0.feed.notify(Some(run.root()), |_| true);
         loop {
             if let Some(tracked) = self.tracked(run) {
-                self.0.drained.run_until_cancelled(tracked.over.cancelled()).await;
+                self.shared.drained.run_until_cancelled(tracked.over.cancelled()).await;
             }
             let view = self.run(run).await?;
             let waits_on = view.result.waiting.as_ref().map(|waiting| waiting.on).filter(|_| view.is_parked);
-            if self.0.loom.outage() == Some(Outage::Removed) {
+            if self.shared.loom.outage() == Some(Outage::Removed) {
                 return Err(ServiceError::Outage(Outage::Removed));
-            } else if !view.is_open || self.0.drained.is_cancelled() || waits_on.is_some_and(&gives_up) {
+            } else if !view.is_open || self.shared.drained.is_cancelled() || waits_on.is_some_and(&gives_up) {
                 return Ok(view);
             }
             let news = async {
@@ -105,7 +105,7 @@ impl Service {
                     false => self.news_of(run, &mut commits).await,
                 }
             };
-            self.0.drained.run_until_cancelled(news).await;
+            self.shared.drained.run_until_cancelled(news).await;
         }
     }
 
@@ -118,7 +118,7 @@ impl Service {
     ) -> Result<Vec<RunView>, ServiceError> {
         let (Some(filter), mut found) = (self.own(filter), Vec::new()) else { return Ok(Vec::new()) };
         while found.len() < limit as usize {
-            let page = self.0.loom.run_standings(filter.clone(), before.take(), limit).await?;
+            let page = self.shared.loom.run_standings(filter.clone(), before.take(), limit).await?;
             let (is_last, page) =
                 (page.len() < limit as usize, Vec::from_iter(page.into_iter().filter_map(RunView::of)));
             before = page.last().map(|last| last.result.run_id.clone());
@@ -135,7 +135,7 @@ impl Service {
 
     /// What the caller has spent, or for the administrator everyone.
     pub async fn usage(&self, group: UsageGroup) -> Result<Vec<UsageLine>, ServiceError> {
-        Ok(self.0.loom.usage(group, self.client().map(str::to_owned)).await?)
+        Ok(self.shared.loom.usage(group, self.client().map(str::to_owned)).await?)
     }
 
     /// `run`, and those below it that had not ended by `since`; and the time to ask from next.
@@ -146,7 +146,7 @@ impl Service {
     ) -> Result<(Vec<RunView>, SystemTime), ServiceError> {
         // First, so that a root which is shown as ended comes with all of its tree.
         let root = self.run(run).await?;
-        let tree = self.0.loom.tree_since(run.clone(), Some(since)).await?;
+        let tree = self.shared.loom.tree_since(run.clone(), Some(since)).await?;
         let next = tree.iter().filter_map(|one| one.ended_at).fold(since, SystemTime::max);
         let below = tree.into_iter().filter(|one| one.result.run_id != *run).map(RunView::from);
         Ok(([root].into_iter().chain(below).collect(), next))
@@ -171,9 +171,9 @@ impl Service {
                 self.loom_for("run", &id).await?.requests(Some(id), kinds, MOST_REQUESTS).await?
             }
             (None, Some(client)) => {
-                self.0.loom.requests_of_client(client.to_owned(), kinds, MOST_REQUESTS).await?
+                self.shared.loom.requests_of_client(client.to_owned(), kinds, MOST_REQUESTS).await?
             }
-            (None, None) => self.0.loom.requests(None, kinds, MOST_REQUESTS).await?,
+            (None, None) => self.shared.loom.requests(None, kinds, MOST_REQUESTS).await?,
         })
     }
 
@@ -192,7 +192,7 @@ impl Service {
     ) -> Result<Vec<BatchView>, ServiceError> {
         let Some(filter) = self.own(filter) else { return Ok(Vec::new()) };
         Ok(self
-            .0
+            .shared
             .loom
             .batch_standings(filter, before, limit)
             .await?
@@ -206,7 +206,7 @@ impl Service {
         let BatchSummary { id, tally, .. } = &batch.summary;
         match tally.failed + tally.truncated {
             0 => Ok(Vec::new()),
-            _ => Ok(self.0.loom.setbacks(id.clone()).await?),
+            _ => Ok(self.shared.loom.setbacks(id.clone()).await?),
         }
     }
 
