@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Loom, Pending,
+    Loom, Pending, cancel,
     connection::{Connection, Params, Row, params},
     error::Fault,
     failures,
@@ -150,6 +150,7 @@ impl Loom {
                 connection.one(sql, params![batch.as_str()], |row| Ok((row.get(0)?, row.get(1)?)))?;
             let Some((label, earlier)) = found else { return Ok(budget) };
             connection.claim(&work, || format!("the batch {label}"))?;
+            cancel::lift(connection, batch.as_str())?;
             let budget = budget.or(serde_json::from_str(&earlier)?);
             connection.send(
                 "UPDATE batches SET budget = $2, ended_us = NULL, tally = NULL, warnings = NULL WHERE id = $1",

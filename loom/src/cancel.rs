@@ -21,14 +21,19 @@ impl Loom {
         self.end_idle(id, Outcome::truncated(Reason::Cancelled, Value::Null)).await
     }
 
-    /// Lets `id` run again although it was cancelled.
-    pub fn lift_cancellation(&self, id: RunId) -> Pending<()> {
-        self.write(move |connection| {
-            connection.send("DELETE FROM cancellations WHERE run = $1", params![id.as_str()])
+    /// Lets `run` go on although it was cancelled. Claiming a batch does the same for the batch.
+    pub fn lift_cancellation(&self, run: RunId) -> Pending<()> {
+        self.write(move |connection| lift(connection, run.as_str()))
+    }
+
+    /// Whether the run or batch `id` has been cancelled, and not started again since.
+    pub fn is_cancelled(&self, id: RunId) -> Pending<bool> {
+        self.read(move |connection| {
+            connection.exists("SELECT 1 FROM cancellations WHERE run = $1", params![id.as_str()])
         })
     }
 
-    /// The same for every row of `batch`, and all below them.
+    /// Lets every row of `batch`, and all below them, go on although they were cancelled.
     pub fn lift_cancellations_of_rows(&self, batch: BatchId) -> Pending<()> {
         self.write(move |connection| {
             let (after, before) = sql::within(&batch);
@@ -50,6 +55,11 @@ impl Loom {
         }
         Ok(())
     }
+}
+
+/// For a batch this is done in the transaction that claims it, so that any later cancellation stands.
+pub(crate) fn lift(connection: &Connection, id: &str) -> Result<(), Fault> {
+    connection.send("DELETE FROM cancellations WHERE run = $1", params![id])
 }
 
 fn mark(connection: &Connection, id: &RunId) -> Result<(), Fault> {

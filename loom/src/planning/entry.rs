@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{BatchSpec, Draft, Earlier, Tables, find_free};
 use crate::{
-    LoomError, Submission, Submitted, Tally,
+    LoomError, Submission, Submitted, Tally, cancel,
     connection::{Connection, params, row},
     error::Fault,
     journal, spending, sql, submissions,
@@ -376,6 +376,7 @@ impl Head {
             connection.send(adopt, params![id, definition.as_bytes(), old.as_bytes()])?;
         }
         spending::count_interrupted_calls(connection, &self.id)?;
+        cancel::lift(connection, id)?;
         // A finished batch keeps its tally, which tells that no row is due.
         let tally =
             self.finished.map(|tally| serde_json::to_string(&Tally { latest: Usage::default(), ..tally }));

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{Earlier, find_free};
 use crate::{
-    Loom, LoomError, Pending, Tally, batches,
+    Loom, LoomError, Pending, Tally, batches, cancel,
     connection::{Connection, params},
     error::Fault,
     owner::Work,
@@ -72,6 +72,7 @@ impl Loom {
                 let (work, process) = (format!("the batch {}", spec.label), "of another command".to_owned());
                 return Err(Fault::Owned { work, process });
             }
+            cancel::lift(connection, id.as_str())?;
             connection.send("UPDATE batches SET name = NULL WHERE name = $1", params![spec.name])?;
             connection.send(
                 "INSERT INTO batches (id, name, label, agent, origin, budget, size, next_number, started_us, owner, is_group)

@@ -77,7 +77,6 @@ impl BatchGroup {
     pub async fn start(&self) -> Result<(), Error> {
         let (Shared { core, draft, .. }, id) = (&*self.0, RunId::from(self.id()));
         core.loom().claim_group(draft.clone()).await?;
-        drop(core.loom().lift_cancellation(id.clone()));
         let canceller = self.canceller();
         let cancellation = core.feed.listen(Some(id.clone()), move |signal| {
             if signal.kind == SignalKind::Cancel && signal.run == id {
@@ -85,6 +84,10 @@ impl BatchGroup {
             }
         });
         *self.0.claim.lock() = Some((spans::group(&draft.spec.title, draft.id.as_str()), cancellation));
+        // A cancellation may have come between the claim and the listening.
+        if core.loom().is_cancelled((&draft.id).into()).await? {
+            self.canceller().cancel();
+        }
         // Unsent calls of the batch tier are asked afresh, and must not count twice.
         while core.loom().withdraw_tickets((&draft.id).into()).await? {}
         let account = Account::of_batch(&core.runtime, draft.id.clone(), draft.budget).await?;

@@ -1,6 +1,8 @@
 //! The batch actor: it keeps a number of rows at work, as its linked children or on workers.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+mod stopping;
+
+use std::{collections::HashMap, sync::Arc};
 
 use convoke_actors::{Agent, Children, Launch, Residency, Stop, spans};
 use convoke_domain::{BatchId, Budget, Outcome, Reason, RunId, Status};
@@ -31,8 +33,6 @@ use crate::{
 
 /// The next page is fetched while this many rows are still queued, so that no slot stands empty.
 const LOW_WATER: usize = 256;
-/// A row that the budget refuses may just be a large one. After this many running, the budget is spent.
-const MAX_REFUSALS: u32 = 200;
 
 #[derive(Debug)]
 pub(super) struct BatchRun {
@@ -158,7 +158,6 @@ impl Actor for Driver {
         let (job, loom, feed, executor, collector, standing, span) = arguments;
         let progress = standing.borrow().progress;
         let id = RunId::from(&job.id);
-        drop(loom.lift_cancellation(id.clone()));
         let listen = |key: RunId, is_heard: fn(&Signal) -> bool| {
             let driver = myself.clone();
             feed.listen(Some(key), move |signal| {
@@ -171,6 +170,8 @@ impl Actor for Driver {
         let is_for_all =
             |signal: &Signal| signal.kind == SignalKind::Cancel && signal.run == signal.run.work();
         signals.extend(job.group.as_ref().map(|group| listen(group.id().into(), is_for_all)));
+        // A cancellation may have come between the claim and the listening.
+        let is_cancelled = loom.is_cancelled(id.work()).await?;
         let mut supply = Supply::default();
         supply.grow(job.inflow.as_ref().map(|_| 0));
         let mut state = State {
@@ -199,6 +200,9 @@ impl Actor for Driver {
             stopped: None,
             broken: None,
         };
+        if is_cancelled {
+            state.cancel();
+        }
         state.tend().await?;
         Ok(state)
     }
@@ -348,8 +352,7 @@ impl State {
         if row.batch().is_none() {
             self.job.residency.note_heard();
             if signal.kind == SignalKind::Cancel {
-                self.is_cancelled = true;
-                self.stop(BatchStop::Cancelled, Stop::GRACE);
+                self.cancel();
             }
         } else if let Some(is_signalled) = self.handed_out.get_mut(&row) {
             // Its worker hears the signal too, unless the row has just parked.
@@ -409,53 +412,6 @@ impl State {
                     self.early_stop.unanswered(cause);
                 }
             }
-        }
-    }
-
-    fn on_obstacle(&mut self, obstacle: Obstacle) {
-        match obstacle {
-            Obstacle::Budget(shortfall) => {
-                if matches!(self.stopped, None | Some(BatchStop::Budget(_))) {
-                    self.stopped = Some(BatchStop::Budget(shortfall));
-                }
-                self.refusals += 1;
-                if self.refusals >= MAX_REFUSALS {
-                    self.supply.close();
-                }
-            }
-            Obstacle::Provider(error) | Obstacle::Outage(error) => {
-                self.stop(BatchStop::Provider(error), Stop::PATIENT);
-            }
-            Obstacle::Damage { loom, cause } => {
-                self.on_obstacle(Obstacle::Loom(LoomError::Damaged { path: loom.into(), cause }));
-            }
-            Obstacle::Loom(error) => {
-                self.broken.get_or_insert(error);
-                self.stop(BatchStop::Cancelled, Duration::ZERO);
-            }
-        }
-    }
-
-    fn stop(&mut self, why: BatchStop, grace: Duration) {
-        self.stop_as(why, Stop::within(Reason::Cancelled, grace));
-    }
-
-    fn stop_as(&mut self, why: BatchStop, stop @ Stop { grace, .. }: Stop) {
-        let is_first = matches!(self.stopped, None | Some(BatchStop::Budget(_)));
-        if is_first {
-            // The rows that it has yet to be given would get no further.
-            let feeding =
-                self.job.group.as_ref().filter(|_| self.supply.is_growing() && why != BatchStop::Cancelled);
-            feeding.into_iter().for_each(|group| group.canceller().stop(stop));
-            self.stopped = Some(why);
-        }
-        if is_first || grace < Stop::PATIENT {
-            match &mut self.executor {
-                RowExecutor::Here { scope, .. } => scope.close(),
-                RowExecutor::Workers(remote) => remote.recall(grace),
-            }
-            self.supply.close();
-            self.rows.stop(stop, |_| true);
         }
     }
 
