@@ -124,6 +124,8 @@ CREATE TABLE checkpoints (
 
 -- Whether it has no rows of its own, but member batches whose ids begin with its id, as a pipeline has.
 ALTER TABLE batches ADD COLUMN is_group INTEGER NOT NULL DEFAULT FALSE;
+-- Whether the group was started afresh and is not done yet, so that its members take no answer from other batches.
+ALTER TABLE batches ADD COLUMN is_fresh INTEGER NOT NULL DEFAULT FALSE;
 
 -- The messages that an entity has been sent, and has not recorded yet.
 CREATE TABLE inbox (

@@ -107,6 +107,7 @@ CREATE TABLE checkpoints (
 
 -- Whether it has no rows of its own, but member batches whose ids begin with its id, as a pipeline has.
 ALTER TABLE batches ADD COLUMN is_group BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE batches ADD COLUMN is_fresh BOOLEAN NOT NULL DEFAULT FALSE;
 
 CREATE TABLE inbox (
     run    TEXT COLLATE "C" NOT NULL,

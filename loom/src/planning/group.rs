@@ -44,6 +44,8 @@ pub struct GroupDraft {
     pub id: BatchId,
     /// The budget that it will run under.
     pub budget: Budget,
+    /// Whether this start, or an earlier one that is not done, was a fresh one.
+    pub is_fresh: bool,
     /// What it is.
     pub spec: Arc<GroupSpec>,
     named: Option<Earlier>,
@@ -53,18 +55,23 @@ impl Loom {
     /// Looks a group up. It is refused while a live process is running one of the same name.
     pub async fn draft_group(&self, spec: GroupSpec) -> Result<GroupDraft, LoomError> {
         let name = spec.name.clone();
-        let named = self.read(move |connection| find_free(connection, "name", Some(&name))).await?;
+        let find = move |connection: &Connection| {
+            let was_fresh = "SELECT 1 FROM batches WHERE name = $1 AND is_fresh";
+            Ok((find_free(connection, "name", Some(&name))?, connection.exists(was_fresh, params![name])?))
+        };
+        let (named, was_fresh) = self.read(find).await?;
         let continued = named.as_ref().filter(|_| !spec.fresh);
         Ok(GroupDraft {
             id: continued.map_or_else(BatchId::generate, |group| group.id.clone()),
             budget: spec.budget.or(continued.map(|group| group.budget).unwrap_or_default()),
+            is_fresh: spec.fresh || was_fresh,
             spec: Arc::new(spec),
             named,
         })
     }
 
     /// Enters a group and takes it for this process, unless another command has used its name since it was looked up.
-    pub fn claim_group(&self, GroupDraft { id, budget, spec, named }: GroupDraft) -> Pending<()> {
+    pub fn claim_group(&self, GroupDraft { id, budget, is_fresh, spec, named }: GroupDraft) -> Pending<()> {
         self.impatient().write(move |connection| {
             connection.lock(format_args!("batch {}", spec.name))?;
             named.iter().try_for_each(|earlier| connection.lock(&earlier.id))?;
@@ -75,8 +82,9 @@ impl Loom {
             cancel::lift(connection, id.as_str())?;
             connection.send("UPDATE batches SET name = NULL WHERE name = $1", params![spec.name])?;
             connection.send(
-                "INSERT INTO batches (id, name, label, agent, origin, budget, size, next_number, started_us, owner, is_group)
-                 VALUES ($1, $2, $3, $4, $5, $6, 0, 0, $7, $8, TRUE)
+                "INSERT INTO batches (id, name, label, agent, origin, budget, size, next_number, started_us, owner, is_group,
+                                      is_fresh)
+                 VALUES ($1, $2, $3, $4, $5, $6, 0, 0, $7, $8, TRUE, $9)
                  ON CONFLICT (id) DO UPDATE
                  SET name = $2, label = $3, agent = $4, origin = $5, budget = $6, size = 0, started_us = $7, owner = $8,
                      is_group = TRUE, tally = NULL, warnings = NULL, ended_us = NULL, input = NULL",
@@ -89,6 +97,7 @@ impl Loom {
                     serde_json::to_string(&budget)?,
                     connection.stamp(),
                     connection.take(id.as_str())?,
+                    is_fresh,
                 ],
             )
         })
@@ -103,13 +112,15 @@ impl Loom {
             let tally = rows.map_or(members, |rows| Tally { reused, usage, latest, unsettled, ..rows });
             // Its size is what its terminated rows must come to for it to have no work left.
             connection.send(
-                "UPDATE batches SET ended_us = $2, tally = $3, warnings = $4, size = $5 WHERE id = $1",
+                "UPDATE batches SET ended_us = $2, tally = $3, warnings = $4, size = $5, is_fresh = is_fresh AND NOT $6
+                 WHERE id = $1",
                 params![
                     id.as_str(),
                     connection.stamp(),
                     serde_json::to_string(&tally)?,
                     serde_json::to_string(&warnings)?,
                     sql::signed(tally.rows - tally.skipped),
+                    tally.is_done(),
                 ],
             )?;
             Ok(tally)

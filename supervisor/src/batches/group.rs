@@ -63,7 +63,7 @@ impl BatchGroup {
     /// budget unset.
     pub fn batch(&self, agent: &Agent, key: &str) -> BatchBuilder {
         let spec = &self.0.draft.spec;
-        let batch = BatchBuilder::new(Arc::clone(&self.0.core), agent.clone()).fresh(spec.fresh);
+        let batch = BatchBuilder::new(Arc::clone(&self.0.core), agent.clone()).fresh(self.0.draft.is_fresh);
         let batch = spec.concurrency.into_iter().fold(batch, BatchBuilder::concurrency);
         batch.origin(spec.label.clone(), None).member_of(self.clone(), self.id().member(key))
     }
