@@ -198,12 +198,14 @@ impl Loom {
             .unwrap_or(0))
     }
 
-    /// The latest submissions of `request` that were made after `since`, and whose answers no client has had.
-    pub fn undelivered(&self, request: Fingerprint, since: SystemTime) -> Pending<Vec<RunId>> {
+    /// The latest submissions of `request` that were made after `since`, and whose answers no client has had, with their times.
+    pub fn undelivered(&self, request: Fingerprint, since: SystemTime) -> Pending<Vec<(RunId, SystemTime)>> {
         self.read(move |connection| {
-            let same = "SELECT id FROM submissions WHERE key IS NULL AND request = $1 AND at_us > $2
+            let same = "SELECT id, at_us FROM submissions WHERE key IS NULL AND request = $1 AND at_us > $2
                         ORDER BY at_us DESC LIMIT 256";
-            connection.all(same, params![request.as_bytes(), sql::micros(since)], |row| sql::run_id(row, 0))
+            connection.all(same, params![request.as_bytes(), sql::micros(since)], |row| {
+                Ok((sql::run_id(row, 0)?, sql::time(row.get(1)?)))
+            })
         })
     }
 

@@ -99,12 +99,18 @@ impl Service {
     }
 
     /// The job that an earlier attempt at `request` made, if no client has had its answer.
-    pub(super) async fn rejoin(&self, request: Fingerprint) -> Result<Option<RunId>, ServiceError> {
-        let loom = &self.shared.loom;
-        let earlier = loom.undelivered(request, loom.now() - RETRY_WINDOW).await?;
-        // A proxy may keep the first attempt's connection open.
-        let abandoned = earlier.iter().find(|run| !self.shared.waiters.contains_key(*run));
-        let Some(run) = abandoned.or(earlier.first()).cloned() else { return Ok(None) };
+    pub(super) async fn rejoin(
+        &self,
+        request: Fingerprint,
+        client_timeout: Option<Duration>,
+    ) -> Result<Option<RunId>, ServiceError> {
+        let (loom, now) = (&self.shared.loom, self.shared.loom.now());
+        let earlier = loom.undelivered(request, now - RETRY_WINDOW).await?;
+        let abandoned = earlier.iter().find(|(run, _)| !self.shared.waiters.contains_key(run));
+        // A request that is still connected is another caller's, unless it is so old that only a proxy keeps it open.
+        let given_up_by = client_timeout.and_then(|timeout| now.checked_sub(timeout));
+        let timed_out = earlier.iter().find(|(_, at)| Some(*at) <= given_up_by);
+        let Some((run, _)) = abandoned.or(timed_out).cloned() else { return Ok(None) };
         if loom.rejoin(run.clone()).await? {
             self.resume(run.clone(), Terms { accepts_changes: true, ..Terms::default() }).await?;
         }

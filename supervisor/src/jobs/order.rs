@@ -1,6 +1,6 @@
 //! What a service can be asked for. The loom keeps an [`Order`] as JSON, so these names are part of its format.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use convoke_domain::{Budget, Fingerprint, History, RunId};
 use convoke_loom::{Labels, Queue, Replay, Submission};
@@ -27,6 +27,8 @@ pub struct Terms {
     pub is_observed: bool,
     /// For a client that tries again by itself, with no key: how often it has sent this request before.
     pub attempt: Option<u32>,
+    /// How long that client waits for an answer before it tries again, if it says.
+    pub client_timeout: Option<Duration>,
     /// Whether work that is resumed may go on although its agent has changed.
     pub accepts_changes: bool,
     /// The caller's own notes on new work, by which it can find that.

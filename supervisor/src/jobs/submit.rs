@@ -83,7 +83,7 @@ impl Service {
         let retryable =
             terms.attempt.filter(|_| replay.is_none()).map(|_| Fingerprint::of(&(self.client(), &order)));
         if let (Some(request), Some(1..)) = (retryable, terms.attempt)
-            && let Some(first) = self.rejoin(request).await?
+            && let Some(first) = self.rejoin(request, terms.client_timeout).await?
         {
             return Ok(first);
         }

@@ -99,10 +99,18 @@ async fn complete_chat(
 ) -> Result<Response, ApiError> {
     let (streams, includes_usage, model) =
         (request.streams(), request.includes_usage(), request.model.clone());
-    let attempt = headers.get("x-stainless-retry-count").and_then(|count| count.to_str().ok()?.parse().ok());
+    let header = |name: &str| headers.get(name)?.to_str().ok();
+    let attempt = header("x-stainless-retry-count").and_then(|count| count.parse().ok());
+    // The first is the Python client's name for it.
+    let client_timeout = (header("x-stainless-read-timeout").or(header("x-stainless-timeout")))
+        .and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds.parse().ok()?).ok());
     let (order, convoke) = (request.into_order()?, app.service().convoke());
     let only_talks = streams && stream::only_talks(convoke, &order);
-    let mut run = app.service().ask(order, Terms { streams, attempt, ..terms }).await.map_err(refusal)?;
+    let mut run = app
+        .service()
+        .ask(order, Terms { streams, attempt, client_timeout, ..terms })
+        .await
+        .map_err(refusal)?;
     let (id, reply) = (run.run().to_string(), Reply::new(app.clone(), run.run(), model));
     let answer = match streams {
         true => stream::respond(reply, run, convoke.redactor(), only_talks, includes_usage).await,

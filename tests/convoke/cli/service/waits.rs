@@ -73,6 +73,28 @@ fn a_retry_joins_its_first_attempt_also_after_a_crash_and_a_new_request_does_not
 }
 
 #[test]
+fn a_retry_joins_a_request_that_is_still_connected_only_once_its_client_has_timed_out() {
+    for (timeout, runs) in [("600", 2), ("0.001", 1)] {
+        let (mock, project, gate) = gated(&worker(), |_| true);
+        let service = Service::start(&project, "");
+        let body = json!({ "model": "worker", "messages": [{ "role": "user", "content": "go" }] });
+        let chat = |attempt: u32| {
+            let request = service.posting("/v1/chat/completions").header("x-stainless-retry-count", attempt);
+            request.header("x-stainless-read-timeout", timeout).json(&body)
+        };
+        std::thread::scope(|scope| {
+            let first = chat(0);
+            scope.spawn(|| answer(first, 200));
+            until("the call", || mock.count() == 1);
+            assert!(chat(1).timeout(Duration::from_secs(1)).send().is_err());
+            until("the retry", || mock.count() == runs);
+            gate.open();
+        });
+        assert_eq!(service.get("/v1/runs")["runs"].as_array().unwrap().len(), runs);
+    }
+}
+
+#[test]
 fn a_retry_does_not_bring_back_what_a_person_has_cancelled() {
     let (mock, project, gate) = gated(&worker(), |_| true);
     let service = Service::start(&project, "");
