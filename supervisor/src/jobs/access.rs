@@ -7,7 +7,7 @@ use convoke_config::ClientConfig;
 use convoke_domain::{Budget, Ledger, RunId, Spend, Verdict};
 use convoke_loom::{Filter, Loom};
 
-use super::{Service, ServiceError};
+use super::{Service, ServiceError, Shared};
 
 impl Service {
     /// The same service as the configured client `name` sees it.
@@ -66,6 +66,21 @@ impl Service {
             Verdict::Refused(shortfall) => Err(ServiceError::AllowanceSpent(shortfall.to_string())),
             _ => Ok(()),
         }
+    }
+
+    /// Whether the caller is one of several clients, and takes as much of the queue as is still free. The rest is kept
+    /// for the others.
+    pub(super) fn has_its_share(&self, is_batch: bool) -> bool {
+        let Shared { limits, run_room, batch_room, tracked, .. } = &*self.shared;
+        let (room, all) =
+            if is_batch { (batch_room, limits.open_batches) } else { (run_room, limits.open_runs) };
+        let (free, is_shared) = (room.available_permits(), self.convoke().config().clients().len() > 1);
+        let own =
+            tracked.iter().filter(|job| job.is_batch == is_batch && job.client.as_deref() == self.client());
+        is_shared
+            && self.client.is_some()
+            && free <= all as usize / 2
+            && own.map(|job| job.places).sum::<usize>() >= free
     }
 
     fn client_config(&self) -> Option<&ClientConfig> {

@@ -54,13 +54,13 @@ impl Service {
         enter: impl AsyncFnOnce(PipelineOrder, Budget) -> Result<BatchId, ServiceError>,
     ) -> Result<RunId, ServiceError> {
         self.check_concurrency(order.concurrency)?;
-        self.require_pipeline(&pipeline).await?;
         let replay = self.replay(&terms, &(&pipeline, order.fingerprint()))?;
         if let Some(replay) = replay
             && let Some(earlier) = self.shared.loom.repeated(replay).await?
         {
             return if let Submitted::Repeated(id) = earlier { Ok(id) } else { Err(ServiceError::KeyTaken) };
         }
+        self.require_pipeline(&pipeline).await?;
         let room = match self.room(true, 0, replay).await? {
             Ok(room) => room,
             Err(repeated) => return Ok(repeated),

@@ -361,7 +361,8 @@ impl Service {
             .try_get_with((), self.shared.loom.parked_submissions())
             .await
             .map_err(Arc::unwrap_or_clone)?;
-        let refusal = match self.try_room(is_batch, bytes) {
+        let room = (!self.has_its_share(is_batch)).then(|| self.try_room(is_batch, bytes)).flatten();
+        let refusal = match room {
             _ if self.is_draining() => ServiceError::Draining,
             _ if parked >= MOST_PARKED && !is_batch => ServiceError::Full("runs that wait"),
             Some(room) => return Ok(Ok(room)),

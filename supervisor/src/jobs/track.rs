@@ -25,6 +25,8 @@ pub(crate) const STREAM_CAPACITY: usize = 1024;
 pub(super) struct Tracked {
     pub is_batch: bool,
     pub client: Option<String>,
+    /// How much of the queue it takes.
+    pub places: usize,
     pub cancelled: CancellationToken,
     /// Cancelled once the submission is closed, parked, or left for another process.
     pub over: CancellationToken,
@@ -76,6 +78,7 @@ impl Service {
         let tracked = Arc::new(Tracked {
             is_batch: submission.is_batch,
             client: job.order.client.clone(),
+            places: room.as_ref().map_or(0, OwnedSemaphorePermit::num_permits),
             cancelled: job.cancelled.clone(),
             over: CancellationToken::new(),
             events: job.client.events.clone(),
