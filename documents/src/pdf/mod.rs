@@ -2,10 +2,8 @@
 
 mod lines;
 mod page;
+mod unpacking;
 
-use std::io::{self, Read};
-
-use flate2::bufread::ZlibDecoder;
 use hayro_interpret::{
     Context, InterpreterCache, InterpreterSettings, RectExt, TransformExt,
     hayro_syntax::{LoadPdfError, Pdf},
@@ -16,22 +14,16 @@ use memchr::memmem;
 use self::page::PageReader;
 use crate::{MAX_TEXT_BYTES, Problem};
 
-/// The most that its streams may unpack to, apart from images, which are never unpacked.
-const MAX_UNPACKED_BYTES: u64 = 512 << 20;
-/// How far before a stream its dictionary is looked for.
-const DICTIONARY_BYTES: usize = 1_024;
-
 /// How many pages it has, and its text, which is empty if no page has any.
 pub(crate) fn read(file: &[u8]) -> Result<(u32, String), Problem> {
     if is_torn(file) {
         return Err(Problem::Damaged);
-    } else if unpacks_too_far(file) {
-        return Err(Problem::TooMuchText);
     }
-    let pdf = Pdf::new(file.to_vec()).map_err(|error| match error {
+    let pdf = Pdf::new(unpacking::without_images(file)?).map_err(|error| match error {
         LoadPdfError::Decryption(_) => Problem::Encrypted,
         LoadPdfError::Invalid => Problem::Damaged,
     })?;
+    unpacking::check(&pdf)?;
     let (cache, settings) = (InterpreterCache::new(), InterpreterSettings::default());
     // Forms that draw each other can make a small file endless.
     let mut reader = PageReader::new(200_000 + 50 * file.len());
@@ -63,20 +55,4 @@ pub(crate) fn read(file: &[u8]) -> Result<(u32, String), Problem> {
 fn is_torn(file: &[u8]) -> bool {
     // A file that was made for the web, or added to, has an end marker in its middle too.
     memmem::rfind(file, b"%%EOF").is_none_or(|end| memmem::find(&file[end..], b" 0 obj").is_some())
-}
-
-/// The library unpacks a stream whole, whatever its size.
-fn unpacks_too_far(file: &[u8]) -> bool {
-    let mut room = MAX_UNPACKED_BYTES;
-    memmem::find_iter(file, b"stream").any(|at| {
-        let before = &file[at.saturating_sub(DICTIONARY_BYTES)..at];
-        let dictionary = &before[memmem::rfind(before, b" obj").unwrap_or(0)..];
-        if !before.ends_with(b"end") && memmem::find(dictionary, b"/Width").is_none() {
-            let mut unpacked = ZlibDecoder::new(file[at + "stream".len()..].trim_ascii_start()).take(room);
-            // What is not packed this way ends at once, with an error.
-            let _ = io::copy(&mut unpacked, &mut io::sink());
-            room = unpacked.limit();
-        }
-        room == 0
-    })
 }
