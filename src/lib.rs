@@ -31,17 +31,18 @@
 
 pub use convoke_actors::{Agent, AgentBuilder, BuildError};
 pub use convoke_config::ConfigError;
+pub use convoke_documents::{DocumentError, read_bytes as read_attachment};
 pub use convoke_domain::labels::{InvalidLabels, Labels};
 pub use convoke_domain::{
     Attachment, Backends, BatchId, Budget, Content, Cost, Decision, Descendants, Event, EventKind, History,
     Identity, InboxMessage, InvalidRunId, MemorySize, Observation, Price, Reason, Redactor, Remark, Reply,
     RunId, RunResult, Sender, Status, StreamRedactor, Summary, Thread, Turn, Unfinished, Usage, Waiting,
-    WaitingOn, Wards,
+    WaitingOn, WardRequest, Wards,
 };
 pub use convoke_domain::{InvalidTier, Listing, Pricing, Saving, Savings, Spend, Tier};
 pub use convoke_loom::{
-    ApprovalRequest, BatchSummary, Entry, Filter, GroupSpec, LoomError, ProviderJobs, Pruned, Question,
-    RunSummary, StagedRow, Tally, Undelivered, UsageGroup, UsageLine,
+    ApprovalRequest, BatchSummary, Copied, Entry, Filter, GroupSpec, LoomError, ProviderJobs, Pruned,
+    Question, RunSummary, StagedRow, Tally, Undelivered, UsageGroup, UsageLine,
 };
 pub use convoke_supervisor::{
     AgentChoice, Approver, Basis, Batch, BatchBuilder, BatchFeed, BatchGroup, BatchPlan, BatchProgress,
@@ -67,6 +68,35 @@ pub mod acp {
     pub use convoke_server::acp::{ServeError, serve, serve_stdio};
 }
 
+/// A conversation that a person follows, with its approvals and questions, as `convoke chat` holds it.
+pub mod chat {
+    pub use convoke_supervisor::chat::{
+        Activity, ChatUpdate, Dialogue, Exchange, Purpose, Question, StandingDecisions, Verdict,
+    };
+}
+
+/// convoke.toml as [`Convoke::config`] gives it, and the files that go with it.
+pub mod config {
+    pub use convoke_config::{
+        AgentConfig, Config, Environment, Imported, ModelConfig, SCHEMA, SCHEMA_FILE, STARTER, import,
+        read_labels, read_schema,
+    };
+    pub use convoke_domain::DatabaseUrl;
+}
+
+/// What a `tracing` subscriber needs to tell convoke's spans apart, and to say which run a log line is about.
+pub mod logs {
+    pub use convoke_actors::{LogSubject, spans::TARGET as SPAN_TARGET};
+}
+
+/// Reading text that people saved, and showing text that models wrote.
+pub mod text {
+    pub use convoke_domain::{
+        saved::{NotText, decoded},
+        text::{count, counted, gist, inert_json, one_line, prefix},
+    };
+}
+
 /// Beyond one machine: hand batches and a service's runs to workers, or be one, as `--nats` and `convoke worker` do.
 #[cfg(feature = "cluster")]
 pub mod cluster {
@@ -83,7 +113,7 @@ pub mod http {
 /// Your own MCP server: a [`Convoke`]'s agents and tools, served as `convoke mcp` serves them.
 #[cfg(feature = "server")]
 pub mod mcp {
-    pub use convoke_server::mcp::{ServeError, serve_stdio};
+    pub use convoke_server::mcp::{Menu, Offer, ServeError, serve_stdio};
 }
 
 /// Batches over files and pipelines, as `convoke batch` runs them: read an input, plan, start, and write the results.
@@ -120,10 +150,12 @@ pub mod medium {
 pub mod tool {
     pub use convoke_domain::{
         Control, FileChange, Fingerprint, Permissions, ToolSpec, ToolSpecs,
-        mcp::{McpServer, McpTransport},
+        controls::{CLOJURE_EVAL, SKILL},
+        mcp::{McpServer, McpTransport, server_of},
     };
     pub use convoke_tools::{
-        FnTool, InvalidTool, McpClient, McpError, PreparedTool, Tool, ToolContext, ToolError, ToolTraits,
+        FnTool, InvalidTool, Launcher, McpClient, McpError, PreparedTool, Registry, Tool, ToolContext,
+        ToolError, ToolTraits, Workspace,
     };
     /// Derives the schema of an [`FnTool`]'s arguments. The derive needs this name in scope.
     pub use schemars;

@@ -136,7 +136,6 @@ impl Agent {
     }
 
     /// The tools that it runs, without those that the runtime answers itself.
-    #[doc(hidden)]
     pub fn prepared_tools(&self) -> &[PreparedTool] {
         &self.definition().tools
     }

@@ -1,7 +1,9 @@
 //! Approvals and questions, asked on the terminal.
 
-use convoke::{ApprovalRequest, Decision, Redactor, Respondent, async_trait};
-use convoke_supervisor::chat::{StandingDecisions, Verdict};
+use convoke::{
+    ApprovalRequest, Decision, Redactor, Respondent, async_trait,
+    chat::{StandingDecisions, Verdict},
+};
 use tokio::sync::Mutex;
 
 use super::{

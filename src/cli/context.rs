@@ -2,8 +2,7 @@
 
 use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 
-use convoke::{Convoke, ConvokeBuilder, LoomError};
-use convoke_domain::DatabaseUrl;
+use convoke::{Convoke, ConvokeBuilder, LoomError, config::DatabaseUrl};
 use tokio::sync::Mutex;
 
 use super::{

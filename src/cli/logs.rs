@@ -2,9 +2,11 @@
 
 use std::{cell::OnceCell, fmt, io};
 
-use convoke::{Telemetry, TelemetryError};
-use convoke_actors::{LogSubject, spans};
-use convoke_config::Config;
+use convoke::{
+    Telemetry, TelemetryError,
+    config::Config,
+    logs::{LogSubject, SPAN_TARGET},
+};
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::{
     Layer,
@@ -76,7 +78,7 @@ fn is_loggable(metadata: &Metadata<'_>) -> bool {
 }
 
 fn is_trace(metadata: &Metadata<'_>) -> bool {
-    metadata.target() == spans::TARGET
+    metadata.target() == SPAN_TARGET
 }
 
 struct JsonLines;

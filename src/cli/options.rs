@@ -5,8 +5,10 @@ use std::{
     time::Duration,
 };
 
-use convoke::{Agent, AgentChoice, BatchId, BatchSummary, Budget, Convoke, Cost, Labels, Price, RunId, Tier};
-use convoke_config::{read_labels, read_schema};
+use convoke::{
+    Agent, AgentChoice, BatchId, BatchSummary, Budget, Convoke, Cost, Labels, Price, RunId, Tier,
+    config::{read_labels, read_schema},
+};
 
 use super::Failure;
 

@@ -126,19 +126,16 @@ impl ConvokeBuilder {
     }
 
     /// Looks no key up, for a runtime that plans or inspects and calls no model.
-    #[doc(hidden)]
     pub fn without_keys(self) -> Self {
         Self { is_keyless: true, ..self }
     }
 
     /// Starts no MCP server, so agents lack those tools: for a runtime that only validates.
-    #[doc(hidden)]
     pub fn without_servers(self) -> Self {
         Self { is_serverless: true, ..self }
     }
 
     /// The tools that a config can name without declaring them.
-    #[doc(hidden)]
     pub fn tool_names(&self) -> Vec<&str> {
         let custom = self.tools.iter().map(|tool| tool.name());
         controls::DELEGATION
@@ -152,7 +149,6 @@ impl ConvokeBuilder {
     }
 
     /// Reads the config alone, to look at it without starting anything.
-    #[doc(hidden)]
     pub fn read_config(&self) -> Result<Config, Error> {
         let directory = self.absolute(Path::new(""));
         let environment = self.environment.clone().unwrap_or_else(Environment::of_process);

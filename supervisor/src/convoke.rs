@@ -298,7 +298,6 @@ impl Convoke {
     }
 
     /// Copies the loom in the file `source` into this runtime's, which is an empty one on PostgreSQL.
-    #[doc(hidden)]
     #[cfg(feature = "postgres")]
     pub async fn copy_loom_from(&self, source: &Path) -> Result<convoke_loom::Copied, Error> {
         Ok(self.loom().copy_from(source).await?)
@@ -332,7 +331,6 @@ impl Convoke {
     }
 
     /// Makes work that is waiting for the loom's server, or for room on its disk, fail instead.
-    #[doc(hidden)]
     pub fn stop_waiting_for_loom(&self) {
         self.loom().stop_waiting();
     }
@@ -384,7 +382,6 @@ impl Convoke {
     }
 
     /// What holds up work that has been handed to a cluster.
-    #[doc(hidden)]
     pub fn cluster_notices(&self) -> Vec<String> {
         self.cluster().map(|cluster| cluster.notices()).unwrap_or_default()
     }
@@ -398,7 +395,6 @@ impl Convoke {
         Ok(self.loom().sync().await?)
     }
 
-    #[doc(hidden)]
     pub fn config(&self) -> &Config {
         &self.0.catalog.config
     }

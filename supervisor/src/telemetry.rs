@@ -66,7 +66,6 @@ impl Telemetry {
     }
 
     /// The same, with the endpoint and `OTEL_SERVICE_NAME` looked up through `variable`.
-    #[doc(hidden)]
     pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Self>, TelemetryError> {
         let variable = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
         let is = |name, wanted: &str| variable(name).is_some_and(|value| value.eq_ignore_ascii_case(wanted));

@@ -1,6 +1,6 @@
 //! `convoke agents-md`.
 
-use convoke_server::mcp::Menu;
+use convoke::mcp::Menu;
 
 use crate::cli::{
     Context, Exit, Outcome,

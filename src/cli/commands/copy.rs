@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use convoke_domain::DatabaseUrl;
+use convoke::config::DatabaseUrl;
 
 use crate::cli::{
     Context, Exit, Failure, Outcome,

@@ -2,7 +2,7 @@
 
 use std::{env, path::PathBuf};
 
-use convoke_config::{Environment, import};
+use convoke::config::{Environment, import};
 
 use crate::cli::{Context, Exit, Outcome, view::screen};
 

@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use convoke_config::{SCHEMA, SCHEMA_FILE, STARTER};
+use convoke::config::{SCHEMA, SCHEMA_FILE, STARTER};
 
 use crate::cli::{
     Context, Exit, Failure, Outcome,

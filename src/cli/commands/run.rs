@@ -113,7 +113,7 @@ async fn attach(convoke: &Convoke, path: &Path) -> Result<Attachment, Failure> {
     if path != Path::new("-") {
         return Ok(convoke.attach(path).await?);
     }
-    let content = blocking(|| convoke_documents::read_bytes("stdin", io::stdin(), 0)).await??;
+    let content = blocking(|| convoke::read_attachment("stdin", io::stdin(), 0)).await??;
     Ok(convoke.attach_bytes("stdin", content).await?)
 }
 
@@ -126,7 +126,6 @@ fn read_intent() -> Result<String, Failure> {
     if read.map_err(|error| Failure::new(format!("stdin can't be read: {error}")))? > MAX_INTENT_BYTES {
         return Err(Failure::new("the intent is longer than 16 MiB; split it into rows for `convoke batch`"));
     }
-    let text =
-        convoke_domain::saved::decoded(&bytes).map_err(|error| Failure::new(format!("in stdin, {error}")))?;
+    let text = convoke::text::decoded(&bytes).map_err(|error| Failure::new(format!("in stdin, {error}")))?;
     Ok(text.trim_end_matches(['\r', '\n']).to_owned())
 }

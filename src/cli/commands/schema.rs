@@ -15,7 +15,7 @@ pub struct Args {}
 
 impl Args {
     pub async fn execute(self, _: &Context<'_>) -> Outcome {
-        screen::print(convoke_config::SCHEMA.trim_end())?;
+        screen::print(convoke::config::SCHEMA.trim_end())?;
         Ok(Exit::Done)
     }
 }

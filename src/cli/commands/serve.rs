@@ -7,9 +7,9 @@ use std::{
 
 use convoke::{
     Convoke,
+    config::Config,
     http::{Server, Settings},
 };
-use convoke_config::Config;
 
 use crate::cli::{Context, Exit, Failure, Outcome, cluster::ClusterOptions, options::variable, view::screen};
 

@@ -2,9 +2,12 @@
 
 use std::{collections::VecDeque, path::PathBuf};
 
-use convoke::{Agent, Wards, tool::Permissions};
-use convoke_config::{AgentConfig, Config, ModelConfig};
-use convoke_domain::{WardRequest, controls, mcp};
+use convoke::{
+    Agent, WardRequest, Wards,
+    config::{AgentConfig, Config, ModelConfig},
+    tool::Permissions,
+    tool::{CLOJURE_EVAL, SKILL, server_of},
+};
 use serde_json::{Map, Value};
 
 use super::text;
@@ -44,7 +47,7 @@ fn skills(config: &Config, agent: &AgentConfig, prepared: Option<&Agent>) -> Str
         return String::new();
     }
     let mut tools = prepared.into_iter().flat_map(Agent::prepared_tools).map(|tool| tool.spec());
-    let tool = tools.find(|tool| tool.name == controls::SKILL);
+    let tool = tools.find(|tool| tool.name == SKILL);
     match tool.and_then(|tool| tool.parameters["properties"]["name"]["enum"].as_array()) {
         Some(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "),
         None => format!("from {}", paths(config, &agent.skills)),
@@ -97,15 +100,13 @@ fn reach(config: &Config, agent: &AgentConfig) -> Vec<String> {
     {
         lines.push(format!("{name}: {}", program(config, permissions)));
     }
-    if has(&controls::CLOJURE_EVAL)
-        && config.commands().iter().all(|tool| tool.spec.name != controls::CLOJURE_EVAL)
-    {
+    if has(&CLOJURE_EVAL) && config.commands().iter().all(|tool| tool.spec.name != CLOJURE_EVAL) {
         let port =
             config.repl().port.map_or("the port in .nrepl-port".to_owned(), |port| format!("port {port}"));
-        lines.push(format!("{}: not confined: all that the REPL on {port} can", controls::CLOJURE_EVAL));
+        lines.push(format!("{}: not confined: all that the REPL on {port} can", CLOJURE_EVAL));
     }
     for name in
-        config.mcp_servers().filter(|name| agent.tools.iter().any(|tool| mcp::server_of(tool) == Some(name)))
+        config.mcp_servers().filter(|name| agent.tools.iter().any(|tool| server_of(tool) == Some(name)))
     {
         let reach = config.server_permissions(name).map(|permissions| program(config, &permissions));
         lines.push(format!("MCP server {name}: {}", reach.as_deref().unwrap_or("whatever its URL offers")));

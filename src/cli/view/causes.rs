@@ -2,8 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use convoke::{Reason, RunResult};
-use convoke_domain::text::gist;
+use convoke::{Reason, RunResult, text::gist};
 
 use super::text;
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use convoke_supervisor::chat::Activity;
+use convoke::chat::Activity;
 
 use super::{
     screen::{self, Unprinted},

@@ -2,8 +2,7 @@
 
 use std::{fmt, time::SystemTime};
 
-use convoke::Redactor;
-use convoke_domain::text::inert_json;
+use convoke::{Redactor, text::inert_json};
 use serde_json::{Map, Value};
 use tracing::{
     Level,

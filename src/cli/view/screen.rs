@@ -14,8 +14,7 @@ use std::{
 };
 
 use console::Term;
-use convoke::Redactor;
-use convoke_config::Config;
+use convoke::{Redactor, config::Config};
 use rustix::termios::{QueueSelector, tcflush};
 use serde::Serialize;
 use tokio::time::{Interval, MissedTickBehavior};
@@ -55,7 +54,7 @@ pub fn print_answer(answer: &str) -> Result<(), Unprinted> {
 pub fn print_json(value: &impl Serialize) -> Result<(), Unprinted> {
     let write = if io::stdout().is_terminal() { serde_json::to_string_pretty } else { serde_json::to_string };
     let json = write(value).map_err(|error| Unprinted(error.into()))?;
-    write_out(&convoke_domain::text::inert_json(&json))
+    write_out(&convoke::text::inert_json(&json))
 }
 
 /// Likewise for a part of that text, with no line break after it.
@@ -66,7 +65,7 @@ pub fn print_part(part: &str) -> Result<(), Unprinted> {
 
 /// Prints one line of JSON Lines, and says whether anyone is still reading.
 pub fn print_json_line(value: &serde_json::Value) -> Result<bool, Unprinted> {
-    write_ending(&convoke_domain::text::inert_json(&value.to_string()), "\n")
+    write_ending(&convoke::text::inert_json(&value.to_string()), "\n")
 }
 
 fn write_out(text: &str) -> Result<(), Unprinted> {

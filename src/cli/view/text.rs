@@ -3,9 +3,11 @@
 use std::{fmt::Display, time::Duration};
 
 use console::{Alignment, Style};
-use convoke::{RunResult, Status, Usage};
-pub use convoke_domain::text::{count, counted};
-use convoke_domain::text::{one_line, prefix};
+pub use convoke::text::{count, counted};
+use convoke::{
+    RunResult, Status, Usage,
+    text::{one_line, prefix},
+};
 
 /// `text` with nothing in it that a terminal would act on.
 pub fn clean(text: &str) -> String {

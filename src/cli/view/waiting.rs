@@ -11,8 +11,7 @@ const SHOWN: u32 = 5;
 pub fn call(request: &ApprovalRequest) -> String {
     let (agent, tool) = (text::line(&request.agent, 80), text::line(&request.call.name, 80));
     let Some(asked) = request.question() else {
-        let arguments =
-            convoke_domain::text::inert_json(&request.call.arguments).replace(char::is_control, " ");
+        let arguments = convoke::text::inert_json(&request.call.arguments).replace(char::is_control, " ");
         return format!("`{agent}` wants to call `{tool}` with {arguments}");
     };
     let options = asked

@@ -34,7 +34,6 @@ impl Convoke {
     }
 
     /// What the client of `run` sent to come before its intent.
-    #[doc(hidden)]
     pub async fn history(&self, run: &RunId) -> Result<Option<Arc<History>>, Error> {
         Ok(self.loom().journal(run.clone()).await?.and_then(|journal| journal.history().cloned()))
     }

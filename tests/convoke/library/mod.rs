@@ -9,6 +9,7 @@ mod code;
 mod delegation;
 mod eval;
 mod events;
+mod facade;
 mod fairness;
 mod fallbacks;
 mod files;

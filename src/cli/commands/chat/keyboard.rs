@@ -82,7 +82,7 @@ fn read_line(stdin: &mut impl BufRead) -> Option<Line> {
         stdin.skip_until(b'\n').ok()?;
         return Some(Err("that line is longer than 16 MiB, and was skipped".to_owned()));
     }
-    let line = convoke_domain::saved::decoded(&bytes)
-        .map_err(|_| "that line is not UTF-8 text, and was skipped".to_owned());
+    let line =
+        convoke::text::decoded(&bytes).map_err(|_| "that line is not UTF-8 text, and was skipped".to_owned());
     Some(line.map(|line| line.trim_end_matches(['\r', '\n']).to_owned()))
 }

@@ -4,8 +4,10 @@ mod keyboard;
 
 use std::ops::ControlFlow;
 
-use convoke::{Budget, RunId, RunResult};
-use convoke_supervisor::chat::{ChatUpdate, Dialogue, Question};
+use convoke::{
+    Budget, RunId, RunResult,
+    chat::{ChatUpdate, Dialogue, Question},
+};
 
 use self::keyboard::Keyboard;
 use crate::cli::{

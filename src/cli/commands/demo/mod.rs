@@ -5,8 +5,11 @@ mod script;
 
 use std::path::Path;
 
-use convoke::{Agent, AgentBuilder, model::ModelClient};
-use convoke_tools::{Launcher, Registry, Workspace};
+use convoke::{
+    Agent, AgentBuilder,
+    model::ModelClient,
+    tool::{Launcher, Registry, Workspace},
+};
 
 use self::sample::{POLICY_FILE, TICKET_FOLDER};
 use super::run;
