@@ -22,6 +22,18 @@ async fn a_row_is_known_by_its_intent_and_its_repeat() {
 }
 
 #[tokio::test]
+async fn claiming_a_batch_lifts_only_the_cancellations_that_came_before() {
+    let loom = lone_loom();
+    for _ in 0..2 {
+        let (batch, _) = plan(&loom, spec("b"), &["a"]).await;
+        assert!(!loom.is_cancelled((&batch).into()).await.unwrap());
+        loom.cancel((&batch).into()).await.unwrap();
+        assert!(loom.is_cancelled((&batch).into()).await.unwrap());
+        loom.release_batch(batch).await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn rows_that_a_limit_leaves_out_are_not_forgotten() {
     let loom = lone_loom();
     assert_eq!(run(&loom, spec("b"), &["a"]).await.1, [0]);

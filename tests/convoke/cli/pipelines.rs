@@ -100,6 +100,24 @@ fn a_later_step_begins_while_an_earlier_one_is_at_work_and_a_kill_repeats_no_ans
 }
 
 #[test]
+fn a_fresh_start_that_was_killed_takes_no_earlier_answer_in_any_step() {
+    let is_stuck = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
+    let stuck = std::sync::Arc::clone(&is_stuck);
+    let (mock, project) = tickets(2, &[TAG, NOTE], move |request| {
+        if stuck.load(std::sync::atomic::Ordering::SeqCst) { hang() } else { model(request) }
+    });
+    convoke(&project, RUN, 0);
+    is_stuck.store(true, std::sync::atomic::Ordering::SeqCst);
+    let mut child = start(&project, &format!("{RUN} --fresh"));
+    until("the first step", || mock.count() == 6);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    is_stuck.store(false, std::sync::atomic::Ordering::SeqCst);
+    convoke(&project, "resume", 0);
+    assert_eq!(mock.count(), 10);
+}
+
+#[test]
 fn rows_with_one_intent_are_each_asked_however_they_arrive() {
     let same = "id = 'note'\nagent = 'writer'\ntemplate = 'note {{ tag.team }}'";
     let slow = |request: &Request| model(request).after(Duration::from_millis(30));

@@ -12,7 +12,11 @@ fn token(name: &str) -> String {
 }
 
 fn serve(project: &Project) -> Service {
-    let mut command = command(project, "serve --listen 0");
+    serve_with(project, "")
+}
+
+fn serve_with(project: &Project, flags: &str) -> Service {
+    let mut command = command(project, &format!("serve --listen 0 {flags}"));
     command.envs([("CONVOKE_TOKEN", token("admin")), ("RED", token("red")), ("BLUE", token("blue"))]);
     command.env("HOOK", "whsec_YSBrZXkgZm9yIHNpZ25pbmcgdGVzdHMnIGhvb2tz");
     let mut service = Service::of(command);
@@ -178,6 +182,35 @@ fn an_allowance_holds_for_runs_and_batches_together_outlasts_pruning_and_can_be_
     reload(&service, &project, "= 2000", "= 90000");
     until("room", || service.posting(&format!("{batch}/resume")).send().unwrap().status() == 202);
     assert_eq!(service.ended(&batch)["terminated"], 100);
+}
+
+#[test]
+fn a_pipelines_repeat_needs_no_allowance() {
+    let mock = MockProvider::start(echo);
+    let pipeline = "[[pipelines.p.steps]]\nid = 'a'\nagent = 'worker'\ntemplate = '{{ text }}'\n";
+    let config = format!("{}{pipeline}{CLIENTS}max_total_tokens = 9000", worker());
+    let project = Project::with_settings(&mock, &config, "", "max_tokens = 10");
+    let service = serve(&project);
+    let order = json!({ "rows": [{ "text": "go" }], "pipeline": "p" });
+    let submit = |key| service.posting("/v1/batches").header("idempotency-key", key).json(&order);
+    let first = answer(submit("k"), 202)["batch_id"].take();
+    reload(&service, &project, "= 9000", "= 1");
+    until("the refusal", || service.posting("/v1/batches").json(&order).send().unwrap().status() == 402);
+    assert_eq!(answer(submit("k"), 202)["batch_id"], first);
+}
+
+#[test]
+fn one_client_cannot_fill_the_queue() {
+    let (_mock, project, _gate) = gated(&worker(), |_| true);
+    configure(&project, CLIENTS);
+    let mut service = serve_with(&project, "--max-queue 8");
+    let accepted = |service: &Service| {
+        let submit = || service.posting("/v1/runs").json(&json!({ "intent": "go" })).send().unwrap().status();
+        std::iter::repeat_with(submit).take_while(|status| *status == 202).count()
+    };
+    assert_eq!(accepted(&service), 4);
+    service.act_as("blue");
+    assert_eq!(accepted(&service), 2);
 }
 
 #[test]
