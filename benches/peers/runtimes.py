@@ -1,4 +1,4 @@
-"""One agent with an `echo` tool, in each runtime. Each imports only its own packages."""
+"""One agent with one tool, in each runtime. Each imports only its own packages."""
 
 import asyncio
 import json
@@ -15,6 +15,7 @@ SYSTEM_MESSAGE = "SYSTEM-worker"
 
 # Takes intents, and gives their answers in the same order.
 Batch = Callable[[list[str]], Awaitable[list[str]]]
+Tool = Callable[..., Awaitable[str]]
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,16 @@ class Setup:
     base_url: str
     at_once: int
     is_tuned: bool
+    is_streamed: bool
 
     def openai_options(self) -> dict[str, Any]:
         return {"base_url": self.base_url, "api_key": "unused"}
 
     def http_client(self) -> Any:
-        """The transport that the OpenAI SDK advises for many calls at once, or None for its default."""
-        from openai import DefaultAioHttpClient
+        """When tuned, the transport that the OpenAI SDK advises for many calls at once. It has no HTTP/2."""
+        from openai import DefaultAioHttpClient, DefaultAsyncHttpxClient
 
-        return DefaultAioHttpClient() if self.is_tuned else None
+        return DefaultAioHttpClient() if self.is_tuned else DefaultAsyncHttpxClient(http2=True)
 
     async def pool(self, child: Callable[[str], Awaitable[str]], intents: list[str]) -> list[str]:
         answers = [""] * len(intents)
@@ -44,11 +46,6 @@ class Setup:
         return answers
 
 
-async def echo(message: str) -> str:
-    """Returns the message."""
-    return message
-
-
 class MapReduce(TypedDict):
     intents: list[str]
     answers: Annotated[list[str], operator.add]
@@ -59,7 +56,7 @@ class Branch(TypedDict):
 
 
 @asynccontextmanager
-async def langgraph(setup: Setup) -> AsyncIterator[Batch]:
+async def langgraph(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
     from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
@@ -73,10 +70,14 @@ async def langgraph(setup: Setup) -> AsyncIterator[Batch]:
         model = ChatOpenAI(model=MODEL, http_async_client=setup.http_client(), **setup.openai_options())
         # As a subgraph, it takes its parent's checkpointer.
         own_checkpointer = checkpointer if setup.is_tuned else None
-        agent = create_agent(model, [echo], system_prompt=SYSTEM_MESSAGE, checkpointer=own_checkpointer)
+        agent = create_agent(model, [tool], system_prompt=SYSTEM_MESSAGE, checkpointer=own_checkpointer)
 
         async def ask(intent: str, config: dict[str, Any] | None = None) -> str:
-            state = await agent.ainvoke({"messages": [{"role": "user", "content": intent}]}, config)
+            given = {"messages": [{"role": "user", "content": intent}]}
+            if setup.is_streamed:
+                chunks = agent.astream(given, config, stream_mode="messages")
+                return "".join([chunk.content async for chunk, _ in chunks if chunk.type != "tool"])
+            state = await agent.ainvoke(given, config)
             return str(state["messages"][-1].content)
 
         async def branch(state: Branch) -> dict[str, list[str]]:
@@ -102,7 +103,7 @@ async def langgraph(setup: Setup) -> AsyncIterator[Batch]:
 
 
 @asynccontextmanager
-async def openai_agents(setup: Setup) -> AsyncIterator[Batch]:
+async def openai_agents(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
     import agents
     from openai import AsyncOpenAI
 
@@ -111,17 +112,22 @@ async def openai_agents(setup: Setup) -> AsyncIterator[Batch]:
             "worker",
             instructions=SYSTEM_MESSAGE,
             model=agents.OpenAIChatCompletionsModel(MODEL, client),
-            tools=[agents.function_tool(echo)],
+            tools=[agents.function_tool(tool)],
         )
 
         async def child(intent: str) -> str:
+            if setup.is_streamed:
+                run = agents.Runner.run_streamed(worker, intent)
+                async for _ in run.stream_events():
+                    pass
+                return str(run.final_output)
             return str((await agents.Runner.run(worker, intent)).final_output)
 
         yield partial(setup.pool, child)
 
 
 @asynccontextmanager
-async def autogen(setup: Setup) -> AsyncIterator[Batch]:
+async def autogen(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
     from autogen_agentchat.agents import AssistantAgent
     from autogen_core.tools import FunctionTool
     from autogen_ext.models.openai import OpenAIChatCompletionClient
@@ -133,12 +139,12 @@ async def autogen(setup: Setup) -> AsyncIterator[Batch]:
         http_client=setup.http_client(),
         **setup.openai_options(),
     )
-    tools = [FunctionTool(echo, description=echo.__doc__)]
+    tools = [FunctionTool(tool, description=tool.__doc__)]
 
     async def child(intent: str) -> str:
         # An agent holds its history, so children can't share one.
         worker = AssistantAgent(
-            "worker", model, system_message=SYSTEM_MESSAGE, tools=tools, max_tool_iterations=2
+            "worker", model, system_message=SYSTEM_MESSAGE, tools=tools, max_tool_iterations=2, model_client_stream=setup.is_streamed
         )
         return str((await worker.run(task=intent)).messages[-1].content)
 
@@ -147,11 +153,11 @@ async def autogen(setup: Setup) -> AsyncIterator[Batch]:
 
 
 @asynccontextmanager
-async def aiohttp_loop(setup: Setup) -> AsyncIterator[Batch]:
+async def aiohttp_loop(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
     import aiohttp
 
     parameters = {"type": "object", "properties": {"message": {"type": "string"}}}
-    function = {"name": "echo", "description": echo.__doc__, "parameters": parameters}
+    function = {"name": tool.__name__, "description": tool.__doc__, "parameters": parameters}
     connector = aiohttp.TCPConnector(limit=setup.at_once)
     async with aiohttp.ClientSession(connector=connector, raise_for_status=True) as session:
 
@@ -169,7 +175,7 @@ async def aiohttp_loop(setup: Setup) -> AsyncIterator[Batch]:
             history = [{"role": "system", "content": SYSTEM_MESSAGE}, {"role": "user", "content": intent}]
             while calls := (await next_reply(history)).get("tool_calls"):
                 for call in calls:
-                    result = await echo(**json.loads(call["function"]["arguments"]))
+                    result = await tool(**json.loads(call["function"]["arguments"]))
                     history.append({"role": "tool", "tool_call_id": call["id"], "content": result})
             return history[-1]["content"]
 

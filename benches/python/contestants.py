@@ -1,11 +1,14 @@
-"""Asks about each row of in.csv through one library, and writes the CPU that took to cost.json.
+"""Asks about each row of in.csv through one library, and writes what that took to cost.json.
 
 Imports, and reading the frame, are not counted. Each library has an environment of its own.
 """
 
 import json
+import os
 import resource
 import sys
+import sysconfig
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +17,14 @@ import pandas
 # One whose tokenizer comes with LiteLLM, so that nothing is downloaded.
 MODEL = "gpt-4o-mini"
 AT_ONCE = 64
+# The peers are kept from the network.
+OFFLINE = {
+    "HF_HUB_OFFLINE": "1",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "OPENAI_API_KEY": "none",
+    "TELEMETRY_ENABLED": "false",
+    "TIKTOKEN_CACHE_DIR": f"{sysconfig.get_path('purelib')}/litellm/litellm_core_utils/tokenizers",
+}
 
 Ask = Callable[[pandas.DataFrame], list[Any]]
 
@@ -64,10 +75,12 @@ def cpu_seconds() -> float:
 
 def main() -> None:
     library, base_url = sys.argv[1:]
+    os.environ.update({} if library == "convoke" else OFFLINE)
     ask = {"convoke": with_convoke, "curator": with_curator, "docetl": with_docetl}[library](base_url)
-    frame, before = pandas.read_csv("in.csv"), cpu_seconds()
+    frame = pandas.read_csv("in.csv")
+    cpu, wall = cpu_seconds(), time.perf_counter()
     answers = ask(frame)
-    spent = cpu_seconds() - before
+    spent = {"cpu_seconds": cpu_seconds() - cpu, "wall_seconds": time.perf_counter() - wall}
     if answers != ["billing"] * len(frame):
         sys.exit(f"{library} did not answer every row: {answers[:3]}")
     with open("cost.json", "w") as cost:

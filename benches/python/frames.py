@@ -20,13 +20,6 @@ from support.environment import python_with  # noqa: E402
 from support.servers import in_thread  # noqa: E402
 
 PEERS = ["curator", "docetl"]
-# The peers are kept from the network.
-OFFLINE = {
-    "HF_HUB_OFFLINE": "1",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "OPENAI_API_KEY": "none",
-    "TELEMETRY_ENABLED": "false",
-}
 
 
 def answer(request: Request) -> Message:
@@ -51,12 +44,12 @@ def cpu_seconds(contestant: str, base_url: str, rows: int, package: Path) -> flo
         python = (
             python_with(ROOT / "benches" / contestant / "requirements.txt") if is_peer else sys.executable
         )
-        environment = project.env | (OFFLINE if is_peer else {"PYTHONPATH": str(package)})
+        environment = project.env | ({} if is_peer else {"PYTHONPATH": str(package)})
         command = [str(python), str(Path(__file__).with_name("contestants.py")), contestant, base_url]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         if done.returncode != 0:
             sys.exit(f"{contestant} failed:\n{done.stderr[-3000:]}")
-        return float(json.loads(Path(folder, "cost.json").read_text()))
+        return float(json.loads(Path(folder, "cost.json").read_text())["cpu_seconds"])
 
 
 def main() -> None:

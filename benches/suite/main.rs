@@ -12,6 +12,7 @@ mod process;
 mod raw;
 mod report;
 mod role;
+mod tls;
 mod workload;
 
 use std::{process::ExitCode, time::Instant};
@@ -29,7 +30,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo bench --bench suite --")]
 struct Options {
-    /// What to run [default: everything]
+    /// What to run [default: all but cascade, which needs data]
     parts: Vec<Part>,
     /// One small round of each, which judges no target and writes nothing
     #[arg(long)]
@@ -74,10 +75,13 @@ fn run(options: &Options) -> bool {
         eprintln!("The limit on open files could not be raised: {error}");
     }
     let size = if options.quick { Size::Quick } else { Size::Full };
+    tls::certify();
     let machine = machine::describe();
     println!("{machine}");
     let mut all_met = true;
-    for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
+    let by_default =
+        Vec::from_iter(Part::value_variants().iter().copied().filter(|part| *part != Part::Cascade));
+    for part in if options.parts.is_empty() { &by_default } else { &options.parts } {
         println!("## {}\n", part.name());
         let began = Instant::now();
         let section = part.run(size);

@@ -1,13 +1,19 @@
 //! Other runtimes, by way of benches/peers/.
 
-use std::{fs::File, path::Path, process::Command, sync::LazyLock};
+use std::{
+    fs::File,
+    path::Path,
+    process::{Command, Stdio},
+    sync::LazyLock,
+};
 
-use convoke_testkit::Project;
-use serde_json::Value;
+use convoke_testkit::{MockProvider, Project, call, say};
+use serde_json::{Value, json};
 
 use crate::{
     process::{self, Cost, MockProcess},
     report::ROOT,
+    role::Role,
     workload::Workload,
 };
 
@@ -65,13 +71,55 @@ impl Peer {
     }
 
     pub fn measure(self, model: &MockProcess, workload: Workload) -> Cost {
+        self.measure_with(model, workload, "echo")
+    }
+
+    /// With an agent whose one tool is `tool`.
+    pub fn measure_with(self, model: &MockProcess, workload: Workload, tool: &str) -> Cost {
         let folder = Project::empty();
+        let children = 0..workload.children;
+        let answers = children.map(|child| (workload.intent(child, 0), workload.answer(child, 0)));
+        folder.write("work.json", json!(Vec::from_iter(answers)).to_string());
         let mut command = folder.command(&*PYTHON);
         command.arg("-B").arg(Path::new(ROOT).join("benches/peers/run.py"));
-        command.args([self.runtime, &model.base_url]);
-        command.args([workload.children, workload.at_once].map(|count| count.to_string()));
-        command.args(self.is_tuned.then_some("--tuned"));
+        command.args([self.runtime, &model.base_url, &workload.at_once.to_string(), tool]);
+        command.args(self.is_tuned.then_some("--tuned")).args(workload.is_streamed.then_some("--stream"));
         command.stdout(File::create(folder.path().join("cost.json")).expect("a file"));
         own_count(&folder, process::measure(&mut command))
     }
+}
+
+/// A library that puts a model on each row of a table. It has no loop with tools, so two of its rows stand for a child.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RowPeer {
+    Curator,
+    DocEtl,
+}
+
+impl RowPeer {
+    pub fn label(self) -> String {
+        let (name, requirements, package) = match self {
+            Self::Curator => ("Curator", include_str!("../curator/requirements.txt"), "bespokelabs-curator"),
+            Self::DocEtl => ("DocETL", include_str!("../docetl/requirements.txt"), "docetl"),
+        };
+        format!("{name} {}, no tool", pinned_version(requirements, package))
+    }
+
+    pub fn measure(self, children: usize) -> Cost {
+        let name = if self == Self::Curator { "curator" } else { "docetl" };
+        let (folder, model) = (Project::empty(), MockProcess::start(&Role::RoutingModel));
+        let rows = (0..2 * children).map(|row| format!("{row},Order {row} was charged twice\n"));
+        folder.write("in.csv", format!("id,text\n{}", rows.collect::<String>()));
+        let mut command = folder.command(python_with(name));
+        command.arg("-B").arg(Path::new(ROOT).join("benches/python/contestants.py"));
+        own_count(&folder, process::measure(command.args([name, &model.base_url]).stdout(Stdio::null())))
+    }
+}
+
+/// Gives every row to one team. DocETL asks for its answer as a call.
+pub fn routing_model() -> MockProvider {
+    MockProvider::start(|request| match request.body()["tools"][0]["function"]["name"].as_str() {
+        Some(tool) => call(tool, json!({ "team": "billing" })),
+        None => say("billing"),
+    })
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 use wait4::Wait4;
 
-use crate::role::Role;
+use crate::{role::Role, tls};
 
 /// Where a mock that keeps counts tells them, or takes an order.
 pub const CONTROL_PATH: &str = "/v1/control";
@@ -34,8 +34,17 @@ impl MockProcess {
 
     /// Keeps `mock` up until the process that started this one has done with it.
     pub fn serve(mock: MockProvider) {
+        Self::serve_by(mock, MockProvider::base_url);
+    }
+
+    /// The same over TLS and HTTP/2.
+    pub fn serve_over_tls(mock: MockProvider) {
+        Self::serve_by(mock, tls::serve);
+    }
+
+    fn serve_by(mock: MockProvider, base_url: fn(&MockProvider) -> String) {
         let mock = mock.forgetful();
-        println!("{}", mock.base_url());
+        println!("{}", base_url(&mock));
         io::stdin().lines().for_each(drop);
     }
 
@@ -79,7 +88,7 @@ pub fn measure(command: &mut Command) -> Cost {
 /// which therefore holds no large file.
 pub fn measure_exit(command: &mut Command, code: i32) -> Cost {
     let log = NamedTempFile::new().expect("a log");
-    command.stderr(log.reopen().expect("the log"));
+    tls::trust(command).stderr(log.reopen().expect("the log"));
     let began = Instant::now();
     let ended = command.spawn().and_then(Wait4::wait4).expect("to run the command");
     let wall_seconds = began.elapsed().as_secs_f64();

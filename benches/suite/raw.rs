@@ -6,6 +6,7 @@ use tokio::task::JoinSet;
 use crate::{
     process::{self, Cost, MockProcess},
     role::Role,
+    tls::STREAMS,
     workload::Workload,
 };
 
@@ -15,10 +16,12 @@ pub fn measure(model: &MockProcess, workload: Workload) -> Cost {
 
 #[tokio::main]
 pub async fn run(base_url: &str, workload: Workload) {
-    let client = reqwest::Client::new();
+    // A client has one HTTP/2 connection, and so only that many calls in flight.
+    let client = |_| reqwest::Client::new();
+    let clients = Vec::from_iter((0..workload.at_once.div_ceil(STREAMS)).map(client));
     let mut workers = JoinSet::new();
     for first in 0..workload.at_once {
-        let (client, url) = (client.clone(), format!("{base_url}/chat/completions"));
+        let (client, url) = (clients[first / STREAMS].clone(), format!("{base_url}/chat/completions"));
         workers.spawn(async move {
             for child in workload.share(first) {
                 let mut body = opening(workload.is_streamed);
@@ -59,6 +62,7 @@ fn history(body: &mut Value) -> &mut Vec<Value> {
 async fn converse(client: &reqwest::Client, url: &str, body: &mut Value, is_streamed: bool) -> Value {
     loop {
         let response = client.post(url).json(body).send().await.expect("a response");
+        assert_eq!(response.version(), reqwest::Version::HTTP_2);
         let reply = match is_streamed {
             true => join_deltas(&response.text().await.expect("a stream")),
             false => response.json::<Value>().await.expect("a completion")["choices"][0]["message"].take(),

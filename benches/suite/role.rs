@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     library,
     parts::{conversations, fan_out, images, million, pipelines, rate_limits, tier, waiting, workloads},
+    peers,
     process::MockProcess,
     raw,
     workload::Workload,
@@ -16,6 +17,7 @@ use crate::{
 pub enum Role {
     Model(Workload),
     TreeModel { branches: usize },
+    RoutingModel,
     RefusingModel,
     BatchModel,
     LimitedModel(rate_limits::Binding),
@@ -38,8 +40,9 @@ impl Role {
 
     pub fn play(self) {
         match self {
-            Self::Model(workload) => MockProcess::serve(workload.model()),
-            Self::TreeModel { branches } => MockProcess::serve(workloads::tree_model(branches)),
+            Self::Model(workload) => MockProcess::serve_over_tls(workload.model()),
+            Self::TreeModel { branches } => MockProcess::serve_over_tls(workloads::tree_model(branches)),
+            Self::RoutingModel => MockProcess::serve_over_tls(peers::routing_model()),
             Self::RefusingModel => MockProcess::serve(million::model()),
             Self::BatchModel => MockProcess::serve(tier::model().into_server()),
             Self::LimitedModel(binding) => MockProcess::serve(binding.model()),

@@ -25,6 +25,7 @@ const BACKLOG: u32 = 4096;
 #[derive(Debug)]
 pub struct MockProvider {
     address: SocketAddr,
+    app: Router,
     seen: Arc<Seen>,
     _stop: oneshot::Sender<()>,
 }
@@ -93,6 +94,7 @@ impl MockProvider {
         socket.bind(([127, 0, 0, 1], 0).into()).expect("a free port");
         let address = socket.local_addr().expect("the socket's address");
         let (listening, is_listening) = std::sync::mpsc::channel();
+        let served = app.clone();
         thread::spawn(move || {
             let runtime =
                 tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
@@ -102,13 +104,13 @@ impl MockProvider {
                 });
                 let _ = listening.send(());
                 tokio::select! {
-                    _ = axum::serve(listener, app) => {}
+                    _ = axum::serve(listener, served) => {}
                     _ = stopped => {}
                 }
             });
         });
         is_listening.recv().expect("the mock to start");
-        Self { address, seen, _stop: stop }
+        Self { address, app, seen, _stop: stop }
     }
 
     /// Counts requests without keeping them, for a benchmark.
@@ -116,6 +118,11 @@ impl MockProvider {
     pub fn forgetful(self) -> Self {
         self.seen.forgetful.store(true, SeqCst);
         self
+    }
+
+    /// What answers its requests, to be served in another way too.
+    pub fn app(&self) -> Router {
+        self.app.clone()
     }
 
     /// `http://127.0.0.1:PORT`

@@ -9,7 +9,7 @@ use prost::Message;
 use crate::{
     Size,
     batch::Batch,
-    peers::Peer,
+    peers::{Peer, RowPeer},
     plot::{self, Bar},
     process::{self, CONTROL_PATH, Cost, MockProcess},
     raw,
@@ -20,6 +20,7 @@ use crate::{
 
 const ROUNDS: usize = 3;
 const CHILDREN: usize = 20_000;
+const ROW_PEERS_CHILDREN: usize = 500;
 /// Its run, two model calls and a tool call.
 const SPANS_A_CHILD: usize = 4;
 /// The peers, each with the children that it takes a few seconds over. The rest run before each group.
@@ -39,6 +40,7 @@ enum Runtime {
     Convoke,
     Traced,
     Peer(Peer),
+    RowPeer(RowPeer),
 }
 
 /// All the runs of one runtime.
@@ -79,6 +81,10 @@ pub fn run(size: Size) -> Section {
             let workload = Workload::flat(size.of(children));
             findings.add(Runtime::Peer(peer), workload, peer.measure(&model, workload));
         }
+    }
+    for peer in [RowPeer::Curator, RowPeer::DocEtl] {
+        let workload = Workload::flat(size.of(ROW_PEERS_CHILDREN));
+        findings.add(Runtime::RowPeer(peer), workload, peer.measure(workload.children));
     }
     findings.spans_received = collector.control().as_u64().expect("a count") as usize;
     findings.section()
@@ -128,6 +134,7 @@ impl Findings {
                 Runtime::Convoke => ("convoke".to_owned(), true),
                 Runtime::Traced => ("convoke, tracing on".to_owned(), true),
                 Runtime::Peer(peer) => (peer.label(), peer.records),
+                Runtime::RowPeer(peer) => (peer.label(), true),
             };
             let micros = series.micros();
             section.row(
@@ -151,8 +158,8 @@ impl Findings {
             "at most a fiftieth of LangGraph's CPU, with its checkpointer",
             ours * 50.0 <= self.micros(Runtime::Peer(Peer::LANGGRAPH)),
         );
-        section.target(&format!("at most 2 times the raw loop's CPU ({})", number(plain)), plain <= 2.0);
-        section.target(&format!("with tracing on, at most 2.5 times ({})", number(traced)), traced <= 2.5);
+        section.target(&format!("at most 1.8 times the raw loop's CPU ({})", number(plain)), plain <= 1.8);
+        section.target(&format!("with tracing on, at most 2.4 times ({})", number(traced)), traced <= 2.4);
         section.target(
             &format!(
                 "no span dropped ({} of {} arrived)",

@@ -29,7 +29,7 @@ pub fn run(size: Size) -> Section {
         section.row(label, &figures.map(number));
     }
     section
-        .target("within 1.3 times the model's own time", ours.wall_seconds <= 1.3 * workload.model_seconds());
-    section.target("at most 600 MiB", ours.peak_mib <= 600.0);
+        .target("within 1.2 times the model's own time", ours.wall_seconds <= 1.2 * workload.model_seconds());
+    section.target("at most 400 MiB", ours.peak_mib <= 400.0);
     section
 }

@@ -19,7 +19,7 @@ use clap::ValueEnum;
 
 use crate::{Size, report::Section};
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Part {
     /// A flat batch, beside the peers and the raw loop, with and without tracing
     FanOut,
@@ -27,6 +27,8 @@ pub enum Part {
     Latency,
     /// A tree, long conversations, long prompts and streaming, beside the raw loop
     Workloads,
+    /// The tree, long prompts and streaming in the peers
+    PeerWorkloads,
     /// 10,000 children at once
     InFlight,
     /// A million rows, and their resumption
@@ -45,7 +47,7 @@ pub enum Part {
     Lists,
     /// 100,000 rows that wait for approval in a service
     Parked,
-    /// The rows that a cascade keeps cheap, beside BARGAIN. BANKING77 must be the path of banking77.csv
+    /// The rows that a cascade keeps cheap, beside BARGAIN. It runs only if named, and BANKING77 must be the path of banking77.csv
     Cascade,
     /// A million rows through the batch tier
     TierMillion,
@@ -63,6 +65,7 @@ impl Part {
             Self::FanOut => fan_out::run(size),
             Self::Latency => latency::run(size),
             Self::Workloads => workloads::run(size),
+            Self::PeerWorkloads => workloads::in_peers(size),
             Self::InFlight => in_flight::run(size),
             Self::Million => million::run(size),
             Self::Images => images::run(size),

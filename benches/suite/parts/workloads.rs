@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     Size,
     batch::Batch,
+    peers::Peer,
     process::{self, Cost, MockProcess},
     raw,
     report::{Section, Spread, count, number},
@@ -15,6 +16,7 @@ use crate::{
 
 const ROUNDS: usize = 3;
 const TREE_LEVELS: usize = 3;
+const PROMPT_BYTES: usize = 50_000;
 
 struct Round {
     raw: Cost,
@@ -32,7 +34,7 @@ pub fn run(size: Size) -> Section {
         "Peak MiB",
         "Loom an intent beyond its text, bytes",
     ]);
-    // Returns the loom's overhead.
+    // Returns the ratio to the raw loop, and the loom's overhead.
     let mut compare = |label: &str, workload: Workload, ours: &dyn Fn(&MockProcess) -> (Cost, f64)| {
         let (model, intents) = (workload.start_model(), workload.children * workload.intents);
         let round = |_| {
@@ -42,17 +44,18 @@ pub fn run(size: Size) -> Section {
         };
         let rounds: Vec<_> = (0..size.of(ROUNDS)).map(round).collect();
         let overhead = Spread::of(&rounds, |round| round.loom_overhead).most;
+        let ratio = Spread::of(&rounds, |round| round.convoke.cpu_seconds / round.raw.cpu_seconds).median;
         section.row(
             label,
             &[
                 count(intents),
                 Spread::of(&rounds, |round| round.convoke.micros_each(intents)).show(),
-                number(Spread::of(&rounds, |round| round.convoke.cpu_seconds / round.raw.cpu_seconds).median),
+                number(ratio),
                 number(Spread::of(&rounds, |round| round.convoke.peak_mib).most),
                 number(overhead),
             ],
         );
-        overhead
+        (ratio, overhead)
     };
     let by_library = |model: &MockProcess, workload| {
         let batch = Batch::new(model, workload);
@@ -61,10 +64,10 @@ pub fn run(size: Size) -> Section {
     };
 
     let branches: usize = if size == Size::Full { 20 } else { 7 };
-    let tree = Workload::flat((0..=TREE_LEVELS as u32).map(|level| branches.pow(level)).sum());
+    let tree = Workload::flat(entities(branches));
     let of_tree = compare("A tree, three levels deep", tree, &|_| run_tree(branches, tree));
 
-    let prompts = Workload { extra_bytes: 50_000, ..Workload::flat(size.of(2000)) };
+    let prompts = Workload { extra_bytes: PROMPT_BYTES, ..Workload::flat(size.of(2000)) };
     let of_prompts = compare("50 KB prompts", prompts, &|model| {
         let batch = Batch::new(model, prompts);
         (batch.run(), batch.loom_overhead())
@@ -78,13 +81,39 @@ pub fn run(size: Size) -> Section {
         compare(&format!("Conversations of {turns} turns"), workload, &|model| by_library(model, workload))
     });
 
-    let most = [of_tree, of_prompts, of_streams, long].into_iter().fold(0.0, f64::max);
+    for (name, (ratio, _), most) in
+        [("a tree", of_tree, 2.5), ("50 KB prompts", of_prompts, 2.5), ("streaming", of_streams, 2.2)]
+    {
+        section.target(&format!("{name}: at most {most} times the raw loop"), ratio <= most);
+    }
+    let most =
+        [of_tree, of_prompts, of_streams, long].into_iter().map(|(_, bytes)| bytes).fold(0.0, f64::max);
     section.target("at most 2,000 bytes of loom for an intent, beyond its text", most <= 2000.0);
     section.target(
         "the loom grows linearly: an intent takes no more in the long conversations",
-        long <= short * 1.02,
+        long.1 <= short.1 * 1.02,
     );
     section
+}
+
+/// The tree, the long prompts and streaming in other runtimes, each with less work.
+pub fn in_peers(size: Size) -> Section {
+    let mut section = Section::new(&["CPU an intent, µs", "A tree", "50 KB prompts", "Streaming"]);
+    let (branches, flat) = (if size == Size::Full { 5 } else { 2 }, Workload::flat(size.of(128)));
+    let tree_model = MockProcess::start(&Role::TreeModel { branches });
+    for peer in [Peer::AUTOGEN, Peer::AGENTS_SDK, Peer::LANGGRAPH].map(Peer::tuned) {
+        let tree =
+            peer.measure_with(&tree_model, Workload { at_once: 4, ..Workload::flat(1) }, "call_agent_batch");
+        let [prompts, streams] =
+            [Workload { extra_bytes: PROMPT_BYTES, ..flat }, Workload { is_streamed: true, ..flat }]
+                .map(|workload| peer.measure(&workload.start_model(), workload).micros_each(flat.children));
+        section.row(&peer.label(), &[tree.micros_each(entities(branches)), prompts, streams].map(number));
+    }
+    section
+}
+
+fn entities(branches: usize) -> usize {
+    (0..=TREE_LEVELS as u32).map(|level| branches.pow(level)).sum()
 }
 
 /// One row, with four children at a time on each level, which makes 64 leaves at once.
