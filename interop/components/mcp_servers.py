@@ -10,10 +10,18 @@ from support.servers import free_ports, process
 
 HTTP_SERVER = """
 import sys
-from mcp.server.mcpserver import MCPServer
+import io
+import PIL.Image
+from mcp.server.mcpserver import Image, MCPServer
 from starlette.responses import PlainTextResponse
 
 server = MCPServer("sums")
+
+@server.tool()
+def chart():
+    png = io.BytesIO()
+    PIL.Image.new("RGB", (8, 8)).save(png, "png")
+    return Image(data=png.getvalue(), format="png")
 
 @server.tool(name="sums.add")
 def add(a: int, b: int) -> int:

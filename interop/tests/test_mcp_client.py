@@ -54,9 +54,19 @@ def test_an_agent_uses_git_and_time(project, mock_model, reference_servers):
 
 def test_an_agent_uses_a_server_over_http(project, mock_model, http_mcp_server):
     def answer(request):
-        name = request.body["tools"][-1]["function"]["name"]
+        [name] = [tool["function"]["name"] for tool in request.body["tools"] if "add" in tool["function"]["name"]]
         return say(request.results[0]) if request.results else call(name, a=40, b=2)
 
     server = f'enable_tools = ["web__*"]\n[mcp_servers.web]\nurl = "{http_mcp_server}"'
     project.configure(mock_model(answer), AGENT + server)
     assert project.run("run", "Go").strip() == "42"
+
+
+def test_a_servers_image_is_shown_to_the_model(project, mock_model, http_mcp_server):
+    def answer(request):
+        is_shown = "data:image/png;base64,iVBORw0KGgo" in json.dumps(request.body)
+        return say("seen" if is_shown else "blind") if request.results else call("web__chart")
+
+    server = f'enable_tools = ["web__*"]\n[mcp_servers.web]\nurl = "{http_mcp_server}"'
+    project.configure(mock_model(answer), AGENT + server)
+    assert project.run("run", "Go").strip() == "seen"

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use convoke_testkit::{MockProvider, Project, Request, Response, refuse, say};
+use convoke_testkit::{MockBatches, MockProvider, Project, Request, Response, refuse, say};
 use serde_json::json;
 
 use super::{
@@ -88,6 +88,18 @@ fn the_cheap_model_keeps_the_rows_that_it_is_sure_of_and_a_rerun_pays_nothing() 
     assert_eq!((mock.count(), project.read("out.jsonl")), (calls, first));
     convoke(&project, &format!("{CLASSIFY} -o out.jsonl"), 0);
     assert_eq!(dear_calls(&mock), ROWS);
+}
+
+#[test]
+fn in_the_batch_tier_it_comes_to_the_same_answers_in_four_jobs() {
+    let answer = |request: &Request| if is_dear(request) { right(request) } else { calibrated(request) };
+    let (mock, (_direct, expected)) = (MockBatches::start(answer), scene(ROWS, calibrated));
+    let project = priced(&mock, ROWS);
+    edit_config(&project, "kind = \"openai\"", "kind = 'openai'\nbatch_poll = '20ms'");
+    convoke(&expected, &format!("{CLASSIFY} {FLAGS}"), 0);
+    convoke(&project, &format!("{CLASSIFY} {FLAGS} --tier batch"), 0);
+    let account = mock.account();
+    assert_eq!((outcome(&project), account.direct, account.jobs.len()), (outcome(&expected), 0, 4));
 }
 
 #[test]

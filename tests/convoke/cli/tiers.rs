@@ -85,6 +85,19 @@ fn a_batch_goes_in_one_job_at_half_the_price() {
     });
 }
 
+#[test]
+fn an_attachment_goes_in_a_job() {
+    at_each_provider(
+        1,
+        |request| say_to(request, if request.contains("iVBORw0KGgo") { "seen" } else { "blind" }),
+        |mock, project, _| {
+            project.write("scans/a.png", convoke_testkit::png(64, b""));
+            convoke(project, "batch scans --attach path --template What? --output out.jsonl --tier batch", 0);
+            assert_eq!((&project.rows()[0]["result"], calls(mock)), (&json!("seen"), (1, 0)));
+        },
+    );
+}
+
 fn delegating(request: &Request) -> Response {
     match (request.results().is_empty(), request.intent().starts_with("read")) {
         (false, _) => echo_task(request),

@@ -27,6 +27,24 @@ fn a_spreadsheet_gains_columns_and_no_row_is_paid_for_twice() {
 }
 
 #[test]
+fn a_large_spreadsheet_goes_from_a_sample_to_a_cascade_at_half_price() {
+    let mut page = recipe("classify");
+    page.blocks[0].text.extend((0..800).map(|row| format!("{row},Ticket number {row},billing\n")));
+    let reader = Reader::follow(&page);
+    let routed = reader.read("routed.csv");
+    let answered_by = |model: &str| routed.lines().filter(|line| line.contains(model)).count();
+    assert_eq!(
+        (answered_by("gpt-6-luna") + answered_by("gpt-6.2-sol"), reader.mock.account().direct),
+        (803, 200)
+    );
+    assert!(
+        answered_by("gpt-6-luna") > 250,
+        "{} rows were left to the cheap model",
+        answered_by("gpt-6-luna")
+    );
+}
+
+#[test]
 fn each_invoice_reaches_the_model_once() {
     let requests = Reader::follow(&recipe("invoices")).mock.requests();
     let carrying = |mark| requests.iter().filter(|request| request.contains(mark)).count();
