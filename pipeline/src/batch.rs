@@ -9,6 +9,7 @@ use convoke_rows::{Input, RowInput};
 use convoke_supervisor::{
     Batch, BatchBuilder, BatchFeed, BatchGroup, BatchPlan, BatchReport, Canceller, Convoke, Estimate,
 };
+use futures::future::BoxFuture;
 
 use crate::{AgentStep, CascadeReport, Error, Redo, RunOptions, StepProgress};
 
@@ -48,14 +49,16 @@ impl Batches {
     }
 
     /// Starts the batch `key` with no rows. They are given to the feed as they come.
-    pub(crate) async fn open(
-        &self,
-        key: &str,
-        step: &AgentStep,
-        options: &RunOptions,
-    ) -> Result<(BatchFeed, StepRun), Error> {
-        let (feed, batch) = self.describe(key, step, options).open().await?;
-        Ok((feed, StepRun { batch, skipped: 0 }))
+    pub(crate) fn open<'a>(
+        &'a self,
+        key: &'a str,
+        step: &'a AgentStep,
+        options: &'a RunOptions,
+    ) -> BoxFuture<'a, Result<(BatchFeed, StepRun), Error>> {
+        Box::pin(async move {
+            let (feed, batch) = self.describe(key, step, options).open().await?;
+            Ok((feed, StepRun { batch, skipped: 0 }))
+        })
     }
 }
 
@@ -81,26 +84,29 @@ pub struct StepPlan {
 }
 
 impl StepPlan {
-    pub(crate) async fn new(
-        batches: &Batches,
-        questions: Questions<'_>,
-        options: &RunOptions,
-    ) -> Result<Self, Error> {
-        let Questions { id, key, step, input, redo } = questions;
-        if redo.is_some() && step.cascade.is_some() {
-            let why =
-                "its rows can't be redone, since its guarantee rests on the answers that it has".to_owned();
-            return Err(Error::Cascade { agent: step.agent.id().to_owned(), why });
-        }
-        let rows = input.intents().zip(input.inputs()).map(|(intent, row)| {
-            let row = row?;
-            Ok::<_, io::Error>(intent?.map(|intent| staged(intent, &row)))
-        });
-        let mut batch = batches.describe(key, step, options).plan_rows(futures::stream::iter(rows)).await?;
-        if let Some(redo) = redo {
-            batch = redo.apply(batch, &input, (id, &step.agent)).await?;
-        }
-        Ok(Self { id: id.map(str::to_owned), step: step.clone(), input, batch })
+    pub(crate) fn new<'a>(
+        batches: &'a Batches,
+        questions: Questions<'a>,
+        options: &'a RunOptions,
+    ) -> BoxFuture<'a, Result<Self, Error>> {
+        Box::pin(async move {
+            let Questions { id, key, step, input, redo } = questions;
+            if redo.is_some() && step.cascade.is_some() {
+                let why = "its rows can't be redone, since its guarantee rests on the answers that it has"
+                    .to_owned();
+                return Err(Error::Cascade { agent: step.agent.id().to_owned(), why });
+            }
+            let rows = input.intents().zip(input.inputs()).map(|(intent, row)| {
+                let row = row?;
+                Ok::<_, io::Error>(intent?.map(|intent| staged(intent, &row)))
+            });
+            let mut batch =
+                batches.describe(key, step, options).plan_rows(futures::stream::iter(rows)).await?;
+            if let Some(redo) = redo {
+                batch = redo.apply(batch, &input, (id, &step.agent)).await?;
+            }
+            Ok(Self { id: id.map(str::to_owned), step: step.clone(), input, batch })
+        })
     }
 
     /// The step's id. A plain batch's one step has none.
@@ -153,9 +159,11 @@ impl StepPlan {
         Ok(self.batch.results_from(index).await?)
     }
 
-    pub(crate) async fn start(self) -> Result<StepRun, Error> {
-        let skipped = self.skipped();
-        Ok(StepRun { batch: self.batch.start().await?, skipped })
+    pub(crate) fn start(self) -> BoxFuture<'static, Result<StepRun, Error>> {
+        Box::pin(async move {
+            let skipped = self.skipped();
+            Ok(StepRun { batch: self.batch.start().await?, skipped })
+        })
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use convoke_domain::{BatchId, Budget};
 use convoke_supervisor::{BatchGroup, Convoke};
+use futures::future::BoxFuture;
 use tokio::sync::mpsc::Receiver;
 
 use crate::{
@@ -28,50 +29,58 @@ pub struct Plan {
 
 impl Plan {
     /// For a plain batch, whose one `step` has the input's rows as they are.
-    pub(crate) async fn of_batch(
+    pub(crate) fn of_batch(
         job: Job,
         step: AgentStep,
         batches: Batches,
         options: RunOptions,
-    ) -> Result<Self, Error> {
-        let Job { convoke, pipeline, input, .. } = job;
-        let questions = Questions {
-            id: None,
-            key: "",
-            step: &step,
-            input: Arc::clone(&input),
-            redo: options.redo.clone(),
-        };
-        let plan = StepPlan::new(&batches, questions, &options).await?;
-        let (id, budget) = match batches.group() {
-            Some(group) => (group.id().clone(), group.budget()),
-            None => (plan.batch().id().clone(), plan.batch().budget()),
-        };
-        let first = Some((0, Entries::Input(Arc::clone(&input))));
-        let flow = Flow::new(pipeline, input, options, batches, id);
-        Ok(Self { convoke, flow, budget, first, steps: vec![plan] })
+    ) -> BoxFuture<'static, Result<Self, Error>> {
+        Box::pin(async move {
+            let Job { convoke, pipeline, input, .. } = job;
+            let questions = Questions {
+                id: None,
+                key: "",
+                step: &step,
+                input: Arc::clone(&input),
+                redo: options.redo.clone(),
+            };
+            let plan = StepPlan::new(&batches, questions, &options).await?;
+            let (id, budget) = match batches.group() {
+                Some(group) => (group.id().clone(), group.budget()),
+                None => (plan.batch().id().clone(), plan.batch().budget()),
+            };
+            let first = Some((0, Entries::Input(Arc::clone(&input))));
+            let flow = Flow::new(pipeline, input, options, batches, id);
+            Ok(Self { convoke, flow, budget, first, steps: vec![plan] })
+        })
     }
 
     /// Sends the rows through the steps as far as the loom has answers for them.
-    pub(crate) async fn of_steps(job: Job, group: BatchGroup, options: RunOptions) -> Result<Self, Error> {
-        let Job { convoke, pipeline, input, .. } = job;
-        let (id, budget, batches) = (group.id().clone(), group.budget(), Batches::Group(group));
-        if options.redo.is_some() && pipeline.steps.last().and_then(Step::agent_step).is_none() {
-            return Err(Error::NothingToRedo);
-        }
-        for step in pipeline.agent_steps() {
-            convoke.check(&step.agent, budget).await?;
-        }
-        let mut flow = Flow::new(pipeline, input, options, batches, id);
-        let (first, plan) = preview(&flow).await?.unzip();
-        let previewed = flow.state.get_mut();
-        previewed.broken.take().map_or(Ok(()), Err)?;
-        let steps = Vec::from_iter(plan.into_iter().chain(std::mem::take(&mut previewed.plans)));
-        *previewed = State { progress: std::mem::take(&mut previewed.progress), ..State::default() };
-        let busy = steps.iter().find(|step| step.has_work()).and_then(StepPlan::id);
-        flow.first_with_work =
-            busy.and_then(|id| flow.pipeline.steps.iter().position(|step| step.id.as_deref() == Some(id)));
-        Ok(Self { convoke, flow, budget, first, steps })
+    pub(crate) fn of_steps(
+        job: Job,
+        group: BatchGroup,
+        options: RunOptions,
+    ) -> BoxFuture<'static, Result<Self, Error>> {
+        Box::pin(async move {
+            let Job { convoke, pipeline, input, .. } = job;
+            let (id, budget, batches) = (group.id().clone(), group.budget(), Batches::Group(group));
+            if options.redo.is_some() && pipeline.steps.last().and_then(Step::agent_step).is_none() {
+                return Err(Error::NothingToRedo);
+            }
+            for step in pipeline.agent_steps() {
+                convoke.check(&step.agent, budget).await?;
+            }
+            let mut flow = Flow::new(pipeline, input, options, batches, id);
+            let (first, plan) = preview(&flow).await?.unzip();
+            let previewed = flow.state.get_mut();
+            previewed.broken.take().map_or(Ok(()), Err)?;
+            let steps = Vec::from_iter(plan.into_iter().chain(std::mem::take(&mut previewed.plans)));
+            *previewed = State { progress: std::mem::take(&mut previewed.progress), ..State::default() };
+            let busy = steps.iter().find(|step| step.has_work()).and_then(StepPlan::id);
+            flow.first_with_work = busy
+                .and_then(|id| flow.pipeline.steps.iter().position(|step| step.id.as_deref() == Some(id)));
+            Ok(Self { convoke, flow, budget, first, steps })
+        })
     }
 
     /// The id of the batch that it continues, or will begin.

@@ -16,7 +16,7 @@ use std::{collections::HashMap, fmt, ops::Range, sync::Arc};
 use convoke_domain::{BatchId, Content, Outcome, RunResult};
 use convoke_rows::{Input, RowInput};
 use convoke_supervisor::{BatchReport, BatchStop, Canceller};
-use futures::future::join_all;
+use futures::{future::BoxFuture, future::join_all};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
@@ -122,16 +122,18 @@ impl Flow {
         drop(out);
     }
 
-    async fn step(&self, at: usize, rows: Receiver<Row>, out: Sender<Row>) -> Result<(), Error> {
-        match &self.pipeline.steps[at].action {
-            Action::Ask { step, when } => self.ask(at, (step, when.as_deref()), rows, out).await,
-            Action::Where(condition) => self.filter(at, condition, rows, out).await,
-            Action::Explode(list) => self.explode(at, list, rows, out).await,
-            Action::Split { column, tokens, overlap } => {
-                self.split(at, column, (*tokens, *overlap), rows, out).await
+    fn step(&self, at: usize, rows: Receiver<Row>, out: Sender<Row>) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            match &self.pipeline.steps[at].action {
+                Action::Ask { step, when } => self.ask(at, (step, when.as_deref()), rows, out).await,
+                Action::Where(condition) => self.filter(at, condition, rows, out).await,
+                Action::Explode(list) => self.explode(at, list, rows, out).await,
+                Action::Split { column, tokens, overlap } => {
+                    self.split(at, column, (*tokens, *overlap), rows, out).await
+                }
+                Action::Group(grouping) => self.group(at, grouping, rows, out).await,
             }
-            Action::Group(grouping) => self.group(at, grouping, rows, out).await,
-        }
+        })
     }
 
     /// Notes `error`, and stops the work.

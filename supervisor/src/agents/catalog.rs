@@ -12,6 +12,7 @@ use convoke_config::{AgentConfig, Config, ContextSource};
 use convoke_domain::{Identity, Price, Tier, Wards, controls, mcp};
 use convoke_providers::{ModelClient, Providers};
 use convoke_tools::{Briefing, FILE_READER, PreparedTool, Registry, SkillReader, Skills, Sources};
+use futures::future::BoxFuture;
 use moka::{future::Cache, policy::EvictionPolicy};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -221,26 +222,27 @@ impl Catalog {
             self.lookups.count(true);
             return Ok(agent);
         }
-        // Boxed, so that every run does not carry the kilobytes that preparing takes.
-        Box::pin(self.prepare_once(recipe)).await
+        self.prepare_once(recipe).await
     }
 
-    async fn prepare_once(&self, recipe: AgentSelection) -> Result<Agent, Error> {
-        let entry = self.prepared.entry(recipe.key()).or_try_insert_with(async {
-            match recipe.dispatches_to.first() {
-                Some(first) => self.dispatcher(&recipe, self.config.agent(first)?),
-                None => {
-                    self.prepare(&recipe, self.context(&recipe).await?, self.skills(&recipe).await?).await
+    fn prepare_once(&self, recipe: AgentSelection) -> BoxFuture<'_, Result<Agent, Error>> {
+        Box::pin(async move {
+            let entry = self.prepared.entry(recipe.key()).or_try_insert_with(async {
+                match recipe.dispatches_to.first() {
+                    Some(first) => self.dispatcher(&recipe, self.config.agent(first)?),
+                    None => {
+                        self.prepare(&recipe, self.context(&recipe).await?, self.skills(&recipe).await?).await
+                    }
                 }
+            });
+            let entry = entry.await.map_err(Arc::unwrap_or_clone)?;
+            self.lookups.count(!entry.is_fresh());
+            if entry.is_fresh() {
+                // Until moka has taken an entry in, its uses don't count and nothing is evicted for it.
+                self.prepared.run_pending_tasks().await;
             }
-        });
-        let entry = entry.await.map_err(Arc::unwrap_or_clone)?;
-        self.lookups.count(!entry.is_fresh());
-        if entry.is_fresh() {
-            // Until moka has taken an entry in, its uses don't count and nothing is evicted for it.
-            self.prepared.run_pending_tasks().await;
-        }
-        Ok(entry.into_value())
+            Ok(entry.into_value())
+        })
     }
 
     /// `agent` on the model `reference`, in the tier that was chosen for it if that model has it.
@@ -307,27 +309,31 @@ impl Catalog {
     }
 
     /// `agent` as its context files and its skills are now. One that was built in code stays as it is.
-    pub(crate) async fn refreshed(&self, agent: &Agent) -> Result<Agent, Error> {
-        let recipe = AgentSelection::of(agent.identity().1).filter(|recipe| {
-            self.config
-                .agent(&recipe.id)
-                .is_ok_and(|declared| declared.context != ContextSource::None || !declared.skills.is_empty())
-        });
-        let Some(recipe) = recipe else { return Ok(agent.clone()) };
-        let (context, skills) = (self.context(&recipe).await?, self.skills(&recipe).await?);
-        let is_current = |agent: &Agent| {
-            let had = agent.prepared_tools().iter().find(|tool| tool.spec().name == controls::SKILL);
-            let has = skills.as_ref().map(|skills| &skills.tool);
-            agent.context().map_or("", |text| text) == context
-                && had.and_then(PreparedTool::implementation) == has.and_then(PreparedTool::implementation)
-        };
-        let mut known = [Some(agent.clone()), self.prepared.get(&recipe.key()).await].into_iter().flatten();
-        let current = match known.find(is_current) {
-            Some(current) => current,
-            None => self.prepare(&recipe, context, skills).await?,
-        };
-        self.prepared.insert(recipe.key(), current.clone()).await;
-        Ok(current)
+    pub(crate) fn refreshed<'a>(&'a self, agent: &'a Agent) -> BoxFuture<'a, Result<Agent, Error>> {
+        Box::pin(async move {
+            let recipe = AgentSelection::of(agent.identity().1).filter(|recipe| {
+                self.config.agent(&recipe.id).is_ok_and(|declared| {
+                    declared.context != ContextSource::None || !declared.skills.is_empty()
+                })
+            });
+            let Some(recipe) = recipe else { return Ok(agent.clone()) };
+            let (context, skills) = (self.context(&recipe).await?, self.skills(&recipe).await?);
+            let is_current = |agent: &Agent| {
+                let had = agent.prepared_tools().iter().find(|tool| tool.spec().name == controls::SKILL);
+                let has = skills.as_ref().map(|skills| &skills.tool);
+                agent.context().map_or("", |text| text) == context
+                    && had.and_then(PreparedTool::implementation)
+                        == has.and_then(PreparedTool::implementation)
+            };
+            let mut known =
+                [Some(agent.clone()), self.prepared.get(&recipe.key()).await].into_iter().flatten();
+            let current = match known.find(is_current) {
+                Some(current) => current,
+                None => self.prepare(&recipe, context, skills).await?,
+            };
+            self.prepared.insert(recipe.key(), current.clone()).await;
+            Ok(current)
+        })
     }
 
     async fn context(&self, recipe: &AgentSelection) -> Result<String, Error> {

@@ -5,7 +5,7 @@ use std::{convert::Infallible, pin::pin, sync::Arc};
 use convoke_actors::{Agent, Residency};
 use convoke_domain::{BatchId, Budget, Fingerprint, Identity, Media, RunResult, controls};
 use convoke_loom::{BatchSpec, BatchSummary, Draft, Forecast, StagedRow, Submission, Submitted};
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, future::BoxFuture};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -236,41 +236,45 @@ impl BatchBuilder {
     }
 
     /// A plan that has no rows yet.
-    async fn draft(mut self) -> Result<BatchPlan, Error> {
-        let reachable = self.core.prepare(&self.agent, self.budget).await?;
-        self.agent = reachable.first().cloned().unwrap_or(self.agent);
-        let definition = Vec::from_iter(
-            reachable.iter().map(|agent| Identity { recipe: None, ..Identity::clone(agent.identity().1) }),
-        );
-        let without_backends =
-            definition.iter().map(|agent| json!(Identity { backends: None, ..agent.clone() }));
-        let spec = BatchSpec {
-            name: self.name.clone(),
-            member: self.member.as_ref().map(|(_, id)| id.clone()),
-            fresh: self.fresh,
-            label: self.label.as_deref().or(self.name.as_deref()).unwrap_or("(unnamed)").to_owned(),
-            agent: self.agent.id().into(),
-            identity: (self.agent.identity().0, Arc::clone(self.agent.identity().1)),
-            keep: self.keep,
-            dedupe: self.dedupe,
-            takes_pdfs: self.agent.model().settings().takes(Media::Pdf),
-            scope: self.reuse_scope.clone(),
-            is_pure: self.agent.tools().iter().all(|tool| tool.name == controls::DONE),
-            side_effect_tools: reachable.iter().flat_map(side_effect_tools).collect(),
-            template: self.template,
-            definition: json!(definition),
-            definition_in_format_1: without_backends.collect(),
-            budget: self.budget,
-            origin: self.origin.clone(),
-        };
-        let draft = self.core.loom().draft_batch(spec).await?;
-        self.core.check(&self.agent, draft.budget()).await?;
-        Ok(BatchPlan {
-            forecast: Forecast::default(),
-            builder: self,
-            draft,
-            agents: reachable,
-            is_redo: false,
+    fn draft(mut self) -> BoxFuture<'static, Result<BatchPlan, Error>> {
+        Box::pin(async move {
+            let reachable = self.core.prepare(&self.agent, self.budget).await?;
+            self.agent = reachable.first().cloned().unwrap_or(self.agent);
+            let definition = Vec::from_iter(
+                reachable
+                    .iter()
+                    .map(|agent| Identity { recipe: None, ..Identity::clone(agent.identity().1) }),
+            );
+            let without_backends =
+                definition.iter().map(|agent| json!(Identity { backends: None, ..agent.clone() }));
+            let spec = BatchSpec {
+                name: self.name.clone(),
+                member: self.member.as_ref().map(|(_, id)| id.clone()),
+                fresh: self.fresh,
+                label: self.label.as_deref().or(self.name.as_deref()).unwrap_or("(unnamed)").to_owned(),
+                agent: self.agent.id().into(),
+                identity: (self.agent.identity().0, Arc::clone(self.agent.identity().1)),
+                keep: self.keep,
+                dedupe: self.dedupe,
+                takes_pdfs: self.agent.model().settings().takes(Media::Pdf),
+                scope: self.reuse_scope.clone(),
+                is_pure: self.agent.tools().iter().all(|tool| tool.name == controls::DONE),
+                side_effect_tools: reachable.iter().flat_map(side_effect_tools).collect(),
+                template: self.template,
+                definition: json!(definition),
+                definition_in_format_1: without_backends.collect(),
+                budget: self.budget,
+                origin: self.origin.clone(),
+            };
+            let draft = self.core.loom().draft_batch(spec).await?;
+            self.core.check(&self.agent, draft.budget()).await?;
+            Ok(BatchPlan {
+                forecast: Forecast::default(),
+                builder: self,
+                draft,
+                agents: reachable,
+                is_redo: false,
+            })
         })
     }
 }

@@ -6,6 +6,7 @@ use convoke_actors::Agent;
 use convoke_config::AgentConfig;
 use convoke_domain::{Budget, Content, Fingerprint, RunId, Schema, Status, text};
 use convoke_loom::{Replay, Submission, Submitted};
+use futures::future::BoxFuture;
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -39,58 +40,63 @@ impl Service {
         self.submit_as(order, terms, Client::default()).await
     }
 
-    pub(super) async fn submit_as(
+    pub(super) fn submit_as(
         &self,
         mut order: RunOrder,
         terms: Terms,
         client: Client,
-    ) -> Result<RunId, ServiceError> {
-        if order.uploads.is_empty() {
-            require_text("intent", &order.intent)?;
-        }
-        if let Some(name) = &order.conversation
-            && (name.trim().is_empty()
-                || name.len() > MAX_CONVERSATION_BYTES
-                || name.contains(char::is_control))
-        {
-            let problem = format!("a conversation's name is one line of 1 to {MAX_CONVERSATION_BYTES} bytes");
-            return Err(ServiceError::invalid("conversation", problem));
-        }
-        let agent = match &client.agent {
-            Some(agent) => agent.clone(),
-            None if let (true, Some(id)) =
-                (terms.allows_specialists && self.client().is_none(), &order.agent) =>
-            {
-                self.checked_agent(id, terms.budget).await?
+    ) -> BoxFuture<'_, Result<RunId, ServiceError>> {
+        Box::pin(async move {
+            if order.uploads.is_empty() {
+                require_text("intent", &order.intent)?;
             }
-            None => self.usable_agent(order.agent.as_deref(), terms.budget).await?,
-        };
-        self.take_uploads(&mut order, &agent, &terms).await?;
-        self.close_dead_sessions().await?;
-        order.agent = Some(agent.id().to_owned());
-        order.conversation = order.conversation.map(|name| self.own_name(&name));
-        // A client that asks only for some object gets the agent's own, more exact one.
-        let own =
-            self.convoke().config().agent(agent.id()).ok().and_then(|agent| agent.output_schema.as_ref());
-        let any_object = json!({ "type": "object" });
-        order
-            .output_schema
-            .take_if(|asked| *asked == any_object && own.is_some_and(|own| own["type"] == "object"));
-        if let Some(Err(invalid)) = order.output_schema.clone().map(Schema::of_answers) {
-            return Err(ServiceError::invalid("response_format", format!("it is {invalid}")));
-        }
-        let replay = self.replay(&terms, &order)?;
-        let retryable =
-            terms.attempt.filter(|_| replay.is_none()).map(|_| Fingerprint::of(&(self.client(), &order)));
-        if let (Some(request), Some(1..)) = (retryable, terms.attempt)
-            && let Some(first) = self.rejoin(request, terms.client_timeout).await?
-        {
-            return Ok(first);
-        }
-        if let Some(earlier) = self.require_allowance_unless_repeated(&agent, &order.intent, replay).await? {
-            return Ok(earlier);
-        }
-        self.enqueue_as(None, self.order(terms, Work::Run(order)), (replay, retryable), client).await
+            if let Some(name) = &order.conversation
+                && (name.trim().is_empty()
+                    || name.len() > MAX_CONVERSATION_BYTES
+                    || name.contains(char::is_control))
+            {
+                let problem =
+                    format!("a conversation's name is one line of 1 to {MAX_CONVERSATION_BYTES} bytes");
+                return Err(ServiceError::invalid("conversation", problem));
+            }
+            let agent = match &client.agent {
+                Some(agent) => agent.clone(),
+                None if let (true, Some(id)) =
+                    (terms.allows_specialists && self.client().is_none(), &order.agent) =>
+                {
+                    self.checked_agent(id, terms.budget).await?
+                }
+                None => self.usable_agent(order.agent.as_deref(), terms.budget).await?,
+            };
+            self.take_uploads(&mut order, &agent, &terms).await?;
+            self.close_dead_sessions().await?;
+            order.agent = Some(agent.id().to_owned());
+            order.conversation = order.conversation.map(|name| self.own_name(&name));
+            // A client that asks only for some object gets the agent's own, more exact one.
+            let own =
+                self.convoke().config().agent(agent.id()).ok().and_then(|agent| agent.output_schema.as_ref());
+            let any_object = json!({ "type": "object" });
+            order
+                .output_schema
+                .take_if(|asked| *asked == any_object && own.is_some_and(|own| own["type"] == "object"));
+            if let Some(Err(invalid)) = order.output_schema.clone().map(Schema::of_answers) {
+                return Err(ServiceError::invalid("response_format", format!("it is {invalid}")));
+            }
+            let replay = self.replay(&terms, &order)?;
+            let retryable =
+                terms.attempt.filter(|_| replay.is_none()).map(|_| Fingerprint::of(&(self.client(), &order)));
+            if let (Some(request), Some(1..)) = (retryable, terms.attempt)
+                && let Some(first) = self.rejoin(request, terms.client_timeout).await?
+            {
+                return Ok(first);
+            }
+            if let Some(earlier) =
+                self.require_allowance_unless_repeated(&agent, &order.intent, replay).await?
+            {
+                return Ok(earlier);
+            }
+            self.enqueue_as(None, self.order(terms, Work::Run(order)), (replay, retryable), client).await
+        })
     }
 
     pub(super) async fn submit_tasks(

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use convoke_actors::Agent;
 use convoke_domain::{Fingerprint, Identity, RunId};
 use convoke_loom::{Draft, Reading};
+use futures::future::BoxFuture;
 
 use super::Core;
 use crate::Error;
@@ -28,27 +29,29 @@ impl Core {
     }
 
     /// Tells `draft` which of the sources that its batch's rows drew on are no longer as they were.
-    pub(crate) async fn find_changed_sources(&self, draft: &Draft) -> Result<(), Error> {
-        let (mut versions, mut last) = (HashMap::new(), None);
-        loop {
-            let page = draft.readings(last.as_ref()).await?;
-            let Some(end) = page.last().cloned() else { return Ok(()) };
-            last = Some(end);
-            if versions.len() > VERSIONS_REMEMBERED {
-                versions.clear();
+    pub(crate) fn find_changed_sources<'a>(&'a self, draft: &'a Draft) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            let (mut versions, mut last) = (HashMap::new(), None);
+            loop {
+                let page = draft.readings(last.as_ref()).await?;
+                let Some(end) = page.last().cloned() else { return Ok(()) };
+                last = Some(end);
+                if versions.len() > VERSIONS_REMEMBERED {
+                    versions.clear();
+                }
+                let mut changed = Vec::new();
+                for reading in page {
+                    let key = Fingerprint::of(&reading.source);
+                    let now = match versions.get(&key) {
+                        Some(now) => *now,
+                        None => self.runtime.sources.version(&reading.source).await,
+                    };
+                    versions.insert(key, now);
+                    changed.extend((now != reading.version).then_some(Reading { version: now, ..reading }));
+                }
+                draft.outdate(changed).await?;
             }
-            let mut changed = Vec::new();
-            for reading in page {
-                let key = Fingerprint::of(&reading.source);
-                let now = match versions.get(&key) {
-                    Some(now) => *now,
-                    None => self.runtime.sources.version(&reading.source).await,
-                };
-                versions.insert(key, now);
-                changed.extend((now != reading.version).then_some(Reading { version: now, ..reading }));
-            }
-            draft.outdate(changed).await?;
-        }
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use std::{
 use convoke_actors::{Agent, Residency, Runtime};
 use convoke_domain::{Budget, Journal, RunId};
 use convoke_loom::{Loom, LoomError, SignalKind};
+use futures::future::BoxFuture;
 use ractor::{Actor, ActorRef};
 use tokio::sync::Semaphore;
 
@@ -43,27 +44,32 @@ pub(crate) struct Core {
 
 impl Core {
     /// Starts the root actor. The core shares its limit on live runs, and its shutdown, with `sibling`.
-    pub(crate) async fn start(
+    pub(crate) fn start(
         catalog: Arc<Catalog>,
         runtime: Runtime,
         sibling: Option<&Self>,
-    ) -> Result<Arc<Self>, Error> {
-        let feed = match sibling {
-            Some(core) => Arc::clone(&core.feed),
-            None => Feed::start(&runtime.loom).await?,
-        };
-        let (root, _) = Actor::spawn(None, Root, runtime.loom.clone()).await.map_err(|_| Error::ShutDown)?;
-        Ok(Arc::new(Self {
-            conversations: Conversations::new(catalog.capacity()),
-            runtime: Arc::new(runtime),
-            catalog,
-            feed,
-            root,
-            admission: sibling
-                .map_or_else(|| Arc::new(Semaphore::new(MAX_LIVE_RUNS)), |core| Arc::clone(&core.admission)),
-            cluster: OnceLock::new(),
-            shutdown_grace: sibling.map(|core| Arc::clone(&core.shutdown_grace)).unwrap_or_default(),
-        }))
+    ) -> BoxFuture<'_, Result<Arc<Self>, Error>> {
+        Box::pin(async move {
+            let feed = match sibling {
+                Some(core) => Arc::clone(&core.feed),
+                None => Feed::start(&runtime.loom).await?,
+            };
+            let (root, _) =
+                Actor::spawn(None, Root, runtime.loom.clone()).await.map_err(|_| Error::ShutDown)?;
+            Ok(Arc::new(Self {
+                conversations: Conversations::new(catalog.capacity()),
+                runtime: Arc::new(runtime),
+                catalog,
+                feed,
+                root,
+                admission: sibling.map_or_else(
+                    || Arc::new(Semaphore::new(MAX_LIVE_RUNS)),
+                    |core| Arc::clone(&core.admission),
+                ),
+                cluster: OnceLock::new(),
+                shutdown_grace: sibling.map(|core| Arc::clone(&core.shutdown_grace)).unwrap_or_default(),
+            }))
+        })
     }
 
     /// The journal of `run`, if that has a turn `turn`.
@@ -90,35 +96,42 @@ impl Core {
 
     /// Checks that every agent which `agent` can come to call can be prepared, can run its tools, and can keep
     /// to its budgets and to `budget`. Casts and batches do this before they start. Returns those agents, `agent` first.
-    pub(crate) async fn check(&self, agent: &Agent, budget: Budget) -> Result<Vec<Agent>, Error> {
-        let runtime = &self.runtime;
-        let reachable = runtime.reachable(agent).await?;
-        for agent in &reachable {
-            for tool in agent.prepared_tools() {
-                tool.check().await.map_err(|why| Error::UnusableTool {
-                    agent: agent.id().to_owned(),
-                    name: tool.spec().name.clone(),
-                    why: why.to_string(),
-                })?;
-            }
-        }
-        for (place, capped) in reachable.iter().enumerate() {
-            if capped.wards().max_cost_usd.is_some() || (place == 0 && budget.max_cost_usd.is_some()) {
-                let below = runtime.reachable(capped).await?;
-                if let Some(unpriced) =
-                    below.iter().find(|agent| !agent.model().is_priced() || !agent.summariser().is_priced())
-                {
-                    let model = unpriced
-                        .model()
-                        .chain()
-                        .chain(unpriced.summariser().chain())
-                        .find(|model| !model.is_priced());
-                    let model = model.as_ref().unwrap_or(unpriced.model()).settings().name.clone();
-                    return Err(Error::Unpriced { agent: unpriced.id().to_owned(), model });
+    pub(crate) fn check<'a>(
+        &'a self,
+        agent: &'a Agent,
+        budget: Budget,
+    ) -> BoxFuture<'a, Result<Vec<Agent>, Error>> {
+        Box::pin(async move {
+            let runtime = &self.runtime;
+            let reachable = runtime.reachable(agent).await?;
+            for agent in &reachable {
+                for tool in agent.prepared_tools() {
+                    tool.check().await.map_err(|why| Error::UnusableTool {
+                        agent: agent.id().to_owned(),
+                        name: tool.spec().name.clone(),
+                        why: why.to_string(),
+                    })?;
                 }
             }
-        }
-        Ok(reachable)
+            for (place, capped) in reachable.iter().enumerate() {
+                if capped.wards().max_cost_usd.is_some() || (place == 0 && budget.max_cost_usd.is_some()) {
+                    let below = runtime.reachable(capped).await?;
+                    if let Some(unpriced) = below
+                        .iter()
+                        .find(|agent| !agent.model().is_priced() || !agent.summariser().is_priced())
+                    {
+                        let model = unpriced
+                            .model()
+                            .chain()
+                            .chain(unpriced.summariser().chain())
+                            .find(|model| !model.is_priced());
+                        let model = model.as_ref().unwrap_or(unpriced.model()).settings().name.clone();
+                        return Err(Error::Unpriced { agent: unpriced.id().to_owned(), model });
+                    }
+                }
+            }
+            Ok(reachable)
+        })
     }
 
     /// Checks `agent`, and reads again the contexts of all that it can call. Returns those agents, `agent` first.
@@ -131,27 +144,34 @@ impl Core {
     }
 
     /// Starts the collector of the run or batch `work`, which `agent` is the top of, if that needs one.
-    pub(crate) async fn start_collector(
-        &self,
-        work: &RunId,
-        agent: &Agent,
-        residency: &Residency,
+    pub(crate) fn start_collector<'a>(
+        &'a self,
+        work: &'a RunId,
+        agent: &'a Agent,
+        residency: &'a Residency,
         options: CollectorOptions,
-    ) -> Result<Option<Collector>, Error> {
-        let agents = self.runtime.reachable(agent).await?;
-        Ok(Box::pin(Collector::start(self.loom(), work, &agents, residency, options)).await?)
+    ) -> BoxFuture<'a, Result<Option<Collector>, Error>> {
+        Box::pin(async move {
+            let agents = self.runtime.reachable(agent).await?;
+            Ok(Box::pin(Collector::start(self.loom(), work, &agents, residency, options)).await?)
+        })
     }
 
     /// Cancels at their providers the jobs that the cancellation of `id` has left unwanted.
-    pub(crate) async fn cancel_provider_jobs(&self, id: &RunId) -> Result<(), LoomError> {
-        let find = |name: &str| {
-            let model = self
-                .catalog
-                .model(Some(name), &AgentSelection::default())
-                .map_err(|error| error.to_string())?;
-            model.batch_queue().cloned().ok_or_else(|| "its provider no longer has a batch API".to_owned())
-        };
-        cancel_jobs(self.loom(), id, find).await
+    pub(crate) fn cancel_provider_jobs<'a>(&'a self, id: &'a RunId) -> BoxFuture<'a, Result<(), LoomError>> {
+        Box::pin(async move {
+            let find = |name: &str| {
+                let model = self
+                    .catalog
+                    .model(Some(name), &AgentSelection::default())
+                    .map_err(|error| error.to_string())?;
+                model
+                    .batch_queue()
+                    .cloned()
+                    .ok_or_else(|| "its provider no longer has a batch API".to_owned())
+            };
+            cancel_jobs(self.loom(), id, find).await
+        })
     }
 
     /// Passes the loom's signals for the top run or row `run` to its first entity. A job cancels that one by itself.

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use convoke_actors::{Account, Agent, Launch, Past, Scope};
 use convoke_domain::{Budget, Fingerprint, Identity, Record, RunId, Status, Tier};
 use convoke_loom::{ConversationHead, DueRow, RunStart};
+use futures::future::BoxFuture;
 
 use tokio::time::Instant;
 use tracing::Span;
@@ -116,99 +117,104 @@ impl Starter {
         }
     }
 
-    pub(crate) async fn reenter(
+    pub(crate) fn reenter(
         &self,
         run: RunId,
         agent: Option<Agent>,
         resumption: Resumption,
-    ) -> Result<Launch, Error> {
-        let (loom, scope) = (self.core.loom(), Arc::clone(&self.scope));
-        let stored = loom.load(run.clone()).await?.ok_or_else(|| Error::UnknownRun(run.clone()))?;
-        if run.parent().is_some() {
-            return Err(Error::NotARoot(run));
-        }
-        let agent = match agent {
-            Some(agent) => agent,
-            None => {
-                let recipe = self
-                    .core
-                    .recipe(&run)
-                    .await?
-                    .with_max_tokens(resumption.max_tokens)
-                    .with_tier(resumption.tier);
-                self.core.catalog.get_or_prepare(recipe).await?
+    ) -> BoxFuture<'_, Result<Launch, Error>> {
+        Box::pin(async move {
+            let (loom, scope) = (self.core.loom(), Arc::clone(&self.scope));
+            let stored = loom.load(run.clone()).await?.ok_or_else(|| Error::UnknownRun(run.clone()))?;
+            if run.parent().is_some() {
+                return Err(Error::NotARoot(run));
             }
-        };
-        if !resumption.accepts_changes && !stored.result.is_terminated() {
-            self.core.require_same_agents(&run, &agent).await?;
-        }
-        let trace_id = stored.result.trace_id.clone();
-        if stored.is_cancelled {
-            loom.lift_cancellation(run.clone()).await?;
-        }
-        Ok(if let Some(batch) = run.batch() {
-            let earlier =
-                loom.batch(batch.clone()).await?.ok_or_else(|| Error::UnknownRun(run.clone()))?.budget;
-            self.core.check(&agent, self.budget.or(earlier)).await?;
-            let budget = loom.claim_batch(batch.clone(), self.budget).await?;
-            recall_strays(loom, &batch).await?;
-            while loom.withdraw_tickets(run.clone()).await? {}
-            let account = Account::of_batch(&self.core.runtime, batch, budget).await?;
-            let row = DueRow {
-                position: 0,
-                run,
-                intent: stored.intent,
-                has_begun: true,
-                was_tried: false,
-                trace_id,
+            let agent = match agent {
+                Some(agent) => agent,
+                None => {
+                    let recipe = self
+                        .core
+                        .recipe(&run)
+                        .await?
+                        .with_max_tokens(resumption.max_tokens)
+                        .with_tier(resumption.tier);
+                    self.core.catalog.get_or_prepare(recipe).await?
+                }
             };
-            Launch::of_row(scope, agent, row, account, &Span::none())
-        } else {
-            let budget = self.budget.or(stored.budget);
-            self.core.check(&agent, budget).await?;
-            let past = Past { follows: stored.follows.clone(), ..Past::default() };
-            let mut start = start_of(run.clone(), &agent, stored.follows, stored.intent);
-            if let Some(then) = loom.identity_of(run).await? {
-                // The entity keeps the context that it began with, and a finished run keeps all that it was.
-                let now = Identity { context: then.context.clone(), ..Identity::clone(&start.identity.1) };
-                let identity = if stored.result.status == Status::Terminated { then } else { now };
-                start.identity = (Fingerprint::of(&identity), Arc::new(identity));
+            if !resumption.accepts_changes && !stored.result.is_terminated() {
+                self.core.require_same_agents(&run, &agent).await?;
             }
-            loom.claim_run(start.clone(), budget).await?;
-            Launch::of_run(scope, agent, start, budget, past).resumed(trace_id.as_deref())
+            let trace_id = stored.result.trace_id.clone();
+            if stored.is_cancelled {
+                loom.lift_cancellation(run.clone()).await?;
+            }
+            Ok(if let Some(batch) = run.batch() {
+                let earlier =
+                    loom.batch(batch.clone()).await?.ok_or_else(|| Error::UnknownRun(run.clone()))?.budget;
+                self.core.check(&agent, self.budget.or(earlier)).await?;
+                let budget = loom.claim_batch(batch.clone(), self.budget).await?;
+                recall_strays(loom, &batch).await?;
+                while loom.withdraw_tickets(run.clone()).await? {}
+                let account = Account::of_batch(&self.core.runtime, batch, budget).await?;
+                let row = DueRow {
+                    position: 0,
+                    run,
+                    intent: stored.intent,
+                    has_begun: true,
+                    was_tried: false,
+                    trace_id,
+                };
+                Launch::of_row(scope, agent, row, account, &Span::none())
+            } else {
+                let budget = self.budget.or(stored.budget);
+                self.core.check(&agent, budget).await?;
+                let past = Past { follows: stored.follows.clone(), ..Past::default() };
+                let mut start = start_of(run.clone(), &agent, stored.follows, stored.intent);
+                if let Some(then) = loom.identity_of(run).await? {
+                    // The entity keeps the context that it began with, and a finished run keeps all that it was.
+                    let now =
+                        Identity { context: then.context.clone(), ..Identity::clone(&start.identity.1) };
+                    let identity = if stored.result.status == Status::Terminated { then } else { now };
+                    start.identity = (Fingerprint::of(&identity), Arc::new(identity));
+                }
+                loom.claim_run(start.clone(), budget).await?;
+                Launch::of_run(scope, agent, start, budget, past).resumed(trace_id.as_deref())
+            })
         })
     }
 
-    pub(crate) async fn fork(&self, branch: Branch) -> Result<(RunId, Launch), Error> {
-        let Branch { from, turn, intent, agent, model } = branch;
-        if intent.as_ref().is_some_and(|intent| intent.trim().is_empty()) {
-            return Err(Error::EmptyIntent { row: None });
-        }
-        let source = self.core.journal_with(&from, turn).await?;
-        if from.parent().is_some() {
-            return Err(Error::ForkOfChild(from));
-        }
-        let catalog = &self.core.catalog;
-        let agent = match (agent, model) {
-            (Some(agent), None) => agent,
-            (Some(agent), Some(model)) => match AgentSelection::of(agent.identity().1) {
-                Some(recipe) => catalog.get_or_prepare(recipe.with_model(model)).await?,
-                None => agent.with_model(catalog.model(Some(&model), &AgentSelection::default())?),
-            },
-            (None, Some(model)) => {
-                catalog.get_or_prepare(self.core.recipe(&from).await?.with_model(model)).await?
+    pub(crate) fn fork(&self, branch: Branch) -> BoxFuture<'_, Result<(RunId, Launch), Error>> {
+        Box::pin(async move {
+            let Branch { from, turn, intent, agent, model } = branch;
+            if intent.as_ref().is_some_and(|intent| intent.trim().is_empty()) {
+                return Err(Error::EmptyIntent { row: None });
             }
-            (None, None) => self.core.declared_agent(&from).await?,
-        };
-        self.core.check(&agent, self.budget).await?;
-        let past = Past { follows: source.follows.clone(), ..Past::default() };
-        let start = start_of(self.new_id(), &agent, source.follows.clone(), Arc::clone(&source.intent));
-        let forked = Record::Forked { from, turn, intent: intent.map(Into::into) };
-        self.core.loom().claim_fork(start.clone(), self.budget, source.through(turn), forked).await?;
-        Ok((
-            start.id.clone(),
-            Launch::of_run(Arc::clone(&self.scope), agent, start, self.budget, past).resumed(None),
-        ))
+            let source = self.core.journal_with(&from, turn).await?;
+            if from.parent().is_some() {
+                return Err(Error::ForkOfChild(from));
+            }
+            let catalog = &self.core.catalog;
+            let agent = match (agent, model) {
+                (Some(agent), None) => agent,
+                (Some(agent), Some(model)) => match AgentSelection::of(agent.identity().1) {
+                    Some(recipe) => catalog.get_or_prepare(recipe.with_model(model)).await?,
+                    None => agent.with_model(catalog.model(Some(&model), &AgentSelection::default())?),
+                },
+                (None, Some(model)) => {
+                    catalog.get_or_prepare(self.core.recipe(&from).await?.with_model(model)).await?
+                }
+                (None, None) => self.core.declared_agent(&from).await?,
+            };
+            self.core.check(&agent, self.budget).await?;
+            let past = Past { follows: source.follows.clone(), ..Past::default() };
+            let start = start_of(self.new_id(), &agent, source.follows.clone(), Arc::clone(&source.intent));
+            let forked = Record::Forked { from, turn, intent: intent.map(Into::into) };
+            self.core.loom().claim_fork(start.clone(), self.budget, source.through(turn), forked).await?;
+            Ok((
+                start.id.clone(),
+                Launch::of_run(Arc::clone(&self.scope), agent, start, self.budget, past).resumed(None),
+            ))
+        })
     }
 
     fn new_id(&self) -> RunId {

@@ -10,6 +10,7 @@ use convoke_domain::{
     mcp::{McpServer, McpTransport},
     text::one_line,
 };
+use futures::future::BoxFuture;
 use rmcp::{
     ServiceError,
     model::{CallToolRequestParams, CallToolResult},
@@ -59,18 +60,20 @@ impl Link {
     }
 
     /// Every tool, as the server describes it.
-    pub async fn list(&self) -> Result<Vec<Value>, McpError> {
-        let connection = self.connection().await?;
-        let fault = match timeout(self.server.startup_timeout, connection.list()).await {
-            Ok(Ok(tools)) => {
-                self.state.lock().await.has_listed = true;
-                return Ok(tools);
-            }
-            Ok(Err(why)) => format!("did not list its tools: {why}{}", connection.close().await),
-            Err(_) => self.slow_start(),
-        };
-        self.state.lock().await.connection = None;
-        Err(self.error(fault))
+    pub fn list(&self) -> BoxFuture<'_, Result<Vec<Value>, McpError>> {
+        Box::pin(async move {
+            let connection = self.connection().await?;
+            let fault = match timeout(self.server.startup_timeout, connection.list()).await {
+                Ok(Ok(tools)) => {
+                    self.state.lock().await.has_listed = true;
+                    return Ok(tools);
+                }
+                Ok(Err(why)) => format!("did not list its tools: {why}{}", connection.close().await),
+                Err(_) => self.slow_start(),
+            };
+            self.state.lock().await.connection = None;
+            Err(self.error(fault))
+        })
     }
 
     /// Dropping the future tells the server to cancel. A call is never sent twice.
@@ -104,33 +107,35 @@ impl Link {
         }
     }
 
-    async fn connection(&self) -> Result<Arc<Connection>, McpError> {
-        let reuse_or_open = async {
-            let mut state = self.state.lock().await;
-            state.connection.take_if(|old| old.is_closed() || old.timeouts.load(Relaxed) >= MAX_TIMEOUTS);
-            if let Some(connection) = &state.connection {
-                return Ok(Arc::clone(connection));
+    fn connection(&self) -> BoxFuture<'_, Result<Arc<Connection>, McpError>> {
+        Box::pin(async move {
+            let reuse_or_open = async {
+                let mut state = self.state.lock().await;
+                state.connection.take_if(|old| old.is_closed() || old.timeouts.load(Relaxed) >= MAX_TIMEOUTS);
+                if let Some(connection) = &state.connection {
+                    return Ok(Arc::clone(connection));
+                }
+                state.starts.retain(|start| start.elapsed() < START_WINDOW);
+                if state.starts.len() >= MAX_STARTS {
+                    return Err(format!(
+                        "has failed {MAX_STARTS} times in a minute, and is left alone until that is over"
+                    ));
+                }
+                state.starts.push_back(Instant::now());
+                // Boxed, since rmcp's futures nest deeply enough to reach the compiler's limit in a caller.
+                let connection = Arc::new(Box::pin(Connection::open(&self.server, &self.launcher)).await?);
+                // rmcp learns from the list which arguments must also be sent as headers.
+                if state.has_listed && matches!(self.server.transport, McpTransport::Http { .. }) {
+                    connection.list().await.map_err(|why| format!("did not list its tools: {why}"))?;
+                }
+                Ok(Arc::clone(state.connection.insert(connection)))
+            };
+            let opened = timeout(self.server.startup_timeout, reuse_or_open).await;
+            match opened.unwrap_or_else(|_| Err(self.slow_start())) {
+                Ok(connection) => Ok(connection),
+                Err(fault) => Err(self.error(self.launcher.explained(fault).await)),
             }
-            state.starts.retain(|start| start.elapsed() < START_WINDOW);
-            if state.starts.len() >= MAX_STARTS {
-                return Err(format!(
-                    "has failed {MAX_STARTS} times in a minute, and is left alone until that is over"
-                ));
-            }
-            state.starts.push_back(Instant::now());
-            // Boxed, since rmcp's futures nest deeply enough to reach the compiler's limit in a caller.
-            let connection = Arc::new(Box::pin(Connection::open(&self.server, &self.launcher)).await?);
-            // rmcp learns from the list which arguments must also be sent as headers.
-            if state.has_listed && matches!(self.server.transport, McpTransport::Http { .. }) {
-                connection.list().await.map_err(|why| format!("did not list its tools: {why}"))?;
-            }
-            Ok(Arc::clone(state.connection.insert(connection)))
-        };
-        let opened = timeout(self.server.startup_timeout, reuse_or_open).await;
-        match opened.unwrap_or_else(|_| Err(self.slow_start())) {
-            Ok(connection) => Ok(connection),
-            Err(fault) => Err(self.error(self.launcher.explained(fault).await)),
-        }
+        })
     }
 
     fn slow_start(&self) -> String {

@@ -7,6 +7,7 @@ use std::{collections::HashMap, sync::Arc};
 use convoke_actors::{Agent, Children, Launch, Residency, Stop, spans};
 use convoke_domain::{BatchId, Budget, Outcome, Reason, RunId, Status};
 use convoke_loom::{DueRow, Loom, LoomError, Signal, SignalKind, Tally};
+use futures::future::BoxFuture;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::{
     sync::{OwnedSemaphorePermit, watch},
@@ -59,34 +60,36 @@ impl BatchRun {
 }
 
 /// Drives a batch that this process has claimed.
-pub(super) async fn spawn(core: Arc<Core>, job: BatchRun) -> Result<Batch, crate::Error> {
-    let (id, loom) = (job.id.clone(), core.loom().clone());
-    let progress = BatchProgress {
-        rows: job.rows,
-        reused: job.reused,
-        terminated: job.reused,
-        ..BatchProgress::default()
-    };
-    let (standing, watcher) =
-        watch::channel(Standing { progress, settled: 0, report: None, ended: CancellationToken::new() });
-    let span = spans::batch(&job.agent, id.as_str(), job.rows);
-    telemetry::continue_trace(&span, job.traceparent.as_deref());
-    let gathered = async {
-        let options = CollectorOptions { is_resumed: true, detaches: job.detaches };
-        let collector = core.start_collector(&(&id).into(), &job.agent, &job.residency, options).await?;
-        Ok::<_, crate::Error>((collector, RowExecutor::gather(&core, &span, &job, &job.residency).await?))
-    };
-    let (collector, executor) = gathered.await.inspect_err(|_| drop(loom.release_batch(id.clone())))?;
-    let (scope, group) = (executor.scope().cloned(), job.group.clone());
-    let arguments = (job, loom.clone(), Arc::clone(&core.feed), executor, collector, standing, span);
-    let spawned = Actor::spawn_linked(None, Driver, arguments, core.root.get_cell()).await;
-    let (driver, _) = spawned.map_err(|_| crate::Error::ShutDown)?;
-    let canceller = Canceller::new(move |stop| {
-        scope.iter().for_each(|scope| scope.close());
-        let _ = driver.cast(Message::Stop(stop));
-    });
-    group.iter().for_each(|group| group.enlist(canceller.clone()));
-    Ok(Batch::new(id, loom, watcher, canceller))
+pub(super) fn spawn(core: Arc<Core>, job: BatchRun) -> BoxFuture<'static, Result<Batch, crate::Error>> {
+    Box::pin(async move {
+        let (id, loom) = (job.id.clone(), core.loom().clone());
+        let progress = BatchProgress {
+            rows: job.rows,
+            reused: job.reused,
+            terminated: job.reused,
+            ..BatchProgress::default()
+        };
+        let (standing, watcher) =
+            watch::channel(Standing { progress, settled: 0, report: None, ended: CancellationToken::new() });
+        let span = spans::batch(&job.agent, id.as_str(), job.rows);
+        telemetry::continue_trace(&span, job.traceparent.as_deref());
+        let gathered = async {
+            let options = CollectorOptions { is_resumed: true, detaches: job.detaches };
+            let collector = core.start_collector(&(&id).into(), &job.agent, &job.residency, options).await?;
+            Ok::<_, crate::Error>((collector, RowExecutor::gather(&core, &span, &job, &job.residency).await?))
+        };
+        let (collector, executor) = gathered.await.inspect_err(|_| drop(loom.release_batch(id.clone())))?;
+        let (scope, group) = (executor.scope().cloned(), job.group.clone());
+        let arguments = (job, loom.clone(), Arc::clone(&core.feed), executor, collector, standing, span);
+        let spawned = Actor::spawn_linked(None, Driver, arguments, core.root.get_cell()).await;
+        let (driver, _) = spawned.map_err(|_| crate::Error::ShutDown)?;
+        let canceller = Canceller::new(move |stop| {
+            scope.iter().for_each(|scope| scope.close());
+            let _ = driver.cast(Message::Stop(stop));
+        });
+        group.iter().for_each(|group| group.enlist(canceller.clone()));
+        Ok(Batch::new(id, loom, watcher, canceller))
+    })
 }
 
 struct Driver;
