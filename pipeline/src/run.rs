@@ -1,6 +1,6 @@
 //! A job that is under way.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc, time::Duration, vec};
 
 use convoke_domain::{BatchId, RunResult, Status};
 use convoke_rows::RowInput;
@@ -9,13 +9,20 @@ use futures::future::Either;
 use tokio::{
     sync::mpsc::{self, Receiver, Sender},
     task::JoinHandle,
+    time::{Instant, timeout_at},
 };
 use tracing::Instrument;
 
 use crate::{
     CascadeReport, Error, Step,
-    flow::{Entries, Flow, ROWS_IN_CHANNEL, Results},
+    flow::{Entries, Flow, Results},
 };
+
+/// Rows go to their reader in chunks, since waking its thread costs more than a row.
+const CHUNK_ROWS: usize = 256;
+const CHUNK_BYTES: usize = 1 << 20;
+/// How long a row waits for others to join it.
+const CHUNK_PATIENCE: Duration = Duration::from_millis(5);
 
 /// One row of the results.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,7 +58,8 @@ pub struct StepProgress {
 #[must_use = "dropping a run cancels it"]
 pub struct Run {
     flow: Arc<Flow>,
-    rows: Receiver<Row>,
+    chunks: Receiver<Vec<Row>>,
+    chunk: vec::IntoIter<Row>,
     canceller: Canceller,
     ended: JoinHandle<Result<BatchReport, Error>>,
 }
@@ -64,9 +72,9 @@ impl Run {
         first: Option<(usize, Entries, Results<'static>)>,
     ) -> Result<Self, Error> {
         let canceller = flow.canceller.clone().ok_or(convoke_supervisor::Error::ShutDown)?;
-        let (flow, (out, rows)) = (Arc::new(flow), mpsc::channel(ROWS_IN_CHANNEL));
+        let (flow, (out, chunks)) = (Arc::new(flow), mpsc::channel(1));
         let ended = tokio::spawn(work(convoke, Arc::clone(&flow), first, out).in_current_span());
-        Ok(Self { flow, rows, canceller, ended })
+        Ok(Self { flow, chunks, chunk: Default::default(), canceller, ended })
     }
 
     /// Its id in the loom.
@@ -79,10 +87,13 @@ impl Run {
     /// If the loom fails, the remaining rows come out as pending, and [`finish`](Self::finish) returns its error. An
     /// error here means that some rows will not come out at all.
     pub async fn next(&mut self) -> Option<Result<Row, Error>> {
-        if let Some(row) = self.rows.recv().await {
+        if self.chunk.len() == 0 {
+            self.chunk = self.chunks.recv().await.unwrap_or_default().into_iter();
+        }
+        if let Some(row) = self.chunk.next() {
             return Some(Ok(row));
         }
-        let is_whole = std::mem::replace(&mut self.flow.state.lock().has_all_rows, true);
+        let is_whole = mem::replace(&mut self.flow.state.lock().has_all_rows, true);
         (!is_whole).then_some(Err(Error::LostRows))
     }
 
@@ -113,7 +124,7 @@ impl Run {
     /// Waits for it to end, whether or not its rows have been read, and for its records to reach the disk. A
     /// pipeline's report counts the rows of its results, and what all its steps have spent.
     pub async fn finish(mut self) -> Result<BatchReport, Error> {
-        self.rows.close();
+        self.chunks.close();
         (&mut self.ended).await.map_err(|_| convoke_supervisor::Error::ShutDown)?
     }
 }
@@ -128,7 +139,7 @@ async fn work(
     convoke: Convoke,
     flow: Arc<Flow>,
     first: Option<(usize, Entries, Results<'static>)>,
-    out: Sender<Row>,
+    out: Sender<Vec<Row>>,
 ) -> Result<BatchReport, Error> {
     let steps = first.as_ref().map_or(0, |(at, ..)| at + 1)..flow.pipeline.steps.len();
     let source = |rows| match first {
@@ -139,7 +150,7 @@ async fn work(
     let (broken, only_report) = {
         let state = &mut *flow.state.lock();
         state.has_all_rows = !state.has_lost_rows;
-        (counted.stopped, counted.warnings) = (state.stopped.take(), std::mem::take(&mut state.warnings));
+        (counted.stopped, counted.warnings) = (state.stopped.take(), mem::take(&mut state.warnings));
         (state.broken.take(), state.only_report.take())
     };
     drop(out);
@@ -153,9 +164,24 @@ async fn work(
 }
 
 /// Numbers the rows of the results, and counts them. Unless it `counts_all`, it stops when no one reads them.
-async fn count(mut rows: Receiver<Row>, out: &Sender<Row>, counts_all: bool) -> BatchReport {
+async fn count(mut rows: Receiver<Row>, out: &Sender<Vec<Row>>, counts_all: bool) -> BatchReport {
     let mut report = BatchReport::default();
-    while let Some(row) = rows.recv().await.filter(|_| counts_all || !out.is_closed()) {
+    let (mut chunk, mut bytes, mut due) = (Vec::new(), 0, Instant::now());
+    loop {
+        let next = match chunk.len() {
+            0 => Some(rows.recv().await),
+            _ if chunk.len() >= CHUNK_ROWS || bytes >= CHUNK_BYTES => None,
+            _ => timeout_at(due, rows.recv()).await.ok(),
+        };
+        if !matches!(next, Some(Some(_))) && !chunk.is_empty() {
+            let _ = out.send(mem::take(&mut chunk)).await;
+        }
+        let Some(row) = next else { continue };
+        let Some(row) = row.filter(|_| counts_all || !out.is_closed()) else { break };
+        if chunk.is_empty() {
+            (bytes, due) = (0, Instant::now() + CHUNK_PATIENCE);
+        }
+        bytes += row.input.as_json().len() + row.run.result.as_str().map_or(0, str::len);
         match row.run.status {
             Status::Terminated => report.tally.terminated += 1,
             Status::Truncated => report.tally.truncated += 1,
@@ -163,7 +189,7 @@ async fn count(mut rows: Receiver<Row>, out: &Sender<Row>, counts_all: bool) -> 
             Status::Skipped => report.tally.skipped += 1,
             _ => report.waiting += u64::from(row.run.waiting.is_some()),
         }
-        let _ = out.send(Row { index: report.tally.rows, ..row }).await;
+        chunk.push(Row { index: report.tally.rows, ..row });
         report.tally.rows += 1;
     }
     report

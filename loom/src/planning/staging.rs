@@ -32,13 +32,13 @@ impl<T: Into<String>> From<T> for StagedRow {
     }
 }
 
-/// Each row's intent and cells, as a chunk's JSON has them.
-type Chunk = Vec<Option<(String, Option<u128>)>>;
+/// A chunk keeps its intents joined, as they are. This is its index: each row's length and cells.
+type Index = Vec<Option<(usize, Option<u128>)>>;
 
 pub(super) fn create_tables(connection: &Connection, serial: u64) -> Result<(), Fault> {
     let blob = connection.dialect().blob;
     let tables = [
-        format!("chunks_{serial} (position INTEGER PRIMARY KEY, body TEXT)"),
+        format!("chunks_{serial} (position INTEGER PRIMARY KEY, index_json TEXT, intents {blob})"),
         format!("staged_{serial} (position INTEGER PRIMARY KEY, hash {blob}, cells {blob}, bytes INTEGER)"),
         format!("seen_{serial} (hash {blob} PRIMARY KEY, repeats BIGINT)"),
         format!("changed_{serial} AS SELECT run, key, body, version FROM sources LIMIT 0"),
@@ -56,18 +56,19 @@ impl Draft {
         let first = self.size();
         self.chunks.push(first..first + rows.len() as u64);
         let number = |cells: Fingerprint| u128::from_be_bytes(*cells.as_bytes());
-        let chunk: Chunk =
-            rows.into_iter().map(|row| row.map(|row| (row.intent, row.cells.map(number)))).collect();
         let digest = self.query(move |Tables { connection, serial, .. }| {
-            let body = serde_json::to_string(&chunk)?;
+            let entry = |row: &StagedRow| (row.intent.len(), row.cells.map(number));
+            let index =
+                serde_json::to_string(&Index::from_iter(rows.iter().map(|row| row.as_ref().map(entry))))?;
+            let intents = Vec::from_iter(rows.iter().flatten().map(|row| row.intent.as_str())).concat();
             connection.send(
-                &format!("INSERT INTO chunks_{serial} VALUES ($1, $2)"),
-                params![sql::signed(first), body],
+                &format!("INSERT INTO chunks_{serial} VALUES ($1, $2, $3)"),
+                params![sql::signed(first), index, intents.as_bytes()],
             )?;
-            Ok(Fingerprint::of_text(&body))
+            Ok([&index, &intents].map(|text| *Fingerprint::of_text(text).as_bytes()))
         });
         let digest = digest.await?;
-        self.digest = Fingerprint::of(&(self.digest.as_bytes(), digest.as_bytes()));
+        self.digest = Fingerprint::of(&(self.digest.as_bytes(), digest));
         Ok(())
     }
 
@@ -119,10 +120,20 @@ impl Tables<'_> {
     }
 
     /// The chunk that begins at `position`.
-    pub(super) fn chunk(&self, position: u64) -> Result<Chunk, Fault> {
-        let body = format!("SELECT body FROM chunks_{} WHERE position = $1", self.serial);
-        let chunk = self.connection.one(&body, params![sql::signed(position)], |row| sql::json(row, 0))?;
-        chunk.flatten().ok_or(Fault::DraftLost)
+    pub(super) fn chunk(&self, position: u64) -> Result<Vec<Option<(String, Option<u128>)>>, Fault> {
+        let body = format!("SELECT index_json, intents FROM chunks_{} WHERE position = $1", self.serial);
+        let chunk = self.connection.one(&body, params![sql::signed(position)], |row| {
+            let index: Index = sql::json(row, 0)?.ok_or(Fault::DraftLost)?;
+            let intents = row.value(1)?.as_bytes().ok().and_then(|bytes| str::from_utf8(bytes).ok());
+            let mut rest = intents.ok_or(Fault::DraftLost)?;
+            let mut next = |(length, cells): (usize, Option<u128>)| {
+                let intent;
+                (intent, rest) = rest.split_at_checked(length).ok_or(Fault::DraftLost)?;
+                Ok::<_, Fault>((intent.to_owned(), cells))
+            };
+            index.into_iter().map(|row| row.map(&mut next).transpose()).collect()
+        })?;
+        chunk.ok_or(Fault::DraftLost)
     }
 
     fn unpack(&self, positions: &Range<u64>) -> Result<(), Fault> {

@@ -237,7 +237,7 @@ impl Body {
             if !self.pending.is_empty() && std::mem::take(&mut self.follows_cr) && self.pending[0] == b'\n' {
                 self.pending.advance(1);
             }
-            if let Some(end) = self.pending[seen..].iter().position(|byte| matches!(byte, b'\r' | b'\n')) {
+            if let Some(end) = memchr::memchr2(b'\r', b'\n', &self.pending[seen..]) {
                 let line = self.pending.split_to(seen + end);
                 self.follows_cr = self.pending.get_u8() == b'\r';
                 return Ok(Some(line));

@@ -1,6 +1,6 @@
 //! A server of the OpenAI family, called through async-openai.
 
-use std::sync::Arc;
+use std::{sync::Arc, vec};
 
 use async_openai::{Client, config::Config, error::OpenAIError, types::stream::StreamResponse};
 use futures::{StreamExt, stream};
@@ -31,7 +31,8 @@ pub(crate) enum Api {
 
 /// The events of one reply. An unstreamed reply is one event, which [`is_whole`](SseEvent::is_whole).
 pub(crate) struct Replies {
-    events: StreamResponse<SseEvent>,
+    arrivals: StreamResponse<Vec<SseEvent>>,
+    events: vec::IntoIter<SseEvent>,
     transport: Transport,
 }
 
@@ -53,13 +54,14 @@ impl OpenAi {
         is_streamed: bool,
     ) -> Result<Replies, ModelError> {
         let (client, transport) = self.for_one_call(is_streamed);
-        let events = match (api, is_streamed) {
+        let arrivals = match (api, is_streamed) {
             (Api::Chat, true) => client.chat().create_stream_byot(body).await,
             (Api::Responses, true) => client.responses().create_stream_byot(body).await,
             (Api::Chat, false) => client.chat().create_byot(body).await.map(events_of),
             (Api::Responses, false) => client.responses().create_byot(body).await.map(events_of),
         };
-        Ok(Replies { events: events.map_err(|error| model_error(&self.endpoint, error))?, transport })
+        let arrivals = arrivals.map_err(|error| model_error(&self.endpoint, error))?;
+        Ok(Replies { arrivals, events: Default::default(), transport })
     }
 
     /// Makes one call of the library's, and returns the JSON that came back.
@@ -94,19 +96,22 @@ impl Replies {
 
     /// The next event. The adapter must check that a stream did not end early.
     pub(crate) async fn next(&mut self) -> Result<Option<SseEvent>, ModelError> {
-        match self.events.next().await {
-            Some(event) => event.map(Some).map_err(|error| model_error(self.transport.endpoint(), error)),
-            None => self.transport.take_failure().map_or(Ok(None), Err),
+        while self.events.len() == 0 {
+            let Some(arrival) = self.arrivals.next().await else {
+                return self.transport.take_failure().map_or(Ok(None), Err);
+            };
+            self.events = arrival.map_err(|error| model_error(self.transport.endpoint(), error))?.into_iter();
         }
+        Ok(self.events.next())
     }
 }
 
-fn events_of(body: Box<RawValue>) -> StreamResponse<SseEvent> {
+fn events_of(body: Box<RawValue>) -> StreamResponse<Vec<SseEvent>> {
     let events = match body.get().starts_with('[') {
         true => serde_json::from_str(body.get()).unwrap_or_default(),
         false => vec![SseEvent::whole(Box::<str>::from(body).into())],
     };
-    Box::pin(stream::iter(events).map(Ok))
+    Box::pin(stream::iter([Ok(events)]))
 }
 
 fn model_error(endpoint: &Endpoint, error: OpenAIError) -> ModelError {

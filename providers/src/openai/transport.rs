@@ -2,11 +2,10 @@
 //!
 //! The library's own would retry past the limiter, wait on a stream for ever and read a body of any size. The
 //! library also logs a body that is not JSON, and knows nothing of gateways that break the framing of a stream. So
-//! it is given bodies that have been checked and reframed: a whole reply as it is, and each event of a stream as a
-//! JSON object that keeps the event's name.
+//! it is given bodies that have been checked and reframed: a whole reply as it is, and the events of a stream that
+//! have arrived together as one JSON array, which keeps their names.
 
 use std::{
-    convert::Infallible,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -21,6 +20,8 @@ use crate::{
     ModelError, RateReport,
     http::{Endpoint, Events, SseEvent},
 };
+
+const MOST_EVENTS_AT_ONCE: usize = 64;
 
 /// Carries one request, and keeps what the library would drop of its response.
 #[derive(Clone)]
@@ -80,7 +81,9 @@ impl Transport {
         let events = stream::unfold((self, events), |(transport, mut events)| async move {
             Some((transport.next(&mut events).await?, (transport, events)))
         });
-        Body::wrap_stream(events.map(|event| Ok::<_, Infallible>(format!("data: {}\n\n", json!(event)))))
+        let frame =
+            |events| serde_json::to_string::<Vec<SseEvent>>(&events).map(|json| format!("data: {json}\n\n"));
+        Body::wrap_stream(events.ready_chunks(MOST_EVENTS_AT_ONCE).map(frame))
     }
 
     async fn next(&self, events: &mut Events) -> Option<SseEvent> {

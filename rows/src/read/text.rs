@@ -2,6 +2,8 @@
 
 use std::io::Read;
 
+use memchr::{memchr2, memchr2_iter};
+
 use super::decode::Decoder;
 use crate::{Encoding, InputError, MAX_ROW_BYTES, error::Problem};
 
@@ -86,10 +88,12 @@ impl<'a> Text<'a> {
 
     /// Moves past the first `bytes` of the last chunk.
     pub(super) fn consume(&mut self, bytes: usize) {
-        for &byte in &self.buffer.as_bytes()[self.consumed..][..bytes] {
-            self.line += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_cr));
-            self.after_cr = byte == b'\r';
-        }
+        let passed = &self.buffer.as_bytes()[self.consumed..][..bytes];
+        let follows_cr =
+            |at: usize| at.checked_sub(1).map_or(self.after_cr, |before| passed[before] == b'\r');
+        let ends = memchr2_iter(b'\r', b'\n', passed).filter(|&at| passed[at] == b'\r' || !follows_cr(at));
+        self.line += ends.count() as u64;
+        self.after_cr = follows_cr(bytes);
         self.consumed += bytes;
     }
 
@@ -99,7 +103,7 @@ impl<'a> Text<'a> {
         line.clear();
         loop {
             let chunk = self.chunk()?;
-            let end = chunk.bytes().position(|byte| matches!(byte, b'\r' | b'\n'));
+            let end = memchr2(b'\r', b'\n', chunk.as_bytes());
             let taken = end.map_or(chunk.len(), |end| end + 1);
             line.push_str(&chunk[..taken]);
             self.consume(taken);

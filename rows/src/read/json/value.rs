@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 
+use memchr::memchr2;
 use serde::de::IgnoredAny;
 
 use crate::{
@@ -165,7 +166,8 @@ struct Scan {
 impl Scan {
     /// How many of `bytes` finish the value, or show that it is beyond repair.
     fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
-        for (at, &byte) in bytes.iter().enumerate() {
+        let mut at = 0;
+        while let Some(&byte) = bytes.get(at) {
             let (ends_line, is_first) =
                 (matches!(byte, b'\r' | b'\n'), !std::mem::replace(&mut self.has_begun, true));
             let is_last = match byte {
@@ -188,6 +190,12 @@ impl Scan {
             };
             if is_last {
                 return Some(at + 1);
+            }
+            at += 1;
+            if self.strings.open && !self.strings.escaped {
+                let rest = &bytes[at..];
+                let text = &rest[..memchr2(b'"', b'\\', rest).unwrap_or(rest.len())];
+                at += memchr2(b'\r', b'\n', text).unwrap_or(text.len());
             }
         }
         None
