@@ -3,7 +3,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -30,11 +33,21 @@ pub struct Account {
     settled: Notify,
     /// Where a budget that other processes spend too is drawn from. The ledger then covers only what was drawn.
     source: Option<(Loom, Slice)>,
+    /// Set for a client that has no allowance, until it is given one.
+    is_dormant: AtomicBool,
 }
 
 /// The accounts of the clients that have work in this process.
 #[derive(Debug, Default)]
 pub struct Allowances(Mutex<HashMap<String, Weak<Account>>>);
+
+impl Allowances {
+    /// Has the work that `client` has under way keep to its allowance from now on.
+    pub fn enforce(&self, client: &str) {
+        let account = self.0.lock().get(client).and_then(Weak::upgrade);
+        account.inspect(|account| account.is_dormant.store(false, Relaxed));
+    }
+}
 
 /// A bound that is set aside until this is dropped.
 #[derive(Debug)]
@@ -59,14 +72,20 @@ impl Account {
         Ok(Some(Self::new(None, above, budget, runtime.loom.charged_to_batch(batch).await?)))
     }
 
-    /// This process's account of the client that the run or batch `work` belongs to, if that has an allowance.
+    /// This process's account of the client that the run or batch `work` belongs to.
     pub async fn of_client(runtime: &Runtime, work: &RunId) -> Result<Option<Arc<Self>>, LoomError> {
-        let Some(client) = runtime.loom.limited_client_of(work).await? else { return Ok(None) };
+        let Some((client, is_limited)) = runtime.loom.limited_client_of(work).await? else { return Ok(None) };
         let mut accounts = runtime.allowances.0.lock();
         let known = accounts.entry(client.clone()).or_default();
-        let account =
-            known.upgrade().or_else(|| Self::of_slice(&runtime.loom, Slice::of_allowance(client), None));
-        Ok(account.inspect(|account| *known = Arc::downgrade(account)))
+        let new = || {
+            let account = Self::of_slice(&runtime.loom, Slice::of_allowance(client), None)?;
+            account.is_dormant.store(true, Relaxed);
+            Some(account)
+        };
+        Ok(known.upgrade().or_else(new).inspect(|account| {
+            account.is_dormant.fetch_and(!is_limited, Relaxed);
+            *known = Arc::downgrade(account);
+        }))
     }
 
     /// One process's account of a budget that several spend; `above` alone if that sets no limit.
@@ -96,7 +115,26 @@ impl Account {
         source: Option<(Loom, Slice)>,
     ) -> Self {
         let (ledger, turnstile) = (Mutex::new(ledger), tokio::sync::Mutex::new(false));
-        Self { owner, above, ledger, turnstile, settled: Notify::new(), source }
+        Self {
+            owner,
+            above,
+            ledger,
+            turnstile,
+            settled: Notify::new(),
+            source,
+            is_dormant: AtomicBool::new(false),
+        }
+    }
+
+    /// Whether it limits anything.
+    pub(crate) fn is_active(&self) -> bool {
+        !self.is_dormant.load(Relaxed)
+    }
+
+    /// Whether it is a client's, or is below one.
+    pub(crate) fn is_of_client(&self) -> bool {
+        std::iter::successors(Some(self), |account| account.above.as_deref())
+            .any(|account| account.source.as_ref().is_some_and(|(_, slice)| slice.is_of_allowance()))
     }
 
     /// Waits until `bound` fits this account and all above it. Taking them from the inside out, as
@@ -104,7 +142,7 @@ impl Account {
     pub(crate) async fn reserve(self: &Arc<Self>, bound: Spend) -> Result<Reservation, Halt> {
         let mut reservation = Reservation { accounts: Vec::new(), bound, cost: Spend::default() };
         let mut next = Some(self);
-        while let Some(account) = next {
+        while let Some(account) = next.filter(|account| account.is_active()) {
             account.hold(bound).await?;
             reservation.accounts.push(Arc::clone(account));
             next = account.above.as_ref();

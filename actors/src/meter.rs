@@ -129,7 +129,7 @@ impl<'a> Meter<'a> {
 #[async_trait]
 impl Attempts for Meter<'_> {
     fn is_budgeted(&self) -> bool {
-        self.context.account.is_some()
+        self.context.account.as_ref().is_some_and(|account| account.is_active())
     }
 
     fn cap(&self) -> Option<u32> {
@@ -145,7 +145,10 @@ impl Attempts for Meter<'_> {
     }
 
     fn flow(&self) -> Flow {
-        self.context.launch.scope.flow
+        let EntityContext { launch, account, .. } = self.context;
+        let is_clients_batch =
+            launch.scope.is_batch && account.as_ref().is_some_and(|account| account.is_of_client());
+        if is_clients_batch { launch.scope.flow.in_background() } else { launch.scope.flow }
     }
 
     async fn file_text(&mut self, id: &str) -> Result<Option<String>, Stopped> {

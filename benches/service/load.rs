@@ -11,7 +11,7 @@ use futures::future::join_all;
 use reqwest::Client;
 use serde_json::{Value, json};
 
-use crate::processes::{Mock, Service, TOKEN};
+use crate::processes::{Mock, OTHER_TOKEN, Service, TOKEN};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -19,6 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Target {
     client: Client,
     root: String,
+    token: &'static str,
     is_service: bool,
     intents_sent: Cell<usize>,
 }
@@ -44,9 +45,14 @@ impl Target {
         Self::new(&service.root, true)
     }
 
+    /// The same for another client.
+    pub fn others_runs(service: &Service) -> Self {
+        Self { token: OTHER_TOKEN, ..Self::runs(service) }
+    }
+
     fn new(root: &str, is_service: bool) -> Self {
         let client = Client::builder().no_proxy().timeout(PATIENCE).build().expect("a client");
-        Self { client, root: root.to_owned(), is_service, intents_sent: Cell::new(0) }
+        Self { client, root: root.to_owned(), token: TOKEN, is_service, intents_sent: Cell::new(0) }
     }
 
     /// Makes `calls` in all, `clients` at once, and checks each answer.
@@ -92,7 +98,7 @@ impl Target {
             Some(body) => self.client.post(url).json(&body),
             None => self.client.get(url),
         };
-        request.bearer_auth(TOKEN).send().await?.error_for_status()?.json().await
+        request.bearer_auth(self.token).send().await?.error_for_status()?.json().await
     }
 
     /// A GET, or with a body a POST, that must succeed.

@@ -19,6 +19,7 @@ const LATENCY: Duration = Duration::from_millis(200);
 const ROUNDS: usize = 3;
 /// What the service may add to a raw call, in raw calls.
 const MAX_ADDED_LATENCY: f64 = 3.0;
+const MAX_SLOWING: f64 = 1.5;
 const MAX_MEMORY_RATIO: f64 = 1.5;
 
 /// What every count is divided by.
@@ -95,7 +96,7 @@ async fn measure(scale: Scale) -> Vec<Verdict> {
     println!("\n| Provider's limit | A run alone, ms | Beside the batch, ms | Ratio | Calls waiting |");
     println!("|---|---|---|---|---|");
     for limit in ["max_concurrency = 16", "requests_per_minute = 3000"] {
-        beside_a_batch(limit, scale).await;
+        verdicts.push(beside_a_batch(limit, scale).await);
     }
     verdicts.extend(endurance(scale).await);
     verdicts
@@ -126,24 +127,23 @@ async fn added_latency(latency: Duration, clients: usize, calls: usize) -> Verdi
     Verdict::on_ratio(&what, added, MAX_ADDED_LATENCY)
 }
 
-async fn beside_a_batch(limit: &str, scale: Scale) {
+async fn beside_a_batch(limit: &str, scale: Scale) -> Verdict {
     const ROWS: usize = 20_000;
     let mock = Mock::start(LATENCY);
     let service = Service::start(&mock, limit);
-    let runs = Target::runs(&service);
-    let alone = runs.load(1, scale.of(10)).await.faultless();
+    let (runs, other) = (Target::runs(&service), Target::others_runs(&service));
+    let alone = other.load(1, scale.of(10)).await.faultless();
 
     let intents: Vec<String> = (0..ROWS).map(|row| format!("row-{row}")).collect();
     let batch = runs.ask("/v1/batches", Some(json!({ "intents": intents, "concurrency": 1000 }))).await;
     let waiting = runs.until_calls_wait(500).await;
-    let beside = runs.load(1, scale.of(20)).await.faultless();
+    let beside = other.load(1, scale.of(20)).await.faultless();
 
     let batch = runs.ask(&format!("/v1/batches/{}", batch["batch_id"].as_str().expect("an id")), None).await;
     assert_eq!((&batch["status"], &batch["failed"]), (&json!("running"), &json!(0)), "{batch}");
-    println!(
-        "| `{limit}` | {alone} | {beside} | {:.2} | {waiting} |",
-        beside.median_ms() / alone.median_ms()
-    );
+    let ratio = beside.median_ms() / alone.median_ms();
+    println!("| `{limit}` | {alone} | {beside} | {ratio:.2} | {waiting} |");
+    Verdict::on_ratio(&format!("a run beside another client's batch, with {limit}"), ratio, MAX_SLOWING)
 }
 
 async fn endurance(scale: Scale) -> [Verdict; 3] {

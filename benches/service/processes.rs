@@ -12,6 +12,9 @@ use convoke_testkit::{MockProvider, Project, agent, say};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub const TOKEN: &str = "the-benchmark-on-loopback";
+/// That of a second client.
+pub const OTHER_TOKEN: &str = "another-client-on-loopback";
+const CLIENTS: &str = "[clients.one]\ntoken_env = 'ONE'\n[clients.other]\ntoken_env = 'OTHER'\n";
 
 /// Each client takes a socket in every process, and children inherit the limit.
 pub fn raise_file_limit() {
@@ -65,7 +68,8 @@ pub struct Service {
 impl Service {
     /// `provider` is more lines for the provider's table.
     pub fn start(mock: &Mock, provider: &str) -> Self {
-        let project = Project::at(&format!("{}/v1", mock.root), &agent("worker", "", ""), provider, "");
+        let project =
+            Project::at(&format!("{}/v1", mock.root), &(agent("worker", "", "") + CLIENTS), provider, "");
         let (process, root) = serve(&project);
         Self { process, project, root }
     }
@@ -97,7 +101,10 @@ impl Drop for Service {
 fn serve(project: &Project) -> (Child, String) {
     let binary = env::var_os("CONVOKE").unwrap_or_else(|| env!("CARGO_BIN_EXE_convoke").into());
     let mut command = project.command(fs::canonicalize(binary).expect("the binary"));
-    command.args(["serve", "--listen", "0"]).env("CONVOKE_TOKEN", TOKEN).stderr(Stdio::piped());
+    command
+        .args(["serve", "--listen", "0"])
+        .envs([("ONE", TOKEN), ("OTHER", OTHER_TOKEN)])
+        .stderr(Stdio::piped());
     let mut process = command.spawn().expect("to start the service");
     let mut lines = BufReader::new(process.stderr.take().expect("its stderr")).lines().map_while(Result::ok);
     let root = lines.find_map(|line| {

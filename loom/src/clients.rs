@@ -27,33 +27,40 @@ impl Loom {
         self.read(move |connection| client_of(connection, &work))
     }
 
-    /// The same, if that client has an allowance.
-    pub fn limited_client_of(&self, id: &RunId) -> Pending<Option<String>> {
-        let limited =
-            "SELECT client FROM client_work WHERE id = $1 AND client IN (SELECT client FROM allowances)";
+    /// The same, with whether that client has an allowance.
+    pub fn limited_client_of(&self, id: &RunId) -> Pending<Option<(String, bool)>> {
         let work = id.work();
-        self.read(move |connection| connection.value(limited, params![work.as_str()]))
+        self.read(move |connection| {
+            let Some(client) = client_of(connection, &work)? else { return Ok(None) };
+            let is_limited = !allowance(connection, &client)?.budget.is_unlimited();
+            Ok(Some((client, is_limited)))
+        })
     }
 
-    /// Replaces every client's allowance. Work that is under way keeps to the new ones.
+    /// Replaces these clients' allowances. Any other client keeps its own, since it may have work under way.
     pub fn put_allowances(&self, allowances: Vec<(String, Allowance)>) -> Pending<()> {
         self.write(move |connection| {
             connection.lock("allowances")?;
-            connection.send("DELETE FROM allowances", params![])?;
             allowances.iter().try_for_each(|(client, allowance)| {
                 slices::forget_spent(connection, client)?;
                 connection.send(
-                    "INSERT INTO allowances VALUES ($1, $2)",
+                    "INSERT INTO allowances VALUES ($1, $2) ON CONFLICT (client) DO UPDATE SET body = excluded.body",
                     params![client, serde_json::to_string(allowance)?],
                 )
             })
         })
     }
 
-    /// What `client` has used in the current period of its allowance.
+    /// What `client` has used in the current period of its allowance. While none of its calls is under way, that includes
+    /// what calls have reserved and never reported.
     pub fn used_by(&self, client: String) -> Pending<Spend> {
         self.read(move |connection| {
-            Ok(usage::of_client(connection, &client, allowance(connection, &client)?.period)?.0)
+            let (used, held) = usage::of_client(connection, &client, allowance(connection, &client)?.period)?;
+            Ok(if held == Spend::default() || slices::is_spending(connection, &client)? {
+                used
+            } else {
+                used + held
+            })
         })
     }
 }

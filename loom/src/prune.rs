@@ -153,7 +153,7 @@ fn mark_for_deletion(
     };
     let next = format!(
         "SELECT id, owner, CASE WHEN coalesce(ended_us, started_us) <= $2 THEN NOT {has_work_left} ELSE FALSE END
-                           AND id NOT IN (SELECT id FROM submissions WHERE is_open)
+                           AND id NOT IN (SELECT id FROM submissions WHERE is_open) AND id NOT IN (SELECT work FROM outbox)
          FROM {source} id < $1 ORDER BY id DESC LIMIT {RUNS_AT_ONCE}"
     );
     let candidates: Vec<(String, Option<String>, bool)> =

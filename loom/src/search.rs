@@ -7,6 +7,9 @@ use rusqlite::types::ValueRef;
 
 use crate::{connection::Connection, error::Fault, params::Param, sql};
 
+/// How far each index is counted, to choose the one to walk.
+const MOST_COUNTED: u32 = 2000;
+
 /// Which runs and batches to list. Start from the default, which is all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -60,6 +63,10 @@ impl Query {
         format!("${}", self.values.len())
     }
 
+    fn values(&self) -> Vec<ValueRef<'_>> {
+        self.values.iter().map(Param::value).collect()
+    }
+
     fn require(&mut self, table: &'static str, id: &'static str, condition: impl Into<String>) {
         self.terms.push(Term { table, id, condition: condition.into() });
     }
@@ -75,24 +82,17 @@ pub(crate) fn ids(
 ) -> Result<Vec<RunId>, Fault> {
     let mut query = Query::default();
     let before = query.bind(before);
-    let mut own = Vec::new();
-    if let Some(agent) = filter.agent.as_ref().filter(|_| among != Among::Submissions) {
-        own.push(format!(" AND agent = {}", query.bind(agent)));
-    }
-    if let Some(text) = filter.text.as_ref().filter(|_| among != Among::Submissions) {
-        let pattern =
-            query.bind(format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_")));
-        let column = if among == Among::Runs { "intent" } else { "label" };
-        own.push(format!(" AND lower({column}) LIKE lower({pattern}) ESCAPE '!'"));
-    }
-    // The first term is the one that is walked, so the rarest goes first.
+    let table = if among == Among::Runs { "runs" } else { "batches" };
+    let agent = filter.agent.as_ref().filter(|_| among != Among::Submissions);
+    let own = agent.map(|agent| format!(" AND agent = {}", query.bind(agent))).unwrap_or_default();
+    // The first term is the one that is walked, unless another has fewer entries.
     match among {
         Among::Submissions => query.require(
             "submissions", "id",
             "(is_open OR is_cancelled OR note IS NOT NULL) AND NOT is_batch
              AND NOT (is_open AND EXISTS (SELECT 1 FROM states WHERE run = submissions.id AND status = 'running'))",
         ),
-        Among::Batches => query.require("batches", "id", format!("{}{}", sql::IS_LISTED, own.concat())),
+        Among::Batches => query.require("batches", "id", format!("{}{}", sql::IS_LISTED, own)),
         Among::Runs => {}
     }
     for (key, value) in &filter.metadata {
@@ -109,10 +109,31 @@ pub(crate) fn ids(
         query.require("client_work", "id", condition);
     }
     if among == Among::Runs {
-        query.require("runs", "id", format!("is_top{}", own.concat()));
+        query.require("runs", "id", format!("is_top{own}"));
     }
     status.filter(|status| *status == Status::Terminated).inspect(|status| of_status(&mut query, *status));
 
+    if among == Among::Runs && query.terms.len() > 1 + usize::from(agent.is_none()) {
+        let mut counts = Vec::new();
+        for Term { table, id, condition } in &query.terms {
+            // Every parameter must appear in a query.
+            let all = String::from_iter(
+                (1..=query.values.len()).map(|number| format!(" AND CAST(${number} AS TEXT) IS NOT NULL")),
+            );
+            let count = format!(
+                "SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {condition} AND {id} < {before}{all} LIMIT {MOST_COUNTED}) counted"
+            );
+            counts.push(connection.value::<i64>(&count, &query.values())?);
+        }
+        let rarest = (0..counts.len()).min_by_key(|term| counts[*term]).unwrap_or(0);
+        query.terms[..=rarest].rotate_right(1);
+    }
+    if let Some(text) = filter.text.as_ref().filter(|_| among != Among::Submissions) {
+        let pattern =
+            query.bind(format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_")));
+        let column = if among == Among::Runs { "intent" } else { "label" };
+        query.require(table, "id", format!("lower({column}) LIKE lower({pattern}) ESCAPE '!'"));
+    }
     let Some((Term { table, id, condition }, others)) = query.terms.split_first() else {
         return Ok(Vec::new());
     };
@@ -126,6 +147,5 @@ pub(crate) fn ids(
         "SELECT id FROM (SELECT {id} AS id FROM {table} WHERE {condition}) walked WHERE id < {before}{} ORDER BY id DESC LIMIT {limit}",
         others.collect::<String>()
     );
-    let values: Vec<ValueRef<'_>> = query.values.iter().map(Param::value).collect();
-    connection.all(&sql, &values, |row| sql::run_id(row, 0))
+    connection.all(&sql, &query.values(), |row| sql::run_id(row, 0))
 }

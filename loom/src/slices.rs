@@ -140,6 +140,15 @@ pub(crate) fn forget_spent(connection: &Connection, client: &str) -> Result<(), 
         .send("DELETE FROM slices WHERE batch = $1 AND holder = $2", params![key_of(client).as_str(), SPENT])
 }
 
+/// Whether a live process holds part of the allowance of `client`.
+pub(crate) fn is_spending(connection: &Connection, client: &str) -> Result<bool, Fault> {
+    let out = "SELECT holder, owner FROM slices WHERE batch = $1 AND holder != $2";
+    let alive = connection.all(out, params![key_of(client).as_str(), SPENT], |row| {
+        connection.is_working(sql::text(row, 1)?, sql::text(row, 0)?.unwrap_or_default())
+    })?;
+    Ok(alive.contains(&true))
+}
+
 /// What stands for `client` in place of a batch's id.
 fn key_of(client: &str) -> BatchId {
     format!("client {client}").as_str().into()

@@ -42,6 +42,14 @@ Ok(Some(Journal { earlier_identities,
             for Stamped { at, record, .. } in &copied {
                 insert.send(params![start.id.as_str(), sql::micros(*at), serde_json::to_string(record)?])?;
             }
+            if let Record::Forked { from, .. } = &forked {
+                // The copied turns were made under the source's identity.
+                let earlier =
+                    "INSERT INTO earlier_identities SELECT run, seq, identity FROM records CROSS JOIN runs
+                               WHERE run = $1 AND id = $2 AND identity != $3 ORDER BY seq DESC LIMIT 1";
+                connection
+                    .send(earlier, params![start.id.as_str(), from.as_str(), start.identity.0.as_bytes()])?;
+            }
             journal::append(connection, &start.id, std::slice::from_ref(&forked))
         })
     }

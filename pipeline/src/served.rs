@@ -1,24 +1,43 @@
 //! A service's batches over tables: making their intents, running their pipelines, and writing their results.
 
-use std::{fmt, fs::File, path::Path, pin::pin, sync::Arc};
+use std::{fmt, fs::File, mem, path::Path, pin::pin, sync::Arc, time::Duration};
 
 use convoke_domain::{Budget, Decision, RunId, RunResult};
 use convoke_loom::ApprovalRequest;
 pub use convoke_rows::OutputFormat;
-use convoke_rows::{Input, OutputOptions, ReadOptions, RowInput, Source};
+use convoke_rows::{Input, Output, OutputOptions, ReadOptions, RowInput, Shape, Source};
 use convoke_supervisor::{
     AgentChoice, Convoke, Respondent,
-    jobs::{BatchOrder, PipelineOrder, Service, ServiceError, StartedPipeline, Terms},
+    jobs::{BatchOrder, PipelineOrder, Service, ServiceError, StartedPipeline, Table, Terms},
 };
 use futures::{FutureExt, TryStreamExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::time::timeout;
 
 use crate::{Error, Job, Pipeline, Plan, Row, RunOptions, blocking};
 
 /// A template can make a small table's intents large.
 const MAX_INTENT_BYTES: usize = 256 << 20;
 const RESULTS_AT_ONCE: usize = 256;
+/// Results are also kept once no other has come for this long.
+const RESULTS_PATIENCE: Duration = Duration::from_millis(100);
+
+/// What a pipeline's results are written by, whatever has become of its config. The loom keeps it before the rows.
+#[derive(Serialize, Deserialize)]
+struct Layout {
+    input_columns: Vec<String>,
+    results: Shape,
+}
+
+impl Layout {
+    fn of(job: &Job) -> Self {
+        Self {
+            input_columns: job.pipeline.input_columns(),
+            results: job.results.clone().unwrap_or(Shape::Unknown),
+        }
+    }
+}
 
 /// One row of a pipeline's results, as the loom keeps it.
 #[derive(Serialize, Deserialize)]
@@ -46,10 +65,8 @@ pub async fn submit_table(
     order: BatchOrder,
     terms: Terms,
 ) -> Result<RunId, ServiceError> {
-    let mut options = ReadOptions::default();
-    (options.template, options.limit) = (template, Some(service.most_rows().saturating_add(1)));
-    let source = Source::Bytes(Arc::clone(&table));
-    let input = blocking(move || Ok(Input::read(source, &options)?)).await.map_err(invalid)?;
+    let limit = Some(service.most_rows().saturating_add(1));
+    let input = read_table(Arc::clone(&table), template.clone(), limit).await.map_err(invalid)?;
     let (mut intents, mut bytes) = (Vec::new(), 0);
     for (row, intent) in input.intents().enumerate() {
         let intent = intent
@@ -64,7 +81,7 @@ pub async fn submit_table(
         }
         intents.push(intent);
     }
-    service.submit_batch(BatchOrder { intents, table: Some(table), ..order }, terms).await
+    service.submit_batch(BatchOrder { intents, table: Some(table), template, ..order }, terms).await
 }
 
 /// Accepts the configured `pipeline` over the rows of `table`.
@@ -98,20 +115,33 @@ pub fn start(
     budget: Budget,
 ) -> BoxFuture<'static, Result<StartedPipeline, convoke_supervisor::Error>> {
     let started = async move {
-        let mut run = plan(read(&convoke, &order, table).await?, order, budget).await?.start().await?;
+        let job = read(&convoke, &order, table).await?;
+        let mut page = vec![json!(Layout::of(&job)).to_string().into_bytes()];
+        let mut run = plan(job, order, budget).await?.start().await?;
         let canceller = run.canceller();
         let ended = async move {
-            let (mut kept, mut page) = (0, Vec::new());
-            while let Some(Ok(Row { input, run: result, step, .. })) = run.next().await {
-                page.push(
-                    json!(KeptRow { input: input.to_spool(), run: result, step }).to_string().into_bytes(),
-                );
-                if page.len() == RESULTS_AT_ONCE {
-                    convoke.keep_results(run.id(), kept, std::mem::take(&mut page)).await?;
-                    kept += RESULTS_AT_ONCE as u64;
+            let (mut kept, mut has_ended) = (0, false);
+            while !has_ended {
+                let next = if page.is_empty() {
+                    Ok(run.next().await)
+                } else {
+                    timeout(RESULTS_PATIENCE, run.next()).await
+                };
+                has_ended = matches!(next, Ok(None | Some(Err(_))));
+                if let Ok(Some(Ok(Row { input, run: result, step, .. }))) = next {
+                    page.push(
+                        json!(KeptRow { input: input.to_spool(), run: result, step })
+                            .to_string()
+                            .into_bytes(),
+                    );
+                    if page.len() < RESULTS_AT_ONCE {
+                        continue;
+                    }
                 }
+                let from = kept;
+                kept += page.len() as u64;
+                convoke.keep_results(run.id(), from, mem::take(&mut page)).await?;
             }
-            convoke.keep_results(run.id(), kept, page).await?;
             run.finish().await.map_err(of_runtime)
         };
         Ok((canceller, ended.boxed()))
@@ -119,8 +149,13 @@ pub fn start(
     started.map(|started| started.map_err(of_runtime)).boxed()
 }
 
-/// The results of `batch` as they stand, in a file that has no name.
-pub async fn results(service: &Service, batch: &RunId, format: OutputFormat) -> Result<File, ServiceError> {
+/// The results of `batch` as they stand, in a file that has no name. `table` is what it was made from.
+pub async fn results(
+    service: &Service,
+    batch: &RunId,
+    table: Option<Table>,
+    format: OutputFormat,
+) -> Result<File, ServiceError> {
     let id = service.batch(batch).await?.summary.id;
     let folder = tempfile::tempdir().map_err(unwritten)?;
     let (path, mut options) = (folder.path().join("results"), OutputOptions::default());
@@ -130,44 +165,57 @@ pub async fn results(service: &Service, batch: &RunId, format: OutputFormat) -> 
         redactor.redact_json(&mut result.result);
         result
     };
-    let table = match service.table(batch).await? {
-        Some((table, Some(order))) => {
-            let job = read(service.convoke(), &order, table).await.map_err(unwritten)?;
-            let (mut output, mut index) = (job.output(Some(&path), options).await.map_err(unwritten)?, 0);
-            while let page = service.kept_results(batch, index).await?
+    let (table, template) = match table {
+        Some(Table::OfPipeline(table, order)) => {
+            let Layout { input_columns, results } = match service.kept_results(batch, 0).await?.first() {
+                Some(layout) => serde_json::from_slice(layout).map_err(unwritten)?,
+                None => {
+                    Layout::of(&read(service.convoke(), &order, Arc::clone(&table)).await.map_err(unwritten)?)
+                }
+            };
+            let read = move || {
+                Ok(Input::read_for_steps(Source::Bytes(table), &ReadOptions::default(), input_columns)?)
+            };
+            let input = blocking(read).await.map_err(unwritten)?;
+            let mut output = Output::for_steps(Some(&path), &input, results, &options).map_err(unwritten)?;
+            let mut index = 0;
+            while let page = service.kept_results(batch, index as u64 + 1).await?
                 && !page.is_empty()
             {
                 for row in page {
                     let KeptRow { input, run, step } = serde_json::from_slice(&row).map_err(unwritten)?;
-                    output
-                        .write(&Row { index, input: RowInput::from_spool(input), run: redacted(run), step })
-                        .map_err(unwritten)?;
+                    let row = (&RowInput::from_spool(input), step.as_deref());
+                    output.write_step(index, row, &redacted(run), None).map_err(unwritten)?;
                     index += 1;
                 }
             }
-            let _whole = output.finish(&id).await.map_err(unwritten)?;
-            return opened(&path);
+            return finished(output, &path).await;
         }
-        Some((table, None)) => table,
+        Some(Table::OfBatch(table, template)) => (table, template),
         None => {
             let lines = service
                 .results(id.clone())
                 .map_ok(|(_, row)| format!("{}\n", json!({ "intent": redactor.redact(&row.intent) })));
-            lines.try_collect::<String>().await?.into_bytes().into()
+            (lines.try_collect::<String>().await?.into_bytes().into(), None)
         }
     };
-    let input = blocking(move || {
-        Ok(Input::read_for_steps(Source::Bytes(table), &ReadOptions::default(), Vec::new())?)
-    })
-    .await
-    .map_err(unwritten)?;
-    let mut output = convoke_rows::Output::create(Some(&path), &input, &options).map_err(unwritten)?;
+    let input = read_table(table, template, None).await.map_err(unwritten)?;
+    let mut output = Output::create(Some(&path), &input, &options).map_err(unwritten)?;
     let (mut inputs, mut rows) = (input.inputs(), pin!(service.results(id)));
     while let Some(((index, row), input)) = rows.try_next().await?.zip(inputs.next()) {
         output.write(index as usize, &input.map_err(unwritten)?, &redacted(row.result)).map_err(unwritten)?;
     }
-    let _whole = blocking(move || Ok(output.finish()?)).await.map_err(unwritten)?;
-    opened(&path)
+    finished(output, &path).await
+}
+
+async fn read_table(
+    table: Arc<[u8]>,
+    template: Option<String>,
+    limit: Option<usize>,
+) -> Result<Input, Error> {
+    let mut options = ReadOptions::default();
+    (options.template, options.limit) = (template, limit);
+    blocking(move || Ok(Input::read(Source::Bytes(table), &options)?)).await
 }
 
 async fn read(convoke: &Convoke, order: &PipelineOrder, table: Arc<[u8]>) -> Result<Job, Error> {
@@ -191,7 +239,8 @@ async fn plan(job: Job, order: PipelineOrder, budget: Budget) -> Result<Plan, Er
     .await
 }
 
-fn opened(path: &Path) -> Result<File, ServiceError> {
+async fn finished(output: Output, path: &Path) -> Result<File, ServiceError> {
+    let _whole = blocking(move || Ok(output.finish()?)).await.map_err(unwritten)?;
     File::open(path).map_err(unwritten)
 }
 

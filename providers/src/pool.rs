@@ -28,7 +28,7 @@ use crate::{
 
 /// Connections to each server, and one limiter for each provider id, for as long as the pool or a clone of it lives.
 ///
-/// A provider's limits are those of the first settings that come with its id.
+/// A provider's limits are those of the first settings that come with its id, until [`set_limits`](Self::set_limits).
 #[derive(Clone, Default)]
 pub struct Providers(Arc<Shared>);
 
@@ -117,6 +117,13 @@ impl Providers {
             lane,
             &self.0.metrics,
         )
+    }
+
+    /// Gives the limiter of `provider` its limits, in place of those that it had.
+    pub fn set_limits(&self, provider: &ProviderSettings) {
+        if let Some(limiter) = self.0.limiters.lock().get(&provider.id) {
+            limiter.set_limits(http::most_calls(provider), provider.limits);
+        }
     }
 
     /// The calls that are being held back now, and why.

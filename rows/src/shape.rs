@@ -1,6 +1,7 @@
 //! What is known of rows before they exist, so that a mistyped name is found before any call.
 
 use convoke_domain::text::nearest;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
 };
 
 /// What is known of a row, or of a value within one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shape {
     /// Nothing.
     Unknown,

@@ -47,6 +47,20 @@ pub enum Error {
         /// The model's name.
         model: String,
     },
+    /// A client's allowance in dollars could not count the calls of a model.
+    #[error(
+        "the client `{client}` has `max_cost_usd`, and its model `{model}` has no price; set `price` under that \
+         model's [models] table, or give the client other `agents`"
+    )]
+    UnpricedAllowance {
+        /// The client's name.
+        client: String,
+        /// The model's name.
+        model: String,
+    },
+    /// The config could not be read again.
+    #[error("{} is no longer there", .0.display())]
+    ConfigGone(std::path::PathBuf),
     /// A member of a group was started while the group was not under way.
     #[error("a batch of a group can be started only between the group's start and its finish")]
     GroupNotStarted,

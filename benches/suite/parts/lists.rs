@@ -12,12 +12,20 @@ use crate::{
 
 const RUNS: usize = 1_000_000;
 const ROUNDS: usize = 21;
-const QUERIES: [&str; 4] = ["By status", "By agent", "By metadata", "Usage by day"];
+const QUERIES: [&str; 6] = [
+    "By status",
+    "By agent",
+    "By metadata",
+    "Usage by day",
+    "A large client's, by agent",
+    "A small client's, by status and metadata",
+];
 /// Runs `?1` to `?2`, of which the oldest hundred are the ones sought. The usage of a year is spread over them.
-const GROW: [&str; 4] = [
+const GROW: [&str; 5] = [
     "INSERT INTO runs (id, is_top, agent, identity, intent) SELECT id, TRUE, iif(n < 100, 'rare', 'usual'), x'00', 'A task' FROM ids",
     "INSERT INTO states (run, status, started_us, ended_us, budget) SELECT id, iif(n < 100, 'failed', 'terminated'), n, n, '{}' FROM ids",
     "INSERT INTO metadata SELECT id, 'team', iif(n < 100, 'rare', 'usual') FROM ids",
+    "INSERT INTO client_work SELECT id, iif(n BETWEEN 100 AND 199, 'small', 'large') FROM ids",
     "INSERT INTO usage SELECT '', n % 365, 'usual', 'm', '', 1, 20, 5, 0, 0, 0, 0 FROM ids WHERE TRUE
      ON CONFLICT DO UPDATE SET runs = runs + 1, input_tokens = input_tokens + 20, output_tokens = output_tokens + 5",
 ];
@@ -35,7 +43,7 @@ pub fn run(size: Size) -> Section {
         for insert in GROW {
             loom.execute(&format!("{ids} {insert}"), [from as i64, to as i64]).expect("to add runs");
         }
-        [0, 1, 2, 3].map(|query| runtime.block_on(median_ms(&convoke, query)))
+        [0, 1, 2, 3, 4, 5].map(|query| runtime.block_on(median_ms(&convoke, query)))
     });
     let mut section = Section::new(&[
         "",
@@ -56,6 +64,11 @@ async fn median_ms(convoke: &Convoke, query: usize) -> f64 {
     match query {
         0 => filter.status = Some(Status::Failed),
         1 => filter.agent = Some("rare".to_owned()),
+        4 => (filter.client, filter.agent) = (Some("large".to_owned()), Some("rare".to_owned())),
+        5 => {
+            (filter.client, filter.status) = (Some("small".to_owned()), Some(Status::Terminated));
+            filter.metadata = [("team".to_owned(), "usual".to_owned())].into();
+        }
         _ => filter.metadata = [("team".to_owned(), "rare".to_owned())].into(),
     }
     let mut times = Vec::new();

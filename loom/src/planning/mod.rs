@@ -9,6 +9,7 @@ pub(crate) mod group;
 mod growth;
 mod matching;
 mod other_batches;
+mod redefinition;
 mod redo;
 mod staging;
 mod trial;

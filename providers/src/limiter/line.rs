@@ -17,13 +17,22 @@ use crate::judge::Call;
 ///
 /// The default is the flow of all calls that name none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Flow(u64);
+pub struct Flow {
+    id: u64,
+    pub(super) is_background: bool,
+}
 
 impl Flow {
     /// A flow that is like no other.
     pub fn unique() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        Self(NEXT.fetch_add(1, Relaxed))
+        Self { id: NEXT.fetch_add(1, Relaxed), is_background: false }
+    }
+
+    /// The same for calls that leave some of the provider's concurrency free, so that other flows need not wait for a slot.
+    #[must_use]
+    pub fn in_background(self) -> Self {
+        Self { is_background: true, ..self }
     }
 }
 
@@ -81,7 +90,12 @@ impl Line {
 
     /// The earliest turn, and the call that it is for.
     pub(super) fn first(&self) -> Option<(u64, &Waiter)> {
-        let (turn, flow) = self.turns.first_key_value()?;
+        self.first_that_fits(true)
+    }
+
+    /// The same, passing over background flows unless they `have_room`.
+    pub(super) fn first_that_fits(&self, have_room: bool) -> Option<(u64, &Waiter)> {
+        let (turn, flow) = self.turns.iter().find(|(_, flow)| have_room || !flow.is_background)?;
         Some((*turn, self.first_of(*flow)?))
     }
 

@@ -19,7 +19,7 @@ mod wait;
 
 use std::{sync::Arc, time::Duration};
 
-use convoke_domain::ProviderSettings;
+use convoke_domain::{ProviderSettings, RateLimits};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -68,6 +68,10 @@ impl Limiter {
     /// Keeps to `fraction` of every limit, and from `until` on sends nothing.
     pub(crate) fn share(&self, fraction: f64, until: Instant) {
         self.queue.lock().set_share(Share { fraction, until });
+    }
+
+    pub(crate) fn set_limits(&self, max_concurrency: u32, limits: RateLimits) {
+        self.queue.lock().set_limits(max_concurrency, limits);
     }
 
     pub(crate) fn appetite(&self) -> RateDemand {

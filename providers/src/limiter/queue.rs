@@ -39,6 +39,7 @@ struct Next {
 pub(super) struct Queue {
     max_concurrency: u32,
     in_flight: u32,
+    limits: RateLimits,
     quota: Quota,
     /// Never shrinks, so an index that [`open`](Self::open) gave stays valid.
     tracks: Vec<Track>,
@@ -57,6 +58,7 @@ impl Queue {
         Self {
             max_concurrency: provider.max_concurrency.max(1),
             in_flight: 0,
+            limits: provider.limits,
             quota: Quota::new(provider.limits),
             tracks: Vec::new(),
             ticks: 0,
@@ -65,6 +67,15 @@ impl Queue {
             has_called: false,
             has_waited: false,
         }
+    }
+
+    pub(super) fn set_limits(&mut self, max_concurrency: u32, limits: RateLimits) {
+        self.max_concurrency = max_concurrency.max(1);
+        if std::mem::replace(&mut self.limits, limits) != limits {
+            self.quota = Quota::new(limits);
+            self.quota.set_share(self.share.and_then(|share| share.pace()).unwrap_or(1.0));
+        }
+        self.dispatch();
     }
 
     pub(super) fn open(&mut self, settings: &LaneSettings, remembered: RateLimits) -> usize {
@@ -120,7 +131,12 @@ impl Queue {
         let now = Instant::now();
         let lane = &self.tracks[index].lane;
         let nobody_waits = self.tracks.iter().all(|track| track.line.is_empty());
-        if nobody_waits && lane.hold(demand, now).is_none() && self.shared_hold(lane, demand).is_none() {
+        let has_room = !flow.is_background || self.background_hold().is_none();
+        if nobody_waits
+            && has_room
+            && lane.hold(demand, now).is_none()
+            && self.shared_hold(lane, demand).is_none()
+        {
             return Entry::Admitted(self.take(index, demand, Some(call), now));
         }
         self.has_waited = true;
@@ -188,6 +204,7 @@ impl Queue {
         for Track { lane, line } in &self.tracks {
             let held = line.first().and_then(|(_, first)| {
                 Hold::longest([lane.hold(first.demand, now), self.shared_hold(lane, first.demand)])
+                    .or_else(|| self.background_hold())
             });
             let (retries, until) = lane.backing_off;
             let retrying = (retries > 0).then_some(Hold { reason: WaitReason::Retrying, until });
@@ -218,7 +235,9 @@ impl Queue {
         let mut note = |hold: Hold| soonest = soonest.into_iter().chain(hold.until).min();
         let mut earliest: Option<(u64, usize, &Waiter)> = None;
         for (index, Track { lane, line }) in self.tracks.iter().enumerate() {
-            let Some((turn, first)) = line.first() else { continue };
+            let Some((turn, first)) = line.first_that_fits(self.background_hold().is_none()) else {
+                continue;
+            };
             match lane.hold(first.demand, now) {
                 Some(hold) => note(hold),
                 None if earliest.is_none_or(|(earlier, ..)| turn < earlier) => {
@@ -254,8 +273,20 @@ impl Queue {
         if self.share.is_some_and(|share| !share.is_usable(Instant::now())) {
             return Some(Hold { reason: WaitReason::Share, until: None });
         }
-        let most = self.share.map_or(self.max_concurrency, |share| share.of_calls(self.max_concurrency));
+        let most = self.most_calls();
         (self.in_flight >= most).then_some(Hold { reason: WaitReason::Concurrency(most), until: None })
+    }
+
+    /// Background flows leave one slot in 16 free, and one at least where there are four.
+    fn background_hold(&self) -> Option<Hold> {
+        let most = self.most_calls();
+        let spare = (most / 16).max(u32::from(most >= 4));
+        (self.in_flight + spare >= most)
+            .then_some(Hold { reason: WaitReason::Concurrency(most), until: None })
+    }
+
+    fn most_calls(&self) -> u32 {
+        self.share.map_or(self.max_concurrency, |share| share.of_calls(self.max_concurrency))
     }
 
     fn tick(&mut self) -> u64 {

@@ -283,8 +283,9 @@ async fn get_results(
 ) -> Result<Response, ApiError> {
     let format =
         asked.format.as_deref().unwrap_or("jsonl").parse().map_err(|why| ApiError::invalid("format", why))?;
-    if format != OutputFormat::JsonLines || app.service().table(&id).await?.is_some() {
-        let file = tokio::fs::File::from_std(served::results(app.service(), &id, format).await?);
+    let table = app.service().table(&id).await?;
+    if format != OutputFormat::JsonLines || table.is_some() {
+        let file = tokio::fs::File::from_std(served::results(app.service(), &id, table, format).await?);
         let chunks = futures::stream::try_unfold(file, async |mut file| {
             let mut chunk = Vec::with_capacity(64 << 10);
             Ok::<_, std::io::Error>((file.read_buf(&mut chunk).await? > 0).then_some((chunk, file)))

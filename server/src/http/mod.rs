@@ -205,14 +205,13 @@ fn check_secrets(convoke: &Convoke, token: Option<&str>) -> Result<(), ServeErro
 async fn reload_when(asked: Arc<Notify>, service: Service, token: Option<String>) {
     loop {
         asked.notified().await;
-        let convoke = service.latest().convoke().reloaded().await.map_err(|error| error.to_string());
-        match convoke.and_then(|new| {
-            check_secrets(&new, token.as_deref()).map(|()| new).map_err(|error| error.to_string())
-        }) {
-            Ok(convoke) => {
-                service.replace(convoke);
-                tracing::info!("the config has been read again");
-            }
+        let reloaded = async {
+            let convoke = service.latest().convoke().reloaded().await.map_err(|error| error.to_string())?;
+            check_secrets(&convoke, token.as_deref()).map_err(|error| error.to_string())?;
+            service.replace(convoke).await.map_err(|error| error.to_string())
+        };
+        match reloaded.await {
+            Ok(()) => tracing::info!("the config has been read again"),
             Err(why) => tracing::error!("the config stays as it was: {}", service.convoke().redact(&why)),
         }
     }

@@ -58,6 +58,7 @@ impl Args {
                 Pipeline::configured(&convoke, name, AgentChoice::default()).await?.check()?;
             }
         }
+        convoke.check_allowances().await?;
         let programs = config.commands().iter().map(|command| &command.permissions).chain([config.bash()]);
         let unset = programs.flat_map(|program| &program.pass_env).filter(|name| config.var(name).is_none());
         warnings.extend(unset.map(|name| format!("`pass_env` names {name}, which is not set")));

@@ -57,6 +57,7 @@ impl Args {
             let has_token = settings.token.is_some();
             let server = Server::bind(settings).await?;
             server.check(&convoke)?;
+            convoke.check_allowances().await?;
             let _reloads = context.interrupt.reloads(server.reloader()).map_err(Failure::new)?;
             generated_token = generated_token.or(server.generated_token().map(str::to_owned));
             let reach = match has_token || generated_token.is_some() {

@@ -188,8 +188,12 @@ impl BatchBuilder {
     ) -> Result<Batch, Error> {
         let Self { core, agent, concurrency, budget, .. } = self;
         let BatchSummary { id, tally, budget: earlier, .. } = batch;
-        let agent = core.prepare(&agent, budget.or(earlier)).await?.into_iter().next().unwrap_or(agent);
+        let reachable = core.prepare(&agent, budget.or(earlier)).await?;
+        let agent = reachable.first().cloned().unwrap_or(agent);
+        let identity = (agent.identity().0, Arc::clone(agent.identity().1));
         let budget = core.loom().claim_batch(id.clone(), budget).await?;
+        let redefined = core.loom().redefine_batch(id.clone(), identity, json!(definition_of(&reachable)));
+        redefined.await.inspect_err(|_| drop(core.loom().release_batch(id.clone())))?;
         let job = BatchRun {
             id,
             agent,
@@ -240,11 +244,7 @@ impl BatchBuilder {
         Box::pin(async move {
             let reachable = self.core.prepare(&self.agent, self.budget).await?;
             self.agent = reachable.first().cloned().unwrap_or(self.agent);
-            let definition = Vec::from_iter(
-                reachable
-                    .iter()
-                    .map(|agent| Identity { recipe: None, ..Identity::clone(agent.identity().1) }),
-            );
+            let definition = definition_of(&reachable);
             let without_backends =
                 definition.iter().map(|agent| json!(Identity { backends: None, ..agent.clone() }));
             let spec = BatchSpec {
@@ -277,6 +277,11 @@ impl BatchBuilder {
             })
         })
     }
+}
+
+/// All that the answers of a batch depend on, given the agents that it can reach.
+fn definition_of(reachable: &[Agent]) -> Vec<Identity> {
+    reachable.iter().map(|agent| Identity { recipe: None, ..Identity::clone(agent.identity().1) }).collect()
 }
 
 /// The names under which `agent`'s model reaches tools that are not safe to repeat.

@@ -8,6 +8,36 @@ use convoke_domain::{Budget, Ledger, RunId, Spend, Verdict};
 use convoke_loom::{Filter, Loom};
 
 use super::{Service, ServiceError, Shared};
+use crate::{Convoke, Error};
+
+impl Convoke {
+    /// Checks that every model which a client with an allowance in dollars can reach has a price. An agent that can't be
+    /// prepared is passed over, since it is refused when it is asked for.
+    pub async fn check_allowances(&self) -> Result<(), Error> {
+        let config = self.config();
+        for client in config.clients().iter().filter(|client| client.allowance.budget.max_cost_usd.is_some())
+        {
+            let unpriced = |model| Err(Error::UnpricedAllowance { client: client.name.clone(), model });
+            for declared in config.agents().filter(|agent| client.may_use(&agent.id)) {
+                if let Ok(agent) = self.agent(&declared.id).await
+                    && let Err(Error::Unpriced { model, .. }) =
+                        self.check(&agent, client.allowance.budget).await
+                {
+                    return unpriced(model);
+                }
+            }
+            let usable =
+                config.pipelines().iter().filter(|steps| steps.asks().all(|ask| client.may_use(&ask.agent)));
+            let mut cheap = usable
+                .flat_map(|steps| steps.asks())
+                .filter_map(|ask| self.model(ask.cascade.as_ref()?).ok());
+            if let Some(model) = cheap.find(|model| !model.is_priced()) {
+                return unpriced(model.settings().name.clone());
+            }
+        }
+        Ok(())
+    }
+}
 
 impl Service {
     /// The same service as the configured client `name` sees it.

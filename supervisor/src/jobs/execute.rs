@@ -120,7 +120,7 @@ impl Executor {
 
     pub(crate) async fn execute(&self, job: Job) -> JobEnd {
         let executed = match &job.order.work {
-            Work::Batch { concurrency } => Box::pin(self.batch(&job, *concurrency)).await,
+            Work::Batch { concurrency, .. } => Box::pin(self.batch(&job, *concurrency)).await,
             Work::Pipeline(order) => Box::pin(self.pipeline(&job, order)).await,
             _ => self.run(&job).await,
         };

@@ -40,7 +40,7 @@ pub use self::{
     follow::{Follower, JobEvent},
     notifications::Subject,
     order::{BatchOrder, RunOrder, Terms},
-    pipelines::{PipelineOrder, PipelineStarter, StartedPipeline},
+    pipelines::{PipelineOrder, PipelineStarter, StartedPipeline, Table},
     tasks::TaskOrder,
     uploads::Upload,
     view::{BatchPhase, BatchView, RunView},

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use convoke_config::WebhookConfig;
 use convoke_loom::Notification;
-use futures::future::join_all;
+use futures::{StreamExt, stream::FuturesUnordered};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{BatchView, RunView, Service, ServiceError};
@@ -14,8 +14,8 @@ const POLL: Duration = Duration::from_millis(250);
 const AT_ONCE: u32 = 16;
 const TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
-/// With the pauses of [`pause_after`], about three days.
-const MOST_ATTEMPTS: u32 = 84;
+/// How long a notification is tried again.
+const LIFE: Duration = Duration::from_hours(72);
 
 /// What a notification is about, as it stands when that is sent.
 #[derive(Clone, Debug)]
@@ -49,47 +49,62 @@ impl Service {
     async fn empty_outbox<Sent>(
         self,
         name: String,
-        send: impl Fn(Service, WebhookConfig, Notification, Subject) -> Sent,
+        send: impl Fn(Service, WebhookConfig, Notification, Subject) -> Sent + Sync,
     ) where
         Sent: Future<Output = Result<(), String>>,
     {
+        let (mut sending, topic) = (FuturesUnordered::new(), format!("webhook {name}"));
         loop {
             let service = self.latest();
             let Some(webhook) = service.convoke().config().webhooks().iter().find(|one| one.name == name)
             else {
-                return;
+                return self.shared.notices.set(&topic, None);
             };
-            let due = self
-                .shared
-                .loom
-                .take_notifications(name.clone(), AT_ONCE, TIMEOUT + Duration::from_secs(5))
-                .await;
-            let Some(due) = due.ok().filter(|due| !due.is_empty()) else { return };
-            let attempts = due.iter().map(|notification| async {
-                let sent = match service.subject(notification).await {
-                    Ok(subject) => {
-                        let sending = send(service.clone(), webhook.clone(), notification.clone(), subject);
-                        tokio::time::timeout(TIMEOUT, sending)
-                            .await
-                            .unwrap_or(Err("it did not answer in time".to_owned()))
+            let (free, lease) = (AT_ONCE - sending.len() as u32, TIMEOUT + Duration::from_secs(5));
+            let due =
+                self.shared.loom.take_notifications(name.clone(), free, lease).await.unwrap_or_default();
+            sending.extend(due.into_iter().map(|one| service.clone().attempt(webhook.clone(), one, &send)));
+            if let Ok(sent) = tokio::time::timeout(POLL, sending.next()).await {
+                let failure = match sent {
+                    Some(sent) => sent.err(),
+                    None => {
+                        tokio::time::sleep(POLL).await;
+                        continue;
                     }
-                    // It has been pruned.
-                    Err(ServiceError::NotFound { .. }) => Ok(()),
-                    Err(error) => Err(error.to_string()),
                 };
-                let retry = sent.as_ref().err().and_then(|_| pause_after(notification.attempts));
-                if let (Err(why), None) = (&sent, retry) {
-                    tracing::warn!("the webhook `{name}` is never told of {}: {why}", notification.work);
-                }
-                let _ = self.shared.loom.settle_notification(notification.id.clone(), retry).await;
-                sent.err()
-            });
-            let failure = join_all(Vec::from_iter(attempts)).await.into_iter().flatten().next();
-            self.shared.notices.set(
-                &format!("webhook {name}"),
-                failure.map(|why| format!("the webhook `{name}` fails, and will be tried again: {why}")),
-            );
+                let notice =
+                    failure.map(|why| format!("the webhook `{name}` fails, and will be tried again: {why}"));
+                self.shared.notices.set(&topic, notice);
+            }
         }
+    }
+
+    async fn attempt<Sent>(
+        self,
+        webhook: WebhookConfig,
+        notification: Notification,
+        send: &impl Fn(Service, WebhookConfig, Notification, Subject) -> Sent,
+    ) -> Result<(), String>
+    where
+        Sent: Future<Output = Result<(), String>>,
+    {
+        let (loom, Notification { id, work, at, attempts, .. }) = (&self.shared.loom, notification.clone());
+        if at + LIFE < loom.now() && attempts > 0 {
+            tracing::warn!(
+                "the webhook `{}` is never told of {work}: it has failed for three days",
+                webhook.name
+            );
+            return loom.settle_notification(id, None).await.map_err(|error| error.to_string());
+        }
+        let sent = match self.subject(&notification).await {
+            Ok(subject) => tokio::time::timeout(TIMEOUT, send(self.clone(), webhook, notification, subject))
+                .await
+                .unwrap_or(Err("it did not answer in time".to_owned())),
+            Err(error) => Err(error.to_string()),
+        };
+        let pause = Duration::from_secs(1 << attempts.min(20)).min(LONGEST_PAUSE);
+        let _ = loom.settle_notification(id, sent.is_err().then_some(pause)).await;
+        sent
     }
 
     async fn subject(&self, notification: &Notification) -> Result<Subject, ServiceError> {
@@ -100,10 +115,4 @@ impl Service {
             batch => Ok(Subject::Batch(Box::new(batch?))),
         }
     }
-}
-
-/// `None` once it is time to give up.
-fn pause_after(earlier_attempts: u32) -> Option<Duration> {
-    (earlier_attempts < MOST_ATTEMPTS)
-        .then(|| Duration::from_secs(1 << earlier_attempts.min(20)).min(LONGEST_PAUSE))
 }

@@ -74,6 +74,9 @@ pub struct BatchOrder {
     /// The file that its intents were made from, which is kept for its results.
     #[serde(skip)]
     pub table: Option<Arc<[u8]>>,
+    /// What made them from that.
+    #[serde(skip)]
+    pub template: Option<String>,
 }
 
 impl BatchOrder {
@@ -113,6 +116,9 @@ pub(crate) enum Work {
     /// Its rows are in the loom.
     Batch {
         concurrency: Option<usize>,
+        /// Its table must be read as it was, and a template helps to find the header.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        template: Option<String>,
     },
     /// Its table is in the loom.
     Pipeline(PipelineOrder),

@@ -28,6 +28,15 @@ pub struct PipelineOrder {
     pub fresh: bool,
 }
 
+/// The file that a batch was submitted with.
+#[derive(Clone, Debug)]
+pub enum Table {
+    /// With the template that made its intents.
+    OfBatch(Arc<[u8]>, Option<String>),
+    /// With what is done with its rows.
+    OfPipeline(Arc<[u8]>, PipelineOrder),
+}
+
 /// Starts a pipeline that has been entered, or goes on with it.
 pub type PipelineStarter =
     fn(Convoke, PipelineOrder, Arc<[u8]>, Budget) -> BoxFuture<'static, Result<StartedPipeline, Error>>;
@@ -93,18 +102,16 @@ impl Service {
         Ok(())
     }
 
-    /// The table that `batch` was made from, and its order if it is a pipeline.
-    pub async fn table(
-        &self,
-        batch: &RunId,
-    ) -> Result<Option<(Arc<[u8]>, Option<PipelineOrder>)>, ServiceError> {
+    /// The table that `batch` was made from.
+    pub async fn table(&self, batch: &RunId) -> Result<Option<Table>, ServiceError> {
         let loom = self.loom_for("batch", batch).await?;
-        let Some(table) = loom.table(batch.clone()).await? else { return Ok(None) };
+        let Some(file) = loom.table(batch.clone()).await? else { return Ok(None) };
         let order = loom.submission(batch.clone()).await?.as_ref().map(Order::of).transpose()?;
-        Ok(Some((
-            table,
-            order.and_then(|order| if let Work::Pipeline(order) = order.work { Some(order) } else { None }),
-        )))
+        Ok(match order.map(|order| order.work) {
+            Some(Work::Batch { template, .. }) => Some(Table::OfBatch(file, template)),
+            Some(Work::Pipeline(order)) => Some(Table::OfPipeline(file, order)),
+            _ => None,
+        })
     }
 
     /// A page of what [`Convoke::keep_results`] has kept for `batch`.

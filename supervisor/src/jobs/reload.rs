@@ -6,7 +6,7 @@ use convoke_loom::Subscription;
 use tokio_util::sync::CancellationToken;
 
 use super::{Limits, Service, execute::Executor};
-use crate::Convoke;
+use crate::{Convoke, Error};
 
 /// One reading of the config.
 #[derive(Debug)]
@@ -35,17 +35,43 @@ impl Service {
         Arc::ptr_eq(&self.generation, &other.generation)
     }
 
-    /// Has new work done by `convoke`, which is [reloaded](Convoke::reloaded) from this one's.
-    pub fn replace(&self, convoke: Convoke) {
-        *self.shared.latest.lock() = Generation::new(convoke, &self.shared.limits, &self.shared.draining);
-        self.latest().publish_config();
+    /// Has new work done by `convoke`, which is [reloaded](Convoke::reloaded) from this one's. It is refused if its
+    /// config is another file or none, or if a model that could be asked no longer can.
+    pub async fn replace(&self, convoke: Convoke) -> Result<(), Error> {
+        let latest = self.latest();
+        let (old, new) = (latest.convoke().config(), convoke.config());
+        if let Some(path) = old.path().filter(|path| new.path() != Some(path)) {
+            return Err(Error::ConfigGone(path.to_owned()));
+        }
+        let mut providers = Vec::new();
+        for agent in new.agents() {
+            let worked = old.agent(&agent.id).is_ok_and(|agent| old.model(agent.model.as_deref()).is_ok());
+            match new.model(agent.model.as_deref()) {
+                Err(error) if worked => return Err(error.into()),
+                model => providers.extend(model.map(|model| model.provider)),
+            }
+        }
+        convoke.check_allowances().await?;
+        providers.iter().for_each(|provider| convoke.0.catalog.providers.set_limits(provider));
+        let generation = Generation::new(convoke, &self.shared.limits, &self.shared.draining);
+        // Published first, so that no work of the new config begins under the old allowances.
+        Self { generation: Arc::clone(&generation), ..self.clone() }.publish_config();
+        *self.shared.latest.lock() = generation;
+        Ok(())
     }
 
     /// Writes the allowances and the webhooks to the loom, ahead of any work that they apply to.
     pub(super) fn publish_config(&self) {
         let (config, loom) = (self.convoke().config(), self.convoke().loom());
-        let limited = config.clients().iter().filter(|client| !client.allowance.budget.is_unlimited());
-        drop(loom.put_allowances(limited.map(|client| (client.name.clone(), client.allowance)).collect()));
+        let clients = config.clients().iter();
+        drop(
+            loom.put_allowances(
+                clients.clone().map(|client| (client.name.clone(), client.allowance)).collect(),
+            ),
+        );
+        for limited in clients.filter(|client| !client.allowance.budget.is_unlimited()) {
+            self.convoke().0.runtime.allowances.enforce(&limited.name);
+        }
         let mut subscriptions = Vec::new();
         for webhook in config.webhooks() {
             let clients = webhook

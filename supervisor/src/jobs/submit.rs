@@ -189,7 +189,7 @@ impl Service {
             Ok(room) => room,
             Err(repeated) => return Ok(repeated),
         };
-        let BatchOrder { intents, concurrency, fresh, dedupe, table, .. } = order;
+        let BatchOrder { intents, concurrency, fresh, dedupe, table, template, .. } = order;
         let label = intents.first().map(|first| text::one_line(first, 60)).unwrap_or_default();
         let batch =
             self.convoke().batch(&agent).fresh(fresh).dedupe(dedupe).budget(terms.budget).origin(label, None);
@@ -203,7 +203,11 @@ impl Service {
             .await?;
         let submission = Submission {
             table,
-            ..self.submission(&self.order(terms, Work::Batch { concurrency }), plan.id().into(), replay)
+            ..self.submission(
+                &self.order(terms, Work::Batch { concurrency, template }),
+                plan.id().into(),
+                replay,
+            )
         };
         self.keep(submission.clone(), Client::default(), room, plan.submit(submission)).await
     }

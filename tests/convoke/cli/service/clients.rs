@@ -213,6 +213,102 @@ fn one_client_cannot_fill_the_queue() {
     assert_eq!(accepted(&service), 2);
 }
 
+fn results(service: &Service, batch: &Value, format: &str) -> String {
+    let url =
+        format!("{}/v1/batches/{}/results?format={format}", service.url, batch["batch_id"].as_str().unwrap());
+    service.client.get(url).send().unwrap().text().unwrap().replace('"', "")
+}
+
+fn ended(service: &Service, batch: Value) -> Value {
+    service.ended(&format!("/v1/batches/{}", batch["batch_id"].as_str().unwrap()))
+}
+
+#[test]
+fn results_are_written_as_their_table_was_read_whatever_the_config_is_now() {
+    let mock = MockProvider::start(echo);
+    let pipeline = "[[pipelines.p.steps]]\nid = 'place'\nagent = 'worker'\ntemplate = '{{ city }}'\n";
+    let project = Project::new(&mock, &format!("{}{pipeline}{CLIENTS}", worker()));
+    let service = serve(&project);
+    // `city`, `Paris` and `Rome`, one to a line.
+    let file = "Y2l0eQpQYXJpcwpSb21lCg==";
+    let batch =
+        ended(&service, service.post("/v1/batches", json!({ "file": file, "template": "{{ city }}" }), 202));
+    let written = results(&service, &batch, "csv");
+    assert!(
+        written.contains("Paris,terminated,re: Paris") && written.contains("Rome,terminated,re: Rome"),
+        "{written}"
+    );
+
+    let order = json!({ "file": file, "pipeline": "p" });
+    let batch = ended(&service, service.post("/v1/batches", order.clone(), 202));
+    let written = results(&service, &batch, "csv");
+    reload(&service, &project, "pipelines.p.steps]]\nid = 'place'", "pipelines.q.steps]]\nid = 'other'");
+    until("the reload", || service.posting("/v1/batches").json(&order).send().unwrap().status() == 400);
+    assert!(written.contains("Rome,re: Rome") && results(&service, &batch, "csv") == written, "{written}");
+}
+
+#[test]
+fn an_allowance_binds_work_under_way_from_when_it_is_added_and_after_its_client_is_removed() {
+    let (mock, project, gate) = gated(&worker(), |_| true);
+    configure(&project, CLIENTS);
+    let mut service = serve(&project);
+    let batch = service.submit_batch(50, json!({ "concurrency": 2 }));
+    until("two calls", || mock.count() == 2);
+    reload(&service, &project, "'RED'\n", "'RED'\nmax_total_tokens = 10\n");
+    let ask = || service.posting("/v1/batches").json(&json!({ "intents": [" "] })).send().unwrap().status();
+    until("the allowance", || is_spent(&service));
+    reload(&service, &project, "[clients.red]\ntoken_env = 'RED'\nmax_total_tokens = 10\n", "");
+    until("the removal", || ask() == 401);
+    let calls = mock.count();
+    gate.open();
+    service.act_as("admin");
+    assert_eq!((&service.ended(&batch)["status"], mock.count() < calls + 10), (&json!("stopped"), true));
+}
+
+fn is_spent(service: &Service) -> bool {
+    service.posting("/v1/runs").json(&json!({ "intent": "probe" })).send().unwrap().status() == 402
+}
+
+#[test]
+fn rows_that_a_changed_agent_answers_after_a_restart_are_not_lent_to_the_old_one() {
+    let (mock, project, gate) = gated(&worker(), |_| true);
+    configure(&project, CLIENTS);
+    let service = serve(&project);
+    let batch = service.submit_batch(3, json!({ "concurrency": 1 }));
+    until("a call", || mock.count() == 1);
+    drop(service);
+    gate.open();
+    crate::cli::edit_config(&project, "SYSTEM-worker", "SYSTEM-changed");
+    serve(&project).ended(&batch);
+    let exported = convoke(&project, &format!("export {}-2", batch.rsplit('/').next().unwrap()), 0).out;
+    assert!(exported.contains("SYSTEM-changed"), "{exported}");
+    crate::cli::edit_config(&project, "SYSTEM-changed", "SYSTEM-worker");
+    let (service, calls) = (serve(&project), mock.count());
+    service.ended(&service.submit_batch(3, json!({})));
+    assert_eq!(mock.count(), calls + 3);
+}
+
+#[test]
+fn it_does_not_start_while_a_dollar_allowance_could_be_spent_on_a_model_with_no_price() {
+    let project = Project::new(&MockProvider::start(echo), &format!("{}{CLIENTS}max_cost_usd = 1", worker()));
+    convoke(&project, "check", 2).says(&["the client `red`", "`m` has no price"]);
+}
+
+#[test]
+fn a_clients_batch_leaves_a_slot_for_runs_within_a_limit_that_a_reload_can_raise() {
+    let (mock, project, _gate) = gated(&worker(), |_| true);
+    crate::cli::edit_config(&project, "kind = ", "max_concurrency = 4\nkind = ");
+    configure(&project, CLIENTS);
+    let mut service = serve(&project);
+    service.submit_batch(20, json!({}));
+    until("the batch's calls", || mock.count() == 3);
+    service.act_as("blue");
+    service.submit(json!({ "intent": "urgent" }));
+    until("the run's call", || mock.requests().iter().any(|request| request.intent() == "urgent"));
+    reload(&service, &project, "max_concurrency = 4", "max_concurrency = 8");
+    until("more calls", || mock.count() == 7);
+}
+
 #[test]
 fn lists_are_filtered_here_and_on_the_command_line() {
     let mock = MockProvider::start(|request| {
