@@ -45,10 +45,10 @@ pub fn trust(command: &mut Command) -> &mut Command {
 pub fn serve(mock: &MockProvider) -> String {
     let certificate = CertificateDer::from_pem_file(folder().join("server.pem")).expect("the certificate");
     let key = PrivateKeyDer::from_pem_file(folder().join("server.key")).expect("its key");
-    let mut config = ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(vec![certificate], key)
-        .expect("a config");
+    let builder =
+        ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let builder = builder.with_safe_default_protocol_versions().expect("TLS").with_no_client_auth();
+    let mut config = builder.with_single_cert(vec![certificate], key).expect("a config");
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     let (acceptor, service) = (TlsAcceptor::from(Arc::new(config)), TowerToHyperService::new(mock.app()));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");

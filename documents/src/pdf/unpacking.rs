@@ -143,12 +143,13 @@ mod tests {
     #[test]
     fn a_stream_is_counted_however_it_is_packed() {
         let hex = |data: Vec<u8>| data.iter().flat_map(|byte| format!("{byte:02x}").into_bytes()).collect();
-        let ways: [(&str, &dyn Fn(Vec<u8>) -> Vec<u8>); 5] = [
-            ("/Filter/FlateDecode", &|data| data),
-            ("/Filter/Fl#61teDecode", &|data| data),
-            ("/Filter/FlateDecode", &|data| data[2..].to_vec()),
-            ("/Filter[/Fl/Fl]", &|data| packed(&data)),
-            ("/Filter[/AHx/Fl]", &hex),
+        type Pack = fn(Vec<u8>) -> Vec<u8>;
+        let ways: [(&str, Pack); 5] = [
+            ("/Filter/FlateDecode", |data| data),
+            ("/Filter/Fl#61teDecode", |data| data),
+            ("/Filter/FlateDecode", |data| data[2..].to_vec()),
+            ("/Filter[/Fl/Fl]", |data| packed(&data)),
+            ("/Filter[/AHx/Fl]", hex),
         ];
         for (keys, pack) in ways {
             assert!(matches!(read(keys, &pack(page(10)), 1), Ok((1, text)) if text == "Hello"), "{keys}");

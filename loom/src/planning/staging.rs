@@ -32,6 +32,8 @@ impl<T: Into<String>> From<T> for StagedRow {
     }
 }
 
+/// Each row's intent and cells.
+type Chunk = Vec<Option<(String, Option<u128>)>>;
 /// A chunk keeps its intents joined, as they are. This is its index: each row's length and cells.
 type Index = Vec<Option<(usize, Option<u128>)>>;
 
@@ -120,7 +122,7 @@ impl Tables<'_> {
     }
 
     /// The chunk that begins at `position`.
-    pub(super) fn chunk(&self, position: u64) -> Result<Vec<Option<(String, Option<u128>)>>, Fault> {
+    pub(super) fn chunk(&self, position: u64) -> Result<Chunk, Fault> {
         let body = format!("SELECT index_json, intents FROM chunks_{} WHERE position = $1", self.serial);
         let chunk = self.connection.one(&body, params![sql::signed(position)], |row| {
             let index: Index = sql::json(row, 0)?.ok_or(Fault::DraftLost)?;

@@ -1,7 +1,5 @@
 //! What a caller may see, use and spend. A handle for a client reaches existing work only through [`Service::loom_for`].
 
-use std::sync::Arc;
-
 use convoke_actors::Agent;
 use convoke_config::ClientConfig;
 use convoke_domain::{Budget, Ledger, RunId, Spend, Verdict};
