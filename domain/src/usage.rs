@@ -64,7 +64,8 @@ impl fmt::Display for Cost {
         let decimals = match self.0 {
             0 | 1_000_000_000.. => 2,
             1_000_000.. => 4,
-            _ => 6,
+            1_000.. => 6,
+            _ => 9,
         };
         f.pad(&format!("${:.decimals$}", self.dollars()))
     }

@@ -57,7 +57,7 @@ impl Args {
             Some(Entry::Batch(batch)) => batch::resume(context, history, batch, self).await,
             Some(Entry::Run(stopped)) => {
                 let id = &stopped.result.run_id;
-                screen::note(format!("Resuming {id}: {}", text::line(&stopped.intent, 60)));
+                screen::note(format!("Resuming {id}: {}", text::intent(&stopped.intent, 60)));
                 let convoke = context.open().await?;
                 let cast =
                     convoke.resume(id).accept_changes(self.yes).max_tokens(self.max_tokens).tier(self.tier);

@@ -52,7 +52,7 @@ fn ending(step: Option<&str>, report: &CascadeReport, is_whole: bool) -> String 
         Some((true, saved)) => format!("That saved about {saved}, after every call to {cheap}."),
         Some((false, lost)) => format!("That cost about {lost} more than {dear} alone would have."),
         None => format!(
-            "That spared {} to {dear}. Give both models a price to see the saving in dollars.",
+            "That spared {} to {dear}. Dollars count only a model with a price: give both one to see the saving.",
             text::counted(cheap_rows, "call")
         ),
     };

@@ -20,7 +20,7 @@ pub fn table(entries: &[Entry]) -> String {
     };
     let rows = entries.iter().filter_map(|entry| match entry {
         Entry::Run(run @ RunSummary { result, .. }) => {
-            let work = text::line(&run.intent, 200);
+            let work = text::intent(&run.intent, 200);
             Some(row(
                 result.run_id.as_str(),
                 run.started_at,
@@ -101,7 +101,7 @@ fn earlier_messages(history: &History) -> impl Iterator<Item = String> {
 fn messages(runs: &[RunSummary]) -> impl Iterator<Item = String> {
     runs.iter().flat_map(|run| {
         run.messages.iter().map(|message| {
-            let (to, from) = (text::line(&run.intent, 30), text::line(&message.from.to_string(), 80));
+            let (to, from) = (text::intent(&run.intent, 30), text::line(&message.from.to_string(), 80));
             format!("Message to “{to}” from {from}: {}", text::line(&message.text, 200))
         })
     })

@@ -5,7 +5,7 @@ use std::{fmt::Display, time::Duration};
 use console::{Alignment, Style};
 pub use convoke::text::{count, counted};
 use convoke::{
-    RunResult, Status, Usage,
+    Content, RunResult, Status, Usage,
     text::{one_line, prefix},
 };
 
@@ -18,6 +18,13 @@ pub fn clean(text: &str) -> String {
 /// The same on one line, of at most `width` characters.
 pub fn line(text: &str, width: usize) -> String {
     one_line(&console::strip_ansi_codes(prefix(text, width.saturating_mul(16))), width)
+}
+
+/// The same for an intent, whose attachments are shown by name.
+pub fn intent(intent: &str, width: usize) -> String {
+    let Content { text, attachments, .. } = Content::parse(intent);
+    let names = String::from_iter(attachments.iter().map(|file| format!(" [{}]", file.name)));
+    line(&format!("{}{names}", prefix(&text, width.saturating_mul(16))), width)
 }
 
 /// Such as `80.0%`. Only none and all are rounded to 0 and 100.

@@ -42,7 +42,7 @@ impl Tree {
         let mut tree = Self::default();
         for run in runs {
             if !tree.nodes.is_empty() {
-                tree.causes.add(&run.result, || format!("“{}”", text::line(&run.intent, 30)));
+                tree.causes.add(&run.result, || format!("“{}”", text::intent(&run.intent, 30)));
             }
             let mut node = Node::new(&run.agent, &run.intent, run.started_at);
             node.settle(&run.result, run.ended_at);
@@ -144,7 +144,7 @@ impl Tree {
 
 impl Node {
     fn new(agent: &str, intent: &str, started: Option<SystemTime>) -> Self {
-        let title = format!("{} {}", text::strong(text::line(agent, 40)), text::line(intent, INTENT_KEPT));
+        let title = format!("{} {}", text::strong(text::line(agent, 40)), text::intent(intent, INTENT_KEPT));
         let status = Status::Running;
         Self { title, status, state: status.to_string(), usage: Usage::default(), started, ended: None }
     }

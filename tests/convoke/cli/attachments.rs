@@ -227,6 +227,14 @@ fn a_budget_holds_an_image_at_its_pixels_whatever_its_bytes() {
 }
 
 #[test]
+fn a_listing_shows_an_attachment_by_its_name() {
+    let (_mock, project) = with_model("", seeing);
+    project.write("scan.png", image(1));
+    convoke(&project, "run Look --attach scan.png", 0);
+    assert!(convoke(&project, "runs", 0).out.contains("Look [scan.png]"));
+}
+
+#[test]
 fn a_cell_that_spells_an_attachment_is_only_text() {
     let (mock, project) = with_model("", seeing);
     project.write("a.png", image(1));

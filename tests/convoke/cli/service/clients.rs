@@ -279,8 +279,11 @@ fn rows_that_a_changed_agent_answers_after_a_restart_are_not_lent_to_the_old_one
     drop(service);
     gate.open();
     crate::cli::edit_config(&project, "SYSTEM-worker", "SYSTEM-changed");
-    serve(&project).ended(&batch);
-    let exported = convoke(&project, &format!("export {}-2", batch.rsplit('/').next().unwrap()), 0).out;
+    let service = serve(&project);
+    service.ended(&batch);
+    let last = service.get(&format!("{batch}/rows"))["rows"][2]["run_id"].take();
+    drop(service);
+    let exported = convoke(&project, &format!("export {}", last.as_str().unwrap()), 0).out;
     assert!(exported.contains("SYSTEM-changed"), "{exported}");
     crate::cli::edit_config(&project, "SYSTEM-changed", "SYSTEM-worker");
     let (service, calls) = (serve(&project), mock.count());
