@@ -26,6 +26,7 @@ pub(crate) struct Intake<'a> {
 impl Intake<'_> {
     /// Whether `file` goes as it is, and not as its text. The error says why it can do neither.
     pub(crate) fn takes_whole(self, file: &Attachment) -> Result<bool, ModelError> {
+        const CURE: &str = ": choose another model, or set `accepts` under its [models.ID]";
         let (name, model) = (&file.name, &self.settings.name);
         let why = match file.media() {
             _ if let Some(error) = &file.error => error.clone(),
@@ -35,10 +36,12 @@ impl Intake<'_> {
             }
             _ if file.text_bytes > 0 => return Ok(false),
             Some(Media::Image) => {
-                format!("`{name}` is an image, and `accepts` of model `{model}` does not have \"image\"")
+                format!(
+                    "`{name}` is an image, and `accepts` of model `{model}` does not have \"image\"{CURE}"
+                )
             }
             _ => format!(
-                "`{name}` has no text, so it may be a scan, and `accepts` of model `{model}` does not have \"pdf\""
+                "`{name}` has no text, so it may be a scan, and `accepts` of model `{model}` does not have \"pdf\"{CURE}"
             ),
         };
         Err(ModelError::new(ErrorKind::InvalidRequest, why))

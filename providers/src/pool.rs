@@ -119,10 +119,12 @@ impl Providers {
         )
     }
 
-    /// Gives the limiter of `provider` its limits, in place of those that it had.
-    pub fn set_limits(&self, provider: &ProviderSettings) {
-        if let Some(limiter) = self.0.limiters.lock().get(&provider.id) {
-            limiter.set_limits(http::most_calls(provider), provider.limits);
+    /// Gives each provider's limiter the limits of the settings that `find` has for its id.
+    pub fn set_limits(&self, find: impl Fn(&str) -> Option<ProviderSettings>) {
+        for (id, limiter) in &*self.0.limiters.lock() {
+            if let Some(provider) = find(id) {
+                limiter.set_limits(http::most_calls(&provider), provider.limits);
+            }
         }
     }
 

@@ -16,13 +16,11 @@ use crate::Problem;
 const MAX_UNPACKED_BYTES: usize = if cfg!(test) { 1 << 20 } else { 512 << 20 };
 /// How far before a stream its dictionary is looked for.
 const DICTIONARY_BYTES: usize = 1_024;
-/// A code of 12 bits stands for 4,096 bytes at most.
-const MOST_LZW_GROWTH: usize = 2_731;
 
-/// `file` with its images blanked, since no text is read from them. It is refused if the other streams are too large as
+/// `file` with no filter on its images, since no text is read from them. It is refused if the other streams are too large as
 /// far as can be told without parsing it, which already unpacks some.
 pub(super) fn without_images(file: &[u8]) -> Result<Vec<u8>, Problem> {
-    let (mut blanked, mut room, mut from) = (file.to_vec(), MAX_UNPACKED_BYTES, 0);
+    let (mut changed, mut room, mut from) = (file.to_vec(), MAX_UNPACKED_BYTES, 0);
     for end in memmem::find_iter(file, b"endstream") {
         let object = &file[std::mem::replace(&mut from, end + "endstream".len())..end];
         let Some(at) =
@@ -30,18 +28,20 @@ pub(super) fn without_images(file: &[u8]) -> Result<Vec<u8>, Problem> {
         else {
             continue;
         };
-        let (before, data) =
-            (&object[at.saturating_sub(DICTIONARY_BYTES)..at], &object[at + "stream".len()..]);
-        let (dictionary, data) =
-            (&before[memmem::rfind(before, b" obj").unwrap_or(0)..], data.trim_ascii_start());
-        if memmem::find(dictionary, b"/Width").is_some() {
-            blanked[end - data.len()..end].fill(b'0');
-        } else {
-            let names = dictionary.split(|byte| !byte.is_ascii_alphanumeric());
-            take(&mut room, data, names.filter_map(filter_named))?;
+        let start = at.saturating_sub(DICTIONARY_BYTES);
+        let start = start + memmem::rfind(&object[start..at], b" obj").unwrap_or(0);
+        let dictionary = &object[start..at];
+        let names = dictionary.split(|byte| !byte.is_ascii_alphanumeric());
+        let is_image = [&b"Image"[..], b"Width"].iter().all(|key| names.clone().any(|name| name == *key));
+        match memmem::find(dictionary, b"/Filter").filter(|_| is_image) {
+            Some(key) => changed[end - object.len() + start + key..][..7].copy_from_slice(b"/Ignore"),
+            None => {
+                let data = object[at + "stream".len()..].trim_ascii_start();
+                take(&mut room, data, names.filter_map(filter_named))?;
+            }
         }
     }
-    Ok(blanked)
+    Ok(changed)
 }
 
 /// Counts the streams as the library sees them: decrypted, and each time that a page lists one.
@@ -69,18 +69,18 @@ fn take(room: &mut usize, data: &[u8], filters: impl IntoIterator<Item = Filter>
     let (mut data, mut filters) = (data.to_vec(), filters.into_iter().peekable());
     let mut size = data.len();
     while let Some(filter) = filters.next() {
-        let (name, growth) = match filter {
+        let (name, most) = match filter {
             Filter::FlateDecode => {
                 (size, data) = inflate(&data, *room, filters.peek().is_some());
                 continue;
             }
-            Filter::LzwDecode => ("LZW", MOST_LZW_GROWTH),
-            Filter::RunLengthDecode => ("RL", 64),
-            Filter::Ascii85Decode => ("A85", 4),
-            Filter::AsciiHexDecode => ("AHx", 1),
+            Filter::LzwDecode => ("LZW", lzw_size(&data, 0).max(lzw_size(&data, 1))),
+            Filter::RunLengthDecode => ("RL", size.saturating_mul(64)),
+            Filter::Ascii85Decode => ("A85", size.saturating_mul(4)),
+            Filter::AsciiHexDecode => ("AHx", size),
             _ => continue,
         };
-        if size.saturating_mul(growth) > MAX_UNPACKED_BYTES {
+        if most > MAX_UNPACKED_BYTES {
             return Err(Problem::TooMuchText);
         }
         data = decode(name, &data).unwrap_or_default();
@@ -99,6 +99,35 @@ fn inflate(data: &[u8], room: usize, keeps: bool) -> (usize, Vec<u8>) {
     let _ =
         if keeps { io::copy(&mut unpacked, &mut bytes) } else { io::copy(&mut unpacked, &mut io::sink()) };
     (room + 1 - unpacked.limit() as usize, bytes)
+}
+
+/// What LZW `data` unpacks to, from the lengths of its codes' entries. `early_change` is the stream's parameter of that name.
+fn lzw_size(data: &[u8], early_change: usize) -> usize {
+    const CLEAR: usize = 256;
+    const END: usize = 257;
+    let (mut lengths, mut previous, mut size) = (vec![1; END + 1], None, 0);
+    let (mut bits, mut held) = (0_usize, 0);
+    for byte in data {
+        (bits, held) = (bits << 8 | usize::from(*byte), held + 8);
+        let width = ((lengths.len() + early_change).ilog2() + 1).min(12);
+        if held < width {
+            continue;
+        }
+        held -= width;
+        match bits >> held & ((1 << width) - 1) {
+            CLEAR => {
+                lengths.truncate(END + 1);
+                previous = None;
+            }
+            END => break,
+            code => {
+                lengths.extend(previous.filter(|_| lengths.len() < 1 << 12).map(|length| length + 1));
+                let Some(&length) = lengths.get(code) else { break };
+                (size, previous) = (size + length, Some(length));
+            }
+        }
+    }
+    size
 }
 
 /// The library's decoders can be reached only through a stream.
@@ -167,7 +196,24 @@ mod tests {
 
     #[test]
     fn what_claims_to_be_an_image_is_never_unpacked() {
-        let read = read("/Width 1/Filter/Fl", &page(MAX_UNPACKED_BYTES), 1);
+        let read = read("/Subtype/Image/Width 1/Filter/Fl", &page(MAX_UNPACKED_BYTES), 1);
         assert!(matches!(read, Ok((1, text)) if text.is_empty()));
+    }
+
+    #[test]
+    fn a_stream_that_only_mentions_images_or_widths_is_read() {
+        for keys in ["/ProcSet[/ImageB]/Width 1/Filter/Fl", "/Image 1/Widths[1]/Filter/Fl"] {
+            assert!(matches!(read(keys, &page(10), 1), Ok((1, text)) if text == "Hello"), "{keys}");
+        }
+    }
+
+    #[test]
+    fn lzw_is_counted_at_its_real_size() {
+        // The example in ISO 32000-1, 7.4.4.2.
+        let example = [0x80, 0x0B, 0x60, 0x50, 0x22, 0x0C, 0x0C, 0x85, 0x01];
+        assert_eq!((lzw_size(&example, 1), decode("LZW", &example).map(|data| data.len())), (10, Some(10)));
+        // Each code is a zero, and the table fills, so that codes of every width are read.
+        let zeros = [0; 20_000];
+        assert_eq!(Some(lzw_size(&zeros, 1)), decode("LZW", &zeros).map(|data| data.len()));
     }
 }

@@ -52,6 +52,7 @@ pub(super) struct Grant {
     sent: Instant,
     /// As it stands with this attempt; `None` for a probe.
     pub(super) call: Option<Call>,
+    pub(super) is_background: bool,
 }
 
 /// How an admitted call ended.
@@ -186,6 +187,7 @@ impl Lane {
             serial,
             sent: now,
             call,
+            is_background: false,
         }
     }
 

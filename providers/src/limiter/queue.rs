@@ -39,6 +39,7 @@ struct Next {
 pub(super) struct Queue {
     max_concurrency: u32,
     in_flight: u32,
+    background_in_flight: u32,
     limits: RateLimits,
     quota: Quota,
     /// Never shrinks, so an index that [`open`](Self::open) gave stays valid.
@@ -58,6 +59,7 @@ impl Queue {
         Self {
             max_concurrency: provider.max_concurrency.max(1),
             in_flight: 0,
+            background_in_flight: 0,
             limits: provider.limits,
             quota: Quota::new(provider.limits),
             tracks: Vec::new(),
@@ -137,7 +139,7 @@ impl Queue {
             && lane.hold(demand, now).is_none()
             && self.shared_hold(lane, demand).is_none()
         {
-            return Entry::Admitted(self.take(index, demand, Some(call), now));
+            return Entry::Admitted(self.take(index, demand, Some((call, flow)), now));
         }
         self.has_waited = true;
         let place = Place { flow, arrival: self.tick() };
@@ -159,6 +161,7 @@ impl Queue {
     pub(super) fn end(&mut self, index: usize, grant: &Grant, ending: Ending<'_>) -> Option<Verdict> {
         let lane = &mut self.tracks[index].lane;
         self.in_flight -= 1;
+        self.background_in_flight -= u32::from(grant.is_background);
         for quota in [&mut self.quota, &mut lane.quota] {
             match ending {
                 Ending::Unsent => quota.give_back(grant.reserved),
@@ -277,11 +280,11 @@ impl Queue {
         (self.in_flight >= most).then_some(Hold { reason: WaitReason::Concurrency(most), until: None })
     }
 
-    /// Background flows leave one slot in 16 free, and one at least where there are four.
+    /// Background flows leave one slot in 16 to the others, and one at least where there are four.
     fn background_hold(&self) -> Option<Hold> {
         let most = self.most_calls();
         let spare = (most / 16).max(u32::from(most >= 4));
-        (self.in_flight + spare >= most)
+        (self.background_in_flight + spare >= most)
             .then_some(Hold { reason: WaitReason::Concurrency(most), until: None })
     }
 
@@ -298,13 +301,17 @@ impl Queue {
         if let Some(waiter) = self.tracks[index].line.remove(place) {
             let last = self.tick();
             self.tracks[turn_at].line.send_back(place.flow, last);
-            waiter.grant.get_or_init(|| self.take(index, waiter.demand, Some(waiter.call), now));
+            waiter
+                .grant
+                .get_or_init(|| self.take(index, waiter.demand, Some((waiter.call, place.flow)), now));
             waiter.wake.notify_one();
         }
     }
 
-    fn take(&mut self, index: usize, demand: Demand, call: Option<Call>, now: Instant) -> Grant {
-        let grant = self.lane(index).take(demand, call, now);
+    fn take(&mut self, index: usize, demand: Demand, call: Option<(Call, Flow)>, now: Instant) -> Grant {
+        let mut grant = self.lane(index).take(demand, call.map(|(call, _)| call), now);
+        grant.is_background = call.is_some_and(|(_, flow)| flow.is_background);
+        self.background_in_flight += u32::from(grant.is_background);
         self.in_flight += 1;
         self.has_called = true;
         self.quota.take(grant.reserved);

@@ -173,3 +173,19 @@ proptest! {
         });
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_background_flow_leaves_a_slot_free_and_still_gets_its_turns() {
+    let (server, mut provider) = (Simulation::new(steady()), provider());
+    provider.max_concurrency = 4;
+    let (client, flow) = (server.client(&provider, None), Flow::unique().in_background());
+    let rows: Vec<_> = (0..100).map(|n| start(&client, flow, format!("row{n}"))).collect();
+    sleep(CALL / 2).await;
+    assert_eq!(order(&server).len(), 3);
+
+    let runs = flood(&client, "run", 1_000);
+    sleep(CALL * 10).await;
+    let sent = order(&server).iter().filter(|intent| intent.starts_with("row")).count();
+    assert!(sent >= 20, "{sent}");
+    rows.iter().chain(&runs).for_each(JoinHandle::abort);
+}

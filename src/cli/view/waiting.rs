@@ -48,10 +48,10 @@ pub async fn report(
 ) -> Result<(), Error> {
     let mut lines =
         Vec::from_iter(waits::jobs(&convoke.provider_jobs(id).await?).map(|jobs| format!("  {jobs}")));
-    if !lines.is_empty() {
+    let cancel = (!lines.is_empty()).then(|| {
         lines.insert(0, text::wary("Still running at the provider:"));
-        lines.push(format!("To stop that: {}", text::strong(command(format!("cancel {id}")))));
-    }
+        format!("To cancel instead: {}", command(format!("cancel {id}")))
+    });
     for (on, head, list) in [
         (WaitingOn::Approval, "Waiting for approval:", "approvals"),
         (WaitingOn::Question, "Waiting for an answer:", "questions"),
@@ -77,7 +77,9 @@ pub async fn report(
         });
     }
     if !lines.is_empty() {
-        screen::note(format!("{}\nThen: {}", lines.join("\n"), text::strong(go_on)));
+        lines.push(format!("Then: {}", text::strong(go_on)));
+        lines.extend(cancel);
+        screen::note(lines.join("\n"));
     }
     Ok(())
 }

@@ -43,16 +43,15 @@ impl Service {
         if let Some(path) = old.path().filter(|path| new.path() != Some(path)) {
             return Err(Error::ConfigGone(path.to_owned()));
         }
-        let mut providers = Vec::new();
         for agent in new.agents() {
             let worked = old.agent(&agent.id).is_ok_and(|agent| old.model(agent.model.as_deref()).is_ok());
-            match new.model(agent.model.as_deref()) {
-                Err(error) if worked => return Err(error.into()),
-                model => providers.extend(model.map(|model| model.provider)),
+            if worked {
+                new.model(agent.model.as_deref())?;
             }
         }
         convoke.check_allowances().await?;
-        providers.iter().for_each(|provider| convoke.0.catalog.providers.set_limits(provider));
+        let provider = |id: &str| Some(new.model_without_key(Some(&format!("{id}/any"))).ok()?.provider);
+        convoke.0.catalog.providers.set_limits(provider);
         let generation = Generation::new(convoke, &self.shared.limits, &self.shared.draining);
         // Published first, so that no work of the new config begins under the old allowances.
         Self { generation: Arc::clone(&generation), ..self.clone() }.publish_config();
