@@ -144,7 +144,12 @@ async def autogen(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
     async def child(intent: str) -> str:
         # An agent holds its history, so children can't share one.
         worker = AssistantAgent(
-            "worker", model, system_message=SYSTEM_MESSAGE, tools=tools, max_tool_iterations=2, model_client_stream=setup.is_streamed
+            "worker",
+            model,
+            system_message=SYSTEM_MESSAGE,
+            tools=tools,
+            max_tool_iterations=2,
+            model_client_stream=setup.is_streamed,
         )
         return str((await worker.run(task=intent)).messages[-1].content)
 

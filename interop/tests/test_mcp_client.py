@@ -54,7 +54,9 @@ def test_an_agent_uses_git_and_time(project, mock_model, reference_servers):
 
 def test_an_agent_uses_a_server_over_http(project, mock_model, http_mcp_server):
     def answer(request):
-        [name] = [tool["function"]["name"] for tool in request.body["tools"] if "add" in tool["function"]["name"]]
+        [name] = [
+            tool["function"]["name"] for tool in request.body["tools"] if "add" in tool["function"]["name"]
+        ]
         return say(request.results[0]) if request.results else call(name, a=40, b=2)
 
     server = f'enable_tools = ["web__*"]\n[mcp_servers.web]\nurl = "{http_mcp_server}"'

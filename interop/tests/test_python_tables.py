@@ -205,7 +205,9 @@ def test_attachments_tiers_and_cascades_are_keywords(convoke, asked, project, ca
     assert 77 in request.body.values()
     convoke.Agent(labels=["a", "b"]).batch(["echo a"], cascade="p/cheap")
     assert "the cascade would cost more" in caplog.text
-    rows = convoke.Agent(labels=["a", "b"]).batch([{"n": n} for n in range(300)], "echo a{{ '' * n }}", cascade="p/cheap", agreement=0.8)
+    rows = convoke.Agent(labels=["a", "b"]).batch(
+        [{"n": n} for n in range(300)], "echo a{{ '' * n }}", cascade="p/cheap", agreement=0.8
+    )
     assert {row["result"] for row in rows} == {"a"}
     assert sum(request.body["model"] == "m" for request in asked) < 150
 
