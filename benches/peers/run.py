@@ -1,4 +1,4 @@
-"""Runs the intents of work.json in another runtime, checks its answers, and prints what the batch took as JSON.
+"""Runs the intents of work.json in another runtime, checks its answers, and prints its costs as JSON.
 
 Imports, set-up and a first run of the first intent are not counted.
 """
