@@ -54,7 +54,7 @@ fn a_bad_table_is_refused() {
         (format!("{TOOL}command = ['wc']\nmemory_size = 20"), "no effect"),
         (format!("{TOOL}command = ['wc']\nreads_content = true\nread_only = false"), "also `read_only`"),
         (format!("{TOOL}command = ['wc']\nparameters.type = 'string'"), "schema of an object"),
-        (format!("{TOOL}command = ['wc']\nparameters.path.type = 'string'"), "schema of an object"),
+        (format!("{TOOL}command = ['wc']\nparameters.path.type = 'string'"), "`path` is no keyword"),
         (format!("{TOOL}command = ['head', '-n', '{{n}}', 'log']\n{optional}"), "take its place"),
     ] {
         assert_says(&load(&toml).unwrap_err(), &[problem]);
