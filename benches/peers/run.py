@@ -42,7 +42,7 @@ async def measure(runtime: str, setup: Setup, tool: str) -> Cost:
         answers = await batch([task.intent for task in tasks])
         return json.dumps([{"result": answer} for answer in answers])
 
-    async with RUNTIMES[runtime](setup, echo if tool == "echo" else call_agent_batch) as batch:
+    async with RUNTIMES[runtime](setup, [echo] if tool == "echo" else [echo, call_agent_batch]) as batch:
         await batch(intents[:1])
         if setup.is_tuned:
             gc.freeze()

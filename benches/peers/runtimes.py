@@ -1,4 +1,4 @@
-"""One agent with one tool, in each runtime. Each imports only its own packages."""
+"""One agent and its tools, in each runtime. Each imports only its own packages."""
 
 import asyncio
 import json
@@ -56,7 +56,7 @@ class Branch(TypedDict):
 
 
 @asynccontextmanager
-async def langgraph(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
+async def langgraph(setup: Setup, tools: list[Tool]) -> AsyncIterator[Batch]:
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
     from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
@@ -70,7 +70,7 @@ async def langgraph(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
         model = ChatOpenAI(model=MODEL, http_async_client=setup.http_client(), **setup.openai_options())
         # As a subgraph, it takes its parent's checkpointer.
         own_checkpointer = checkpointer if setup.is_tuned else None
-        agent = create_agent(model, [tool], system_prompt=SYSTEM_MESSAGE, checkpointer=own_checkpointer)
+        agent = create_agent(model, tools, system_prompt=SYSTEM_MESSAGE, checkpointer=own_checkpointer)
 
         async def ask(intent: str, config: dict[str, Any] | None = None) -> str:
             given = {"messages": [{"role": "user", "content": intent}]}
@@ -103,7 +103,7 @@ async def langgraph(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
 
 
 @asynccontextmanager
-async def openai_agents(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
+async def openai_agents(setup: Setup, tools: list[Tool]) -> AsyncIterator[Batch]:
     import agents
     from openai import AsyncOpenAI
 
@@ -112,7 +112,7 @@ async def openai_agents(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
             "worker",
             instructions=SYSTEM_MESSAGE,
             model=agents.OpenAIChatCompletionsModel(MODEL, client),
-            tools=[agents.function_tool(tool)],
+            tools=[agents.function_tool(tool) for tool in tools],
         )
 
         async def child(intent: str) -> str:
@@ -127,7 +127,7 @@ async def openai_agents(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
 
 
 @asynccontextmanager
-async def autogen(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
+async def autogen(setup: Setup, tools: list[Tool]) -> AsyncIterator[Batch]:
     from autogen_agentchat.agents import AssistantAgent
     from autogen_core.tools import FunctionTool
     from autogen_ext.models.openai import OpenAIChatCompletionClient
@@ -139,7 +139,7 @@ async def autogen(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
         http_client=setup.http_client(),
         **setup.openai_options(),
     )
-    tools = [FunctionTool(tool, description=tool.__doc__)]
+    functions = [FunctionTool(tool, description=tool.__doc__) for tool in tools]
 
     async def child(intent: str) -> str:
         # An agent holds its history, so children can't share one.
@@ -147,7 +147,7 @@ async def autogen(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
             "worker",
             model,
             system_message=SYSTEM_MESSAGE,
-            tools=tools,
+            tools=functions,
             max_tool_iterations=2,
             model_client_stream=setup.is_streamed,
         )
@@ -158,9 +158,10 @@ async def autogen(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
 
 
 @asynccontextmanager
-async def aiohttp_loop(setup: Setup, tool: Tool) -> AsyncIterator[Batch]:
+async def aiohttp_loop(setup: Setup, tools: list[Tool]) -> AsyncIterator[Batch]:
     import aiohttp
 
+    [tool] = tools
     parameters = {"type": "object", "properties": {"message": {"type": "string"}}}
     function = {"name": tool.__name__, "description": tool.__doc__, "parameters": parameters}
     connector = aiohttp.TCPConnector(limit=setup.at_once)

@@ -74,7 +74,7 @@ impl Peer {
         self.measure_with(model, workload, "echo")
     }
 
-    /// With an agent whose one tool is `tool`.
+    /// With an agent that has `echo` and `tool`.
     pub fn measure_with(self, model: &MockProcess, workload: Workload, tool: &str) -> Cost {
         let folder = Project::empty();
         let children = 0..workload.children;

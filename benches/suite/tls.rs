@@ -38,7 +38,8 @@ pub fn certify() {
 
 /// Has `command` trust that authority.
 pub fn trust(command: &mut Command) -> &mut Command {
-    command.env("SSL_CERT_FILE", folder().join("roots/authority.pem"))
+    let authority = folder().join("roots/authority.pem");
+    command.env("SSL_CERT_FILE", &authority).env("REQUESTS_CA_BUNDLE", &authority)
 }
 
 /// Serves `mock` on a thread of its own, until the process ends. Returns its base URL.
