@@ -49,7 +49,7 @@ pub struct Runtime {
     /// Knows which files tools draw on.
     pub sources: Arc<Sources>,
     /// Hears every run.
-    pub events: broadcast::Sender<Event>,
+    pub events: broadcast::Sender<Arc<Event>>,
     /// Whether spans carry prompts and replies.
     pub traces_content: bool,
     /// Knows the configured secrets.
@@ -103,7 +103,7 @@ pub struct Scope {
     pub(crate) reply_caps: ReplyCaps,
     /// The latest long intent that was sent, whose start a server may have cached.
     pub(crate) long_intent: Mutex<Option<Arc<str>>>,
-    events: Option<broadcast::Sender<Event>>,
+    events: Option<broadcast::Sender<Arc<Event>>>,
     tool_slots: Option<Semaphore>,
     closed: AtomicBool,
 }
@@ -112,7 +112,7 @@ impl Scope {
     /// The scope of a single run, whose events also go to `events`.
     pub fn of_run(
         runtime: Arc<Runtime>,
-        events: Option<broadcast::Sender<Event>>,
+        events: Option<broadcast::Sender<Arc<Event>>>,
         streams: bool,
         residency: Residency,
     ) -> Arc<Self> {
@@ -181,8 +181,8 @@ impl Scope {
         let mut heard =
             self.events.iter().chain([&self.runtime.events]).filter(|to| to.receiver_count() > 0).peekable();
         if heard.peek().is_some() {
-            let event = Event::new(run.clone(), kind());
-            heard.for_each(|to| drop(to.send(event.clone())));
+            let event = Arc::new(Event::new(run.clone(), kind()));
+            heard.for_each(|to| drop(to.send(Arc::clone(&event))));
         }
     }
 }

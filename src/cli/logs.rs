@@ -62,9 +62,13 @@ impl Logs {
             None => (lines.event_format(Warning).boxed(), own(Level::WARN)),
         };
         let is_traced = telemetry.is_some();
+        let logged = targets.clone();
+        let is_logged = move |metadata: &Metadata<'_>| {
+            is_loggable(metadata) && logged.would_enable(metadata.target(), metadata.level())
+        };
         let subscriber = tracing_subscriber::registry()
             // A layer's own filter only hides a span from it. This one keeps the span from being made.
-            .with(filter_fn(move |metadata| is_loggable(metadata) || (is_traced && is_trace(metadata))))
+            .with(filter_fn(move |metadata| is_logged(metadata) || (is_traced && is_trace(metadata))))
             .with(lines.with_filter(targets.and(filter_fn(is_loggable))))
             .with(self.0.get_or_init(|| telemetry).as_ref().map(Telemetry::layer));
         let _ = tracing::subscriber::set_global_default(subscriber);

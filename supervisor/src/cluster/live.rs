@@ -19,9 +19,9 @@ enum Piece {
 }
 
 /// Sends what the first entity of `run` writes, until its events end or get ahead.
-pub(crate) async fn send(queue: &dyn WorkQueue, run: &RunId, mut events: broadcast::Receiver<Event>) {
+pub(crate) async fn send(queue: &dyn WorkQueue, run: &RunId, mut events: broadcast::Receiver<Arc<Event>>) {
     let mut number = 0u64;
-    while let Ok(Event { run_id, kind, .. }) = events.recv().await {
+    while let Ok(Event { run_id, kind, .. }) = events.recv().await.map(Arc::unwrap_or_clone) {
         let piece = match kind {
             _ if run_id != *run => continue,
             EventKind::Text { delta } => Piece::Text(delta),
@@ -38,10 +38,10 @@ pub(crate) async fn send(queue: &dyn WorkQueue, run: &RunId, mut events: broadca
 pub(crate) async fn receive(
     pieces: BoxStream<'static, Vec<u8>>,
     run: &RunId,
-    events: &broadcast::Sender<Event>,
+    events: &broadcast::Sender<Arc<Event>>,
 ) {
     let mut pieces = pieces.zip(futures::stream::iter(0u64..));
-    let emit = |kind| drop(events.send(Event::new(run.clone(), kind)));
+    let emit = |kind| drop(events.send(Arc::new(Event::new(run.clone(), kind))));
     while let Some((piece, expected)) = pieces.next().await {
         emit(
             match serde_json::from_slice::<(u64, Piece)>(&piece)

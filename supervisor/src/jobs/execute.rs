@@ -37,7 +37,7 @@ pub(crate) struct Job {
 pub(crate) struct Client {
     /// Whether the run is known not to be in the loom yet, which saves looking.
     pub is_new: bool,
-    pub events: Option<broadcast::Sender<Event>>,
+    pub events: Option<broadcast::Sender<Arc<Event>>>,
     pub residency: Residency,
     pub respondent: Option<Arc<dyn Respondent>>,
     /// A session's agent, which can't be rebuilt from the loom.

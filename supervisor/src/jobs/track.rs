@@ -31,9 +31,9 @@ pub(super) struct Tracked {
     /// Cancelled once the submission is closed, parked, or left for another process.
     pub over: CancellationToken,
     /// For a run that streams.
-    events: Option<broadcast::Sender<Event>>,
+    events: Option<broadcast::Sender<Arc<Event>>>,
     /// Subscribed before the run began, for the first listener.
-    unheard: Mutex<Option<broadcast::Receiver<Event>>>,
+    unheard: Mutex<Option<broadcast::Receiver<Arc<Event>>>>,
 }
 
 impl Tracked {

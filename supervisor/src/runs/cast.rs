@@ -28,7 +28,7 @@ pub struct Cast {
     pub(crate) core: Arc<Core>,
     work: Work,
     budget: Budget,
-    events: Option<broadcast::Sender<Event>>,
+    events: Option<broadcast::Sender<Arc<Event>>>,
     streams: Option<bool>,
     approver: Option<Arc<dyn Respondent>>,
     residency: Residency,
@@ -132,7 +132,7 @@ impl Cast {
         self,
         id: RunId,
         traceparent: Option<String>,
-        events: Option<broadcast::Sender<Event>>,
+        events: Option<broadcast::Sender<Arc<Event>>>,
         residency: Residency,
     ) -> Self {
         Self { id: Some(id), traceparent, events, residency, ..self }

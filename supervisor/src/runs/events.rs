@@ -1,12 +1,15 @@
 //! Subscriptions.
 
+use std::sync::Arc;
+
 use convoke_domain::Event;
 use tokio::sync::broadcast::{self, error::RecvError};
 
 /// A subscription to what happens. A subscriber that falls behind misses events; it never slows a run.
 #[derive(Debug)]
 pub struct Events {
-    receiver: broadcast::Receiver<Event>,
+    /// A channel allocates all its slots at once, so each holds only a pointer.
+    receiver: broadcast::Receiver<Arc<Event>>,
     missed: u64,
 }
 
@@ -14,7 +17,7 @@ impl Events {
     /// How far a subscriber may fall behind.
     pub(crate) const CAPACITY: usize = 4096;
 
-    pub(crate) fn new(receiver: broadcast::Receiver<Event>) -> Self {
+    pub(crate) fn new(receiver: broadcast::Receiver<Arc<Event>>) -> Self {
         Self { receiver, missed: 0 }
     }
 
@@ -22,7 +25,7 @@ impl Events {
     pub async fn next(&mut self) -> Option<Event> {
         loop {
             match self.receiver.recv().await {
-                Ok(event) => return Some(event),
+                Ok(event) => return Some(Arc::unwrap_or_clone(event)),
                 Err(RecvError::Lagged(missed)) => self.missed += missed,
                 Err(RecvError::Closed) => return None,
             }
