@@ -67,10 +67,11 @@ impl Logs {
             is_loggable(metadata) && logged.would_enable(metadata.target(), metadata.level())
         };
         let subscriber = tracing_subscriber::registry()
-            // A layer's own filter only hides a span from it. This one keeps the span from being made.
-            .with(filter_fn(move |metadata| is_logged(metadata) || (is_traced && is_trace(metadata))))
             .with(lines.with_filter(targets.and(filter_fn(is_loggable))))
-            .with(self.0.get_or_init(|| telemetry).as_ref().map(Telemetry::layer));
+            .with(self.0.get_or_init(|| telemetry).as_ref().map(Telemetry::layer))
+            // A layer's own filter only hides a span from it. This one keeps the span from being made, and since it
+            // comes last it is asked only once for each place in the code.
+            .with(filter_fn(move |metadata| is_logged(metadata) || (is_traced && is_trace(metadata))));
         let _ = tracing::subscriber::set_global_default(subscriber);
         Ok(())
     }
