@@ -390,3 +390,29 @@ def test_a_batch_is_made_from_a_table_and_a_template(open_tab):
     with page.expect_download() as saved:
         button(page, "As a workbook").click()
     assert saved.value.path().read_bytes().startswith(b"PK")
+
+
+def test_a_table_is_sent_through_a_pipeline(open_tab, project):
+    steps = """
+        [[pipelines.north.steps]]
+        where = "id == 2"
+        [[pipelines.north.steps]]
+        id = "said"
+        agent = "worker"
+        template = "say {{ city }}"
+    """
+    project.write("convoke.toml", (project.folder / "convoke.toml").read_text() + steps)
+    _, tab = open_tab()
+    page = tab.visit("batches")
+    button(page, "Start a batch").click()
+    table = {"name": "t.csv", "mimeType": "text/csv", "buffer": "id,city\n1,Köln\n2,Malmö\n".encode()}
+    page.get_by_label("rows of a table").set_input_files(table)
+    page.get_by_label("Pipeline").select_option("north")
+    expect(page.get_by_label("Template")).to_have_count(0)
+    button(page, "Start batch").click()
+
+    expect(badge(page)).to_have_text("finished")
+    with page.expect_download() as saved:
+        button(page, "Download results").click()
+    [row] = map(json.loads, saved.value.path().read_text().splitlines())
+    assert row["row"] == {"id": "2", "city": "Malmö", "said": "answer to Malmö"}

@@ -2,10 +2,12 @@
 
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from components.mock_model import call, say
+from components.mock_model import USAGE, call, say
+from components.service import Service
 from support.servers import get, until
 
 AGENTS = """
@@ -160,3 +162,29 @@ def test_a_run_is_one_trace_across_a_replica_and_a_worker(cluster, project, jaeg
     chat = ("chat m", [])
     assert root.shape() == ("send a", [("invoke_agent a", [chat, ("execute_tool echo", []), chat])])
     assert [span.service for span in root.walk()] == ["replica"] + ["worker"] * 4
+
+
+def test_an_allowance_holds_across_replicas_and_workers(cluster, project, model, mock_model):
+    token, allowance = "the-red-teams-own-token", 6000
+    client = f'[clients.red]\ntoken_env = "RED_TOKEN"\nmax_total_tokens = {allowance}\n'
+    project.configure(mock_model(model.answer), AGENTS + client, model="max_tokens = 10")
+    project.env["RED_TOKEN"] = token
+    for _ in range(2):
+        cluster.worker()
+    (first, _), (second, _) = cluster.replica(), cluster.replica()
+    reds = [Service(replica.url, token) for replica in (first, second)]
+
+    def ask(number):
+        return reds[number % 2].request("/v1/runs", {"agent": "a", "intent": f"t{number}", "wait": True})
+
+    batch = reds[0].json("/v1/batches", {"agent": "a", "intents": [f"row {n}" for n in range(100)]})
+    with ThreadPoolExecutor(16) as pool:
+        statuses = {reply.status for reply in pool.map(ask, range(150))}
+    path = f"/v1/batches/{batch['batch_id']}"
+    until("the batch to stop", lambda: reds[1].json(path)["status"] != "running")
+
+    spent = len(model.asked) * (USAGE["prompt_tokens"] + USAGE["completion_tokens"])
+    assert allowance / 2 < spent <= allowance and statuses <= {200, 402}
+    [line] = second.json("/v1/usage?group_by=client")["usage"]
+    assert (line["key"], line["input_tokens"] + line["output_tokens"]) == ("red", spent)
+    assert submit(first, "the administrator's", wait=True)["status"] == "terminated"
