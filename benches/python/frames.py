@@ -46,7 +46,7 @@ def cpu_seconds(contestant: str, base_url: str, rows: int, package: Path) -> flo
         )
         environment = project.env | ({} if is_peer else {"PYTHONPATH": str(package)})
         command = [str(python), str(Path(__file__).with_name("contestants.py")), contestant, base_url]
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, errors="replace")
         if done.returncode != 0:
             sys.exit(f"{contestant} failed:\n{done.stderr[-3000:]}")
         return float(json.loads(Path(folder, "cost.json").read_text())["cpu_seconds"])

@@ -184,7 +184,8 @@ def test_an_allowance_holds_across_replicas_and_workers(cluster, project, model,
     until("the batch to stop", lambda: reds[1].json(path)["status"] != "running")
 
     spent = len(model.asked) * (USAGE["prompt_tokens"] + USAGE["completion_tokens"])
-    assert allowance / 2 < spent <= allowance and statuses <= {200, 402}
+    assert allowance / 2 < spent <= allowance
+    assert statuses <= {200, 402}
     [line] = second.json("/v1/usage?group_by=client")["usage"]
     assert (line["key"], line["input_tokens"] + line["output_tokens"]) == ("red", spent)
     assert submit(first, "the administrator's", wait=True)["status"] == "terminated"
