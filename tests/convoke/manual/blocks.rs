@@ -15,7 +15,7 @@ const NOT_RUN: &[(&str, usize)] = &[
     ("docs/guide/python.md", 1),
     ("docs/guide/serving.md", 1),
     ("docs/guide/sharing-a-service.md", 1),
-    ("docs/performance.md", 4),
+    ("docs/performance.md", 5),
     ("docs/recipes/review.md", 1),
     ("docs/reference/cluster.md", 1),
     ("docs/reference/code-medium.md", 1),

@@ -150,11 +150,12 @@ fn a_grandchilds_approval_reaches_the_editor_and_a_refusal_is_an_observation() {
 
 #[test]
 fn always_holds_for_the_rest_of_that_session_only() {
-    let (_mock, project, mut editor, session) = two_levels();
+    let (mock, project, mut editor, session) = two_levels();
     editor.choice = Some("allow_always");
     editor.prompt(&session, "go");
     editor.prompt(&session, "again");
-    assert_eq!((editor.questions.len(), project.read("ran").lines().count()), (1, 4));
+    let results = Vec::from_iter(mock.requests().iter().map(|request| request.results().join(" | ")));
+    assert_eq!((editor.questions.len(), project.read("ran").lines().count()), (1, 4), "{results:?}");
     editor.choice = Some("reject_always");
     let other = editor.session(project.path());
     editor.prompt(&other, "go");
