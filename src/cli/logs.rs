@@ -10,7 +10,7 @@ use convoke::{
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::{
     Layer,
-    filter::{FilterExt, Targets, filter_fn},
+    filter::{Targets, filter_fn},
     fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
     layer::{self, SubscriberExt},
     registry::LookupSpan,
@@ -62,12 +62,11 @@ impl Logs {
             None => (lines.event_format(Warning).boxed(), own(Level::WARN)),
         };
         let is_traced = telemetry.is_some();
-        let logged = targets.clone();
         let is_logged = move |metadata: &Metadata<'_>| {
-            is_loggable(metadata) && logged.would_enable(metadata.target(), metadata.level())
+            is_loggable(metadata) && targets.would_enable(metadata.target(), metadata.level())
         };
         let subscriber = tracing_subscriber::registry()
-            .with(lines.with_filter(targets.and(filter_fn(is_loggable))))
+            .with(lines.with_filter(filter_fn(is_logged.clone())))
             .with(self.0.get_or_init(|| telemetry).as_ref().map(Telemetry::layer))
             // A layer's own filter only hides a span from it. This one keeps the span from being made, and since it
             // comes last it is asked only once for each place in the code.

@@ -16,7 +16,7 @@ use std::{collections::HashMap, fmt, ops::Range, sync::Arc};
 use convoke_domain::{BatchId, Content, Outcome, RunResult};
 use convoke_rows::{Input, RowInput};
 use convoke_supervisor::{BatchReport, BatchStop, Canceller};
-use futures::{future::BoxFuture, future::join_all};
+use futures::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 
