@@ -10,13 +10,6 @@ use crate::{
     source::Source,
 };
 
-/// The keywords that can refuse an answer by themselves.
-const KEYWORDS: &str = "type enum const $ref $dynamicRef allOf anyOf oneOf not if properties patternProperties \
-    additionalProperties unevaluatedProperties propertyNames required dependencies dependentRequired dependentSchemas \
-    minProperties maxProperties items prefixItems unevaluatedItems contains minItems maxItems uniqueItems pattern \
-    format minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum multipleOf";
-const ANNOTATIONS: [&str; 4] = ["title", "description", "default", "examples"];
-
 /// Reads a JSON Schema, and checks that it compiles. Errors name `path` from `cwd`.
 pub fn read_schema(path: &Path, cwd: &Path) -> Result<Value> {
     let name = path.strip_prefix(cwd).unwrap_or(path).display().to_string();
@@ -44,17 +37,7 @@ pub(crate) fn checked(schema: Value, name: &str) -> Result<Value> {
     if !schema.is_object() {
         return Err(ConfigError::new(format!("{name} is not a JSON Schema, which is an object"), fix));
     }
-    // Unknown keywords are ignored, so an example of an answer is a schema that every answer meets.
-    let mut keys = schema.as_object().into_iter().flat_map(|schema| schema.keys());
-    let is_keyword = |key: &String| KEYWORDS.split(' ').any(|keyword| keyword == key);
-    let constrains = keys.clone().any(is_keyword);
-    if let Some(key) =
-        keys.find(|key| !constrains && !key.starts_with('$') && !ANNOTATIONS.contains(&key.as_str()))
-    {
-        let why = format!("{name} would accept any answer, since `{key}` is no keyword of JSON Schema");
-        return Err(ConfigError::new(why, fix));
-    }
-    Schema::new(schema.clone()).map_err(|why| ConfigError::new(format!("{name} is {why}"), fix))?;
+    Schema::of_answers(schema.clone()).map_err(|why| ConfigError::new(format!("{name} is {why}"), fix))?;
     Ok(schema)
 }
 

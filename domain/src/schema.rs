@@ -8,6 +8,12 @@ use serde_json::{Value, json};
 use crate::text::one_line;
 
 const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
+/// The keywords that can refuse an answer by themselves.
+const KEYWORDS: &str = "type enum const $ref $dynamicRef allOf anyOf oneOf not if properties patternProperties \
+    additionalProperties unevaluatedProperties propertyNames required dependencies dependentRequired dependentSchemas \
+    minProperties maxProperties items prefixItems unevaluatedItems contains minItems maxItems uniqueItems pattern \
+    format minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum multipleOf";
+const ANNOTATIONS: [&str; 4] = ["title", "description", "default", "examples"];
 const MAX_PROBLEMS: usize = 5;
 const MAX_PROBLEM_WIDTH: usize = 300;
 
@@ -28,6 +34,14 @@ impl Schema {
 
     /// The same for an agent's answers, which must also keep to each `format`, such as `date`.
     pub fn of_answers(schema: Value) -> Result<Self, InvalidSchema> {
+        // Unknown keywords are ignored, so an example of an answer is a schema that every answer meets.
+        let mut keys = schema.as_object().into_iter().flat_map(|schema| schema.keys());
+        let constrains = keys.clone().any(|key| KEYWORDS.split(' ').any(|keyword| keyword == key));
+        let is_unknown = |key: &&String| !key.starts_with('$') && !ANNOTATIONS.contains(&key.as_str());
+        if !constrains && let Some(key) = keys.find(is_unknown) {
+            let key = one_line(key, MAX_PROBLEM_WIDTH);
+            return Err(InvalidSchema(format!("it would accept any answer, since `{key}` is no keyword")));
+        }
         Self::compile(schema, jsonschema::options().should_validate_formats(true))
     }
 

@@ -86,3 +86,10 @@ async fn a_format_is_asserted() {
         cast(agent("a", &model).output_schema(json!({ "type": "string", "format": "date" })), "go").await;
     assert_eq!((result.result, result.turns), (json!("2027-01-05"), 3));
 }
+
+#[test]
+fn an_example_of_an_answer_is_refused_as_a_schema() {
+    let model = convoke::model::ScriptedModel::from_fn(|_| Ok(convoke::Reply::done("")));
+    let built = convoke::Agent::builder("a").model(model).output_schema(json!({ "total": "number" })).build();
+    assert!(built.unwrap_err().to_string().contains("would accept any answer"));
+}
