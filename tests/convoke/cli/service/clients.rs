@@ -309,7 +309,7 @@ fn a_clients_batch_leaves_a_slot_for_runs_within_a_limit_that_a_reload_can_raise
     service.submit(json!({ "intent": "urgent" }));
     until("the run's call", || mock.requests().iter().any(|request| request.intent() == "urgent"));
     reload(&service, &project, "max_concurrency = 4", "max_concurrency = 8");
-    until("more calls", || mock.count() == 7);
+    until("seven calls of the batch beside the run's", || mock.count() == 8);
 }
 
 #[test]
