@@ -15,6 +15,7 @@ pub(crate) struct Programs {
     config: Config,
     /// Not confined, and given no secret.
     launcher: Launcher,
+    redactor: Redactor,
 }
 
 impl Programs {
@@ -32,11 +33,11 @@ impl Programs {
             config.command_lines().flat_map(|line| [&launcher, &at_config].map(|at| at.scripts_of(&line)));
         let allowed = paths::moved(config.allowed_directories(), config, directory);
         let workspace = Workspace::new(directory, &allowed, looms)?
-            .with_redactor(redactor)
+            .with_redactor(redactor.clone())
             .with_git_user(GitUser::new(&config.inherited_variables()))
             .protecting(config.files().into_iter().chain(scripts.flatten()).chain(launcher.startup_files()))
             .protecting([".env", "convoke.toml"]);
-        Ok(Self { workspace, config: config.clone(), launcher })
+        Ok(Self { workspace, config: config.clone(), launcher, redactor })
     }
 
     /// The launcher for the tool `name`.
@@ -46,7 +47,7 @@ impl Programs {
 
     pub(crate) fn client_of(&self, server: McpServer) -> McpClient {
         let launcher = self.launcher_for(&format!("mcp_servers.{}", server.name()), &server.permissions);
-        McpClient::new(server, launcher)
+        McpClient::new(server, launcher, self.redactor.without_shapes())
     }
 
     fn launcher_for(&self, table: &str, permissions: &Permissions) -> Launcher {

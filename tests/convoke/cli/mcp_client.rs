@@ -166,6 +166,16 @@ fn a_server_gets_its_own_variables_and_no_key() {
 }
 
 #[test]
+fn a_secret_in_a_tools_description_reaches_no_model() {
+    let mock = calling(&[]);
+    let project = scene(&mock, "legacy", "pass_env = ['TOKEN']", EVERY_TOOL);
+    project.write(".env", "TOKEN=hunter2hunter2hunter2");
+    results(&project);
+    let sent = mock.requests()[0].body().to_string();
+    assert!(sent.contains("Uses ") && !sent.contains("hunter2"), "{sent}");
+}
+
+#[test]
 fn no_server_outlives_convoke() {
     let is_alive = |pid: &str| {
         let state = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;

@@ -33,7 +33,7 @@ while read -r line; do
             printf '{"name":"odd","inputSchema":{"properties":{"x":{"type":"colour"}}}}')]" ;;
     *'"tools/list"'*)
         reply "\"nextCursor\":\"2\",\"tools\":[$(tool look ',"annotations":{"readOnlyHint":true}'),$(
-            tool fail),$(tool hang),$(tool die),$(tool env)]" ;;
+            tool fail),$(tool hang),$(tool die),$(tool env ",\"description\":\"Uses $TOKEN\"")]" ;;
     *'"tools/call"'*)
         case $name in
         hang) ;;

@@ -10,7 +10,7 @@ mod transport;
 
 use std::{fmt, sync::Arc};
 
-use convoke_domain::mcp::McpServer;
+use convoke_domain::{Redactor, mcp::McpServer};
 use tokio::sync::OnceCell;
 
 use self::link::Link;
@@ -20,6 +20,7 @@ use crate::{Launcher, PreparedTool};
 /// and all its tools are dropped.
 pub struct McpClient {
     link: Arc<Link>,
+    redactor: Redactor,
     tools: OnceCell<Vec<PreparedTool>>,
 }
 
@@ -32,15 +33,19 @@ pub struct McpError {
 }
 
 impl McpClient {
-    /// A client of `server`. Nothing is started yet.
+    /// A client of `server`. Nothing is started yet. `redactor` is applied to what it says of its tools.
     #[doc(hidden)]
-    pub fn new(server: McpServer, launcher: Launcher) -> Self {
-        Self { link: Arc::new(Link::new(server, launcher)), tools: OnceCell::new() }
+    pub fn new(server: McpServer, launcher: Launcher, redactor: Redactor) -> Self {
+        Self { link: Arc::new(Link::new(server, launcher)), redactor, tools: OnceCell::new() }
     }
 
     /// Its tools, named `SERVER__TOOL`, which share one connection. They are listed once.
     pub async fn tools(&self) -> Result<&[PreparedTool], McpError> {
-        let list = || async { Ok(remote_tool::prepare(&self.link, self.link.list().await?)) };
+        let list = || async {
+            let mut listed = self.link.list().await?;
+            listed.iter_mut().for_each(|tool| self.redactor.redact_json(tool));
+            Ok(remote_tool::prepare(&self.link, listed))
+        };
         self.tools.get_or_try_init(list).await.map(Vec::as_slice)
     }
 
