@@ -17,6 +17,11 @@ pub struct NotText {
     pub line: usize,
 }
 
+/// Whether a file that begins with `start` is marked as UTF-16.
+pub fn is_utf_16(start: &[u8]) -> bool {
+    Encoding::for_bom(start).is_some_and(|(encoding, _)| encoding != encoding_rs::UTF_8)
+}
+
 /// `bytes` as UTF-8, with no byte-order mark. A mark overrules `encoding`; with neither, they pass unchecked.
 pub fn reader<R: Read>(bytes: R, encoding: Option<&'static Encoding>) -> impl Read + use<R> {
     DecodeReaderBytesBuilder::new()

@@ -73,6 +73,8 @@ fn search_file(
         flow = page.push(&format!("{path}{mark}{number}{mark}{text}"));
         flow
     };
-    search.run(access.open_text(&entry.place)?, found).map_err(|error| FileError::Io(path.clone(), error))?;
+    search
+        .run(access.open_saved_text(&entry.place)?, found)
+        .map_err(|error| FileError::Io(path.clone(), error))?;
     Ok(flow)
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use convoke_documents::{Document, read_bytes};
+use convoke_domain::saved;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -75,12 +76,17 @@ pub(crate) fn run(
     let place = access.resolve(&path)?;
     let mut file = access.open_readable(&place)?;
     let size = file.get_ref().size;
-    if binary_format(&place, file.buffer()).is_some() {
-        let document = Document::read(&path, read_bytes(&path, file, size)?)?;
-        if document.text.is_empty() {
-            return caller.show_document(document);
-        }
-        let part = part(document.text.as_bytes(), range, search, document.text.len() as u64, caller);
+    let is_utf_16 = saved::is_utf_16(file.buffer());
+    if is_utf_16 || binary_format(&place, file.buffer()).is_some() {
+        let bytes = read_bytes(&path, file, size)?;
+        let text = match is_utf_16 {
+            true => saved::decoded(&bytes)?,
+            false => match Document::read(&path, bytes)? {
+                document if document.text.is_empty() => return caller.show_document(document),
+                document => document.text,
+            },
+        };
+        let part = part(text.as_bytes(), range, search, text.len() as u64, caller);
         return Ok(part.map_err(|error| FileError::Io(path, error))?.0);
     }
     if size > HUGE_BYTES && range == WHOLE && start_line.is_none() && search.is_none() {

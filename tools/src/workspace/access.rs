@@ -12,7 +12,7 @@ use std::{
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 use convoke_documents::Format;
-use convoke_domain::{Redactor, secrets::holds_private_key, text::nearest};
+use convoke_domain::{Redactor, saved, secrets::holds_private_key, text::nearest};
 
 use super::{FileError, Layout, Root, Workspace, paths, secrets::Secrets, spelling};
 use crate::GitUser;
@@ -152,9 +152,7 @@ impl<'a> Access<'a> {
 
     /// The same, for a caller that also reads UTF-16.
     pub(crate) fn open_saved_text(&self, place: &Place<'_>) -> Result<BufReader<OpenFile<'_>>, FileError> {
-        self.open_if(place, |start| {
-            matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) || !start.contains(&0)
-        })
+        self.open_if(place, |start| saved::is_utf_16(start) || !start.contains(&0))
     }
 
     /// Opens a regular file, whatever it holds.
@@ -164,7 +162,9 @@ impl<'a> Access<'a> {
 
     /// Opens a regular file that begins as text does, or is an image or a document.
     pub(crate) fn open_readable(&self, place: &Place<'_>) -> Result<BufReader<OpenFile<'_>>, FileError> {
-        self.open_if(place, |start| !start.contains(&0) || binary_format(place, start).is_some())
+        self.open_if(place, |start| {
+            saved::is_utf_16(start) || !start.contains(&0) || binary_format(place, start).is_some()
+        })
     }
 
     fn open_if(
@@ -187,7 +187,8 @@ impl<'a> Access<'a> {
         if !is_text(&start[..start.len().min(TEXT_PROBE_BYTES)]) {
             return Err(FileError::Binary(self.show(&place.path)));
         }
-        if holds_private_key(start) {
+        let decoded = saved::is_utf_16(start).then(|| saved::decoded(start).unwrap_or_default());
+        if holds_private_key(decoded.as_ref().map_or(start, |text| text.as_bytes())) {
             return Err(FileError::Secret(self.show(&place.path)));
         }
         Ok(text)

@@ -21,7 +21,7 @@ pub(crate) enum FileError {
     Directory(String),
     #[error("`{0}` is a pipe, socket or device, and only regular files can be read")]
     Special(String),
-    #[error("`{0}` is binary or UTF-16, and only UTF-8 text can be read")]
+    #[error("`{0}` is binary, or is UTF-16 text, which can be read but not changed")]
     Binary(String),
     #[error("that is too long to be a path")]
     TooLong,

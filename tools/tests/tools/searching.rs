@@ -133,3 +133,19 @@ async fn ls_gives_a_tree_to_the_depth_asked_for() {
     let arguments: Vec<_> = identified.parameters["properties"].as_object().unwrap().keys().collect();
     assert_eq!(arguments, ["path", "include_ignored", "offset"]);
 }
+
+#[tokio::test]
+async fn utf_16_is_searched_and_read_unless_it_holds_a_key() {
+    let project = Project::allowing(&["."]);
+    let units = |text: &str| Vec::from_iter(format!("\u{feff}{text}").encode_utf16());
+    let key = format!("-----BEGIN PRIVATE KEY-----\n{}\n", "needle".repeat(12));
+    project.write("big.log", Vec::from_iter(units("é\r\nneedle\r\n").into_iter().flat_map(u16::to_be_bytes)));
+    project.write("little.csv", Vec::from_iter(units("é,needle\n").into_iter().flat_map(u16::to_le_bytes)));
+    project.write("notes", Vec::from_iter(units(&key).into_iter().flat_map(u16::to_le_bytes)));
+    assert_eq!(
+        project.ok("grep", json!({"pattern": "needle"})).await,
+        "big.log:2:needle\nlittle.csv:1:é,needle\n"
+    );
+    assert_eq!(project.ok("read_file", json!({"path": "little.csv"})).await, "é,needle\n");
+    project.fails("read_file", json!({"path": "notes"}), "off limits").await;
+}
