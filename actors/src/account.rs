@@ -74,7 +74,9 @@ impl Account {
 
     /// This process's account of the client that the run or batch `work` belongs to.
     pub async fn of_client(runtime: &Runtime, work: &RunId) -> Result<Option<Arc<Self>>, LoomError> {
-        let Some((client, is_limited)) = runtime.loom.limited_client_of(work).await? else { return Ok(None) };
+        let Some((client, is_limited)) = runtime.loom.client_and_limit_of(work).await? else {
+            return Ok(None);
+        };
         let mut accounts = runtime.allowances.0.lock();
         let known = accounts.entry(client.clone()).or_default();
         let new = || {

@@ -28,7 +28,7 @@ impl Loom {
     }
 
     /// The same, with whether that client has an allowance.
-    pub fn limited_client_of(&self, id: &RunId) -> Pending<Option<(String, bool)>> {
+    pub fn client_and_limit_of(&self, id: &RunId) -> Pending<Option<(String, bool)>> {
         let work = id.work();
         self.read(move |connection| {
             let Some(client) = client_of(connection, &work)? else { return Ok(None) };
