@@ -188,7 +188,7 @@ CREATE INDEX top_runs_by_agent ON runs (agent, id) WHERE is_top;
 CREATE INDEX top_runs_by_status ON states (status, run) WHERE budget IS NOT NULL;
 CREATE INDEX unsettled_submissions ON submissions (id) WHERE is_open OR is_cancelled OR note IS NOT NULL;
 
--- The allowances and the webhooks of the config that a service last read, so that every process keeps to them.
+-- The allowances and the webhooks of the configs that services have read, so that every process keeps to them.
 CREATE TABLE allowances (
     client TEXT PRIMARY KEY,
     body   TEXT NOT NULL
@@ -197,7 +197,8 @@ CREATE TABLE allowances (
 CREATE TABLE webhooks (
     name   TEXT NOT NULL,
     event  TEXT NOT NULL,
-    client TEXT -- null for everyone's work
+    client TEXT, -- null for everyone's work
+    owner  TEXT NOT NULL -- the service whose config has it
 ) STRICT;
 
 -- Notifications that a webhook has yet to accept.

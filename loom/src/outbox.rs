@@ -1,6 +1,9 @@
 //! Notifications for webhooks. One is entered in the transaction of its event, and stays until it has been accepted.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, SystemTime},
+};
 
 use convoke_domain::RunId;
 
@@ -10,6 +13,9 @@ use crate::{
     error::Fault,
     sql,
 };
+
+/// The name under which a process holds its subscriptions.
+const SUBSCRIPTIONS: &str = "subscriptions";
 
 /// One kind of event that one webhook hears.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,16 +45,28 @@ pub struct Notification {
 }
 
 impl Loom {
-    /// Replaces all subscriptions, and drops the notifications of webhooks that have none left.
-    pub fn put_subscriptions(&self, subscriptions: Vec<Subscription>) -> Pending<()> {
+    /// Replaces the subscriptions of this process and of dead ones. The notifications of a webhook that has none left
+    /// are kept for their `life`, since it may come back.
+    pub fn put_subscriptions(&self, subscriptions: Vec<Subscription>, life: Duration) -> Pending<()> {
         self.write(move |connection| {
             connection.lock("webhooks")?;
-            connection.send("DELETE FROM webhooks", params![])?;
-            for Subscription { webhook, event, client } in &subscriptions {
-                connection
-                    .send("INSERT INTO webhooks VALUES ($1, $2, $3)", params![webhook, *event, client])?;
+            let me = connection.take(SUBSCRIPTIONS)?;
+            let owners = "SELECT DISTINCT owner FROM webhooks";
+            for owner in connection.all(owners, params![], |row| row.get::<String>(0))? {
+                if owner == me || !connection.is_working(Some(&owner), SUBSCRIPTIONS)? {
+                    connection.send("DELETE FROM webhooks WHERE owner = $1", params![owner])?;
+                }
             }
-            connection.send("DELETE FROM outbox WHERE webhook NOT IN (SELECT name FROM webhooks)", params![])
+            for Subscription { webhook, event, client } in &subscriptions {
+                connection.send(
+                    "INSERT INTO webhooks VALUES ($1, $2, $3, $4)",
+                    params![webhook, *event, client, me],
+                )?;
+            }
+            connection.send(
+                "DELETE FROM outbox WHERE webhook NOT IN (SELECT name FROM webhooks) AND at_us < $1",
+                params![sql::micros(sql::time(connection.stamp()) - life)],
+            )
         })
     }
 
@@ -108,7 +126,7 @@ pub(crate) fn add(connection: &Connection, work: &RunId, event: &str) -> Result<
     }
     let owner = clients::client_of(connection, work)?;
     subscribed.retain(|(_, client)| client.is_none() || *client == owner);
-    subscribed.iter().try_for_each(|(webhook, _)| {
+    BTreeSet::from_iter(subscribed.iter().map(|(webhook, _)| webhook)).into_iter().try_for_each(|webhook| {
         let id = format!("msg_{}", RunId::generate());
         connection.send(
             "INSERT INTO outbox VALUES ($1, $2, $3, $4, $5, $5, 0)",

@@ -173,7 +173,8 @@ CREATE TABLE allowances (
 CREATE TABLE webhooks (
     name   TEXT NOT NULL,
     event  TEXT NOT NULL,
-    client TEXT
+    client TEXT,
+    owner  TEXT NOT NULL
 );
 
 CREATE TABLE outbox (

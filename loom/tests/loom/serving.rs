@@ -8,7 +8,9 @@ use std::{
 use convoke_domain::{
     Budget, Decision, Fingerprint, Outcome, Reason, Record, RunId, Status, ToolCall, WaitSet, WaitingOn,
 };
-use convoke_loom::{Queue, Replay, RunStart, SignalKind, StoredEventKind, Submission, Submitted};
+use convoke_loom::{
+    Queue, Replay, RunStart, SignalKind, StoredEventKind, Submission, Submitted, Subscription,
+};
 
 use crate::support::*;
 
@@ -164,4 +166,29 @@ async fn any_text_comes_back_as_it_went_in() {
         assert_eq!(&*loom.due_rows(batch.clone(), 0).await.unwrap()[0].intent, text);
         assert_eq!(loom.batch(batch).await.unwrap().unwrap().label, text);
     }
+}
+
+#[tokio::test]
+async fn a_service_with_another_config_loses_no_notification() {
+    let store = Store::new();
+    let (first, second, day) = (store.open(), store.open(), Duration::from_hours(24));
+    let ops = || vec![Subscription { webhook: "ops".to_owned(), event: "ended", client: None }];
+    let end_work = async || {
+        let work = submission();
+        second.submit(work.clone()).await.unwrap();
+        second.close_submission(work.id, None).await.unwrap();
+    };
+    let due = async || second.take_notifications("ops".to_owned(), 10, Duration::ZERO).await.unwrap().len();
+    first.put_subscriptions(ops(), day).await.unwrap();
+    for own in [ops(), Vec::new()] {
+        second.put_subscriptions(own, day).await.unwrap();
+        end_work().await;
+    }
+    assert_eq!(due().await, 2);
+
+    first.put_subscriptions(Vec::new(), day).await.unwrap();
+    end_work().await;
+    assert_eq!(due().await, 2);
+    first.put_subscriptions(Vec::new(), Duration::ZERO).await.unwrap();
+    assert_eq!(due().await, 0);
 }

@@ -15,7 +15,7 @@ const AT_ONCE: u32 = 16;
 const TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 /// How long a notification is tried again.
-const LIFE: Duration = Duration::from_hours(72);
+pub(super) const LIFE: Duration = Duration::from_hours(72);
 
 /// What a notification is about, as it stands when that is sent.
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use convoke_loom::Subscription;
 use tokio_util::sync::CancellationToken;
 
-use super::{Limits, Service, execute::Executor};
+use super::{Limits, Service, execute::Executor, notifications};
 use crate::{Convoke, Error};
 
 /// One reading of the config.
@@ -85,6 +85,6 @@ impl Service {
                 }));
             }
         }
-        drop(loom.put_subscriptions(subscriptions));
+        drop(loom.put_subscriptions(subscriptions, notifications::LIFE));
     }
 }
