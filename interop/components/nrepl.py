@@ -3,24 +3,17 @@
 import shutil
 import subprocess
 from collections.abc import Iterator
-from pathlib import Path
 
 import pytest
 
 from support.install import conda_program, debian_packages
 from support.servers import until
 
-JARS = ("clojure.jar", "spec.alpha.jar", "core.specs.alpha.jar", "nrepl.jar")
-
 
 def _class_path() -> str:
-    system = Path("/usr/share/java")
-    if all((system / jar).exists() for jar in JARS):
-        return ":".join(str(system / jar) for jar in JARS)
     # Debian's `clojure` is only a script around these, and would bring a second Java.
     packages = ("libclojure-java", "libspec-alpha-clojure", "libcore-specs-alpha-clojure", "libnrepl-clojure")
-    folder = debian_packages("nrepl", *packages) / "usr/share/java"
-    return ":".join(str(folder / jar) for jar in JARS)
+    return str(debian_packages("nrepl", *packages) / "usr/share/java/*")
 
 
 @pytest.fixture(scope="session")
