@@ -91,6 +91,7 @@ impl<K> Children<K> {
     }
 
     /// Acts on a supervision event, and returns the child's report if it has ended for good or parked.
+    // Spawning is boxed, since every entity holds room for its handlers' futures all its life.
     pub async fn on_exit(
         &mut self,
         event: SupervisionEvent,
@@ -115,7 +116,7 @@ impl<K> Children<K> {
             Ok(report) if stop.is_none() && has_missed_news(&report, is_signalled, messages) => {
                 let mut launch = Arc::unwrap_or_clone(launch);
                 (launch.has_begun, launch.above.is_waking) = (true, true);
-                return self.spawn(key, launch).await.map(|()| None);
+                return Box::pin(self.spawn(key, launch)).await.map(|()| None);
             }
             Ok(report) => return Ok(Some((key, report))),
             Err(panic) => panic,
@@ -145,7 +146,7 @@ impl<K> Children<K> {
         }
         let restart = Restart { predecessor: Some(gone), final_error, stop };
         let launch = Launch { has_begun: true, ..Arc::unwrap_or_clone(launch) };
-        self.spawn_actor(key, Arc::new(launch), restarts + 1, restart).await?;
+        Box::pin(self.spawn_actor(key, Arc::new(launch), restarts + 1, restart)).await?;
         Ok(None)
     }
 

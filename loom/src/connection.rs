@@ -1,7 +1,7 @@
 //! What the store's queries are run on.
 //!
 //! A query is written once, in SQL that both engines take as it is, with parameters `$1`, `$2` and SQLite's values.
-//! `a CROSS JOIN b WHERE …` is a join whose order SQLite keeps. What does differ is in [`Dialect`].
+//! It has no other `$`. `a CROSS JOIN b WHERE …` is a join whose order SQLite keeps. What does differ is in [`Dialect`].
 
 use std::{cell::RefCell, collections::HashSet, fmt::Display, sync::Arc};
 
@@ -118,7 +118,7 @@ impl Connection {
 
     pub(crate) fn prepare<'a>(&'a self, sql: &'a str) -> Result<Statement<'a>, Fault> {
         match &self.engine {
-            Engine::Sqlite(connection) => Ok(Statement::Sqlite(connection.prepare_cached(sql)?)),
+            Engine::Sqlite(connection) => Ok(Statement::Sqlite(sqlite::prepare(connection, sql)?)),
             #[cfg(feature = "postgres")]
             Engine::Postgres(session) => Ok(Statement::Postgres(session, sql)),
         }
@@ -156,7 +156,7 @@ impl Connection {
     /// A write, and how many rows it changed.
     pub(crate) fn execute(&self, sql: &str, params: Params<'_>) -> Result<usize, Fault> {
         match &self.engine {
-            Engine::Sqlite(connection) => sqlite::execute(&mut connection.prepare_cached(sql)?, params),
+            Engine::Sqlite(connection) => sqlite::execute(&mut sqlite::prepare(connection, sql)?, params),
             #[cfg(feature = "postgres")]
             Engine::Postgres(session) => session.link()?.execute(sql, params),
         }

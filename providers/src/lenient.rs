@@ -7,7 +7,9 @@ use serde_json::{Value, value::RawValue};
 pub(crate) fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
     input: D,
 ) -> Result<T, D::Error> {
-    Ok(serde_json::from_str(<&RawValue>::deserialize(input)?.get()).unwrap_or_default())
+    // Nulls are common, and an error is slow to make.
+    let raw = Option::<&RawValue>::deserialize(input)?;
+    Ok(raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default())
 }
 
 /// Whether the value of an `error` field is an error, since some servers always send the field.

@@ -109,7 +109,8 @@ impl Team {
                 },
             };
             *state = State::Live;
-            self.actors.spawn(run, launch).await?;
+            // Boxed, so that an entity with no children holds no room for it.
+            Box::pin(self.actors.spawn(run, launch)).await?;
         }
         Ok(())
     }

@@ -37,17 +37,17 @@ pub(crate) fn transact(
     committed
 }
 
-/// To SQLite `$2` is a name, whose index is its order of first appearance, so each is looked up by its number.
+/// To SQLite `$2` is a name, whose index is its order of first appearance, and `?2` is the second parameter.
+pub(crate) fn prepare<'a>(connection: &'a Connection, sql: &str) -> Result<CachedStatement<'a>, Fault> {
+    Ok(connection.prepare_cached(&sql.replace('$', "?"))?)
+}
+
 fn bind(statement: &mut CachedStatement<'_>, params: Params<'_>) -> Result<(), Fault> {
-    for index in 1..=statement.parameter_count() {
-        let name = statement.parameter_name(index).unwrap_or_default();
-        let number = name.strip_prefix('$').and_then(|number| number.parse::<usize>().ok());
-        let Some(value) = number.and_then(|number| params.get(number.checked_sub(1)?)) else {
-            return Err(rusqlite::Error::InvalidParameterName(name.to_owned()).into());
-        };
-        statement.raw_bind_parameter(index, *value)?;
-    }
-    Ok(())
+    let count = statement.parameter_count();
+    let used = params.get(..count).ok_or(rusqlite::Error::InvalidParameterCount(params.len(), count))?;
+    Ok((1..)
+        .zip(used)
+        .try_for_each(|(index, value): (usize, _)| statement.raw_bind_parameter(index, *value))?)
 }
 
 /// Returns how many rows it changed.
@@ -62,7 +62,7 @@ pub(crate) fn scan(
     params: Params<'_>,
     mut visit: impl FnMut(&Row<'_>) -> Result<bool, Fault>,
 ) -> Result<(), Fault> {
-    let mut statement = connection.prepare_cached(sql)?;
+    let mut statement = prepare(connection, sql)?;
     bind(&mut statement, params)?;
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()?

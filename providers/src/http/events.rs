@@ -5,6 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use bytes::{Buf, BytesMut};
 use convoke_domain::{json, text};
+use encoding_rs::UTF_8;
 use reqwest::Response;
 use serde_json::value::RawValue;
 
@@ -147,7 +148,7 @@ impl Events {
                             (last, _) => Ok(last),
                         };
                     };
-                    if let Some(event) = parser.line(&String::from_utf8_lossy(&line)) {
+                    if let Some(event) = parser.line(&UTF_8.decode_without_bom_handling(&line).0) {
                         *opening = None;
                         return Ok(Some(event));
                     }
@@ -162,7 +163,7 @@ impl Events {
         while is_whole && !self.body.ended {
             self.body.fill().await?;
         }
-        let body = String::from_utf8_lossy(&self.body.pending);
+        let (body, _) = UTF_8.decode_without_bom_handling(&self.body.pending);
         // Some gateways end even a whole reply as they would a stream.
         let reply = body.trim_end().strip_suffix(DONE).and_then(|rest| rest.trim_end().strip_suffix("data:"));
         let reply = reply.unwrap_or(&body).trim_end();

@@ -2,9 +2,9 @@
 //!
 //! reqwest can't send a body again once [`Connections`] has made it a stream, and it would turn a POST into a GET.
 
-use bytes::Bytes;
 use http::{HeaderValue, Method, StatusCode, header};
-use reqwest::{Body, Request, Response, Url};
+use http_body_util::BodyExt;
+use reqwest::{Request, Response, Url};
 
 use super::Connections;
 
@@ -12,12 +12,14 @@ const MOST_REDIRECTS: usize = 3;
 
 /// Sends `request`. A redirect that is not followed is returned as the response.
 pub(super) async fn send(connections: &Connections, mut request: Request) -> reqwest::Result<Response> {
-    let mut body = match request.body().map(Body::as_bytes) {
-        // A file can be sent only once.
-        Some(None) => return connections.client().execute(request).await,
-        bytes => bytes.flatten().map(Bytes::copy_from_slice),
+    // A file can be sent only once.
+    if request.body().is_some_and(|body| body.as_bytes().is_none()) {
+        return connections.client().execute(request).await;
+    }
+    let mut body = match request.body_mut().take() {
+        Some(body) => Some(body.collect().await?.to_bytes()),
+        None => None,
     };
-    *request.body_mut() = None;
     // Gateways hold a stream back in order to compress it. A reply that is compressed anyway is still read.
     request.headers_mut().entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
     let mut followed = 0;

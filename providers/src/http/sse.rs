@@ -4,16 +4,36 @@
 //! leave out the blank line between events, or the `data:` before one.
 
 use convoke_domain::json;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
 
 /// What Chat Completions sends last, and gateways send in every format.
 pub(super) const DONE: &str = "[DONE]";
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(from = "Framed")]
 pub(crate) struct SseEvent {
     /// Empty unless the server named it.
     pub(crate) name: String,
     pub(crate) data: String,
+}
+
+/// An event as JSON on one line: its name, and its data as an object or else as text. Escaping every event, and
+/// reading that back, would take a third of a stream's CPU.
+type Framed = (String, Option<Box<RawValue>>, String);
+
+impl Serialize for SseEvent {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let object = Some(&self.data).filter(|data| data.starts_with('{') && !data.contains('\n'));
+        let object = object.and_then(|data| serde_json::from_str::<&RawValue>(data).ok());
+        (&self.name, object, if object.is_some() { "" } else { &self.data }).serialize(serializer)
+    }
+}
+
+impl From<Framed> for SseEvent {
+    fn from((name, object, text): Framed) -> Self {
+        Self { name, data: object.map_or(text, |object| Box::<str>::from(object).into()) }
+    }
 }
 
 #[derive(Default)]

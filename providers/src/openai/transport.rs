@@ -14,7 +14,6 @@ use async_openai::{error::OpenAIError, middleware::HttpRequestFactory};
 use futures::{StreamExt, future::BoxFuture, stream};
 use parking_lot::Mutex;
 use reqwest::{Body, Response};
-use serde_json::json;
 
 use crate::{
     ModelError, RateReport,
@@ -74,7 +73,7 @@ impl Transport {
             }
             all.push(event);
         }
-        json!(all).to_string()
+        serde_json::to_string(&all).unwrap_or_default()
     }
 
     fn event_stream(self, events: Events) -> Body {

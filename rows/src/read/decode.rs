@@ -52,7 +52,8 @@ impl<'a> Decoder<'a> {
         if std::mem::take(&mut self.is_first) && is_binary(&self.bytes) {
             return Err(Problem::Binary);
         }
-        let mut valid = self.bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let mut valid =
+            str::from_utf8(&self.bytes[..Encoding::utf8_valid_up_to(&self.bytes)]).unwrap_or_default();
         // The reader puts U+FFFD for what a named encoding lacks.
         if self.named.is_some() {
             valid = valid.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
