@@ -72,7 +72,10 @@ impl Engine {
         let helpers: Object = install.call((natives, inspect, setup.functions.clone()))?;
         ctx.store_userdata(helpers).map_err(|_| Error::Unknown)?;
         for (name, value) in &setup.globals {
-            ctx.globals().set(name, ctx.json_parse(value.to_string())?)?;
+            ctx.globals().set(
+                name,
+                helper::<Function>(ctx, "decode")?.call::<_, rquickjs::Value>((value.to_string(),))?,
+            )?;
         }
         ctx.eval_with_options::<(), _>(setup.prelude.as_str(), options("prelude", false))?;
         helper::<Function>(ctx, "rememberFunctions")?.call(())

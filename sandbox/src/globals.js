@@ -7,8 +7,8 @@
   const ITEMS_PER_TICK = 1 << 18;
 
   // Code may reuse any of these names for its own variables.
-  const { Array, Error, Map, Promise, Reflect, Set, String, TypeError, Date: RealDate } = globalThis;
-  const { parse, stringify } = JSON;
+  const { Array, BigInt, Error, Map, Number, Promise, Reflect, Set, String, TypeError, Date: RealDate } = globalThis;
+  const { parse, rawJSON, stringify } = JSON;
   const global = globalThis;
 
   Math.random = random;
@@ -45,6 +45,23 @@
     }
   }
 
+  // A number would round an integer past 2^53, such as an id, so JSON gives and takes that as a BigInt.
+  const exact = (_, value, { source }) =>
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
+  const decode = (json) => (json[0] !== '"' && /(?:^|[^.\d])\d{16}/.test(json) ? parse(json, exact) : parse(json));
+  JSON.parse = (text, reviver) => {
+    if (typeof reviver !== "function") return decode(`${text}`);
+    return parse(text, function (key, value, context) {
+      return apply(reviver, this, [key, exact(key, value, context), context]);
+    });
+  };
+  Object.defineProperty(BigInt.prototype, "toJSON", {
+    value() {
+      return rawJSON(String(this));
+    },
+    writable: true,
+  });
+
   const log = (...values) => {
     const shown = values.map((value) => (typeof value === "string" ? value : inspect(value, LOGGED_CHARACTERS)));
     print(shown.join(" ").toWellFormed() + "\n");
@@ -70,7 +87,7 @@
   };
 
   const tools = Object.create(null);
-  for (const name of names) tools[name] = (...values) => parse(call(name, encode(name, values)));
+  for (const name of names) tools[name] = (...values) => decode(call(name, encode(name, values)));
   for (const name of names) tools[name.replaceAll("-", "_")] ??= tools[name];
   if (names.length) global.tools = tools;
   // A tool named like a built-in, such as `eval`, is only in `tools`.
@@ -79,6 +96,7 @@
 
   let functions = [];
   const helpers = {
+    decode,
     rejections: { __proto__: null },
     forgetRejections() {
       helpers.rejections = { __proto__: null };

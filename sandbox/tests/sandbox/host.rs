@@ -28,6 +28,18 @@ async fn functions_call_the_host() {
 }
 
 #[tokio::test]
+async fn integers_past_what_a_number_holds_stay_exact() {
+    let id = json!(9_007_199_254_740_993_u64);
+    let mut sandbox = sandbox(|setup| setup.globals = vec![("context".to_owned(), id.clone())]);
+    let code = "const got = ask(context), text = JSON.stringify(got);\n\
+                done(JSON.parse(text), JSON.parse(text, (_, value) => value), got.map((value) => typeof value))";
+    assert_eq!(sandbox.run(code, MOMENT, None).await, call("ask", std::slice::from_ref(&id)));
+    let values = json!([id, -9_007_199_254_740_993_i64, 9_007_199_254_740_991_u64, 0.123_456_789_012_345_6]);
+    let types = json!(["bigint", "bigint", "number", "number"]);
+    assert_eq!(sandbox.resume(Ok(values.clone()), 0).await, call("done", &[values.clone(), values, types]));
+}
+
+#[tokio::test]
 async fn a_halt_cannot_be_caught_and_keeps_variables() {
     let sandbox = &mut sandbox(|_| {});
     for code in [
@@ -56,7 +68,6 @@ async fn arguments_that_are_not_json_are_errors() {
     let sandbox = &mut sandbox(|_| {});
     for code in [
         "const o = {}; o.o = o; ask(o)",
-        "ask(1n)",
         "ask(Promise.resolve())",
         "ask('x'.repeat(17 << 20))",
         "let d = []; for (let i = 0; i < 200; i++) d = [d]; ask(d)",
