@@ -3,7 +3,8 @@
 use crate::{Loom, Pending, connection::params};
 
 impl Loom {
-    /// Keeps `value` under `key`, in place of any earlier one.
+    /// Keeps `value` under `key`, in place of any earlier one. A key that begins with the id of a run or a batch is
+    /// pruned with it.
     pub fn put_note(&self, key: String, value: String) -> Pending<()> {
         self.write(move |connection| {
             let put = "INSERT INTO notes VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET value = $2";

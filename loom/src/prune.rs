@@ -19,6 +19,7 @@ const ROWS_AT_ONCE: usize = 5_000;
 /// Each table that holds part of a run or a batch, its key, and the column with the id of that run or batch.
 const OWNED_TABLES: &[(&str, &str, &str)] = &[
     ("batches", "id", "id"),
+    ("notes", "key", "key"),
     ("sources", "run, key", "run"),
     ("submissions", "id", "id"),
     ("questions", "run", "run"),

@@ -12,8 +12,17 @@ async fn has(loom: &Loom, run: &RunId) -> bool {
 }
 
 fn rows_left(store: &Store) -> i64 {
-    let tables =
-        ["identities", "runs", "records", "states", "batches", "batch_rows", "batch_order", "pruned"];
+    let tables = [
+        "identities",
+        "runs",
+        "records",
+        "states",
+        "batches",
+        "batch_rows",
+        "batch_order",
+        "notes",
+        "pruned",
+    ];
     tables.iter().map(|table| store.number(&format!("SELECT count(*) FROM {table}"))).sum()
 }
 
@@ -34,6 +43,7 @@ async fn finished_work_goes_whole_and_the_file_shrinks() {
     }
     let (batch, _) = plan(&loom, spec("b"), &["a", "b"]).await;
     work_off(&loom, &batch, stopped(Reason::MaxTurns)).await;
+    loom.put_note(format!("{batch} room"), "1".to_owned()).await.unwrap();
     for too_old in [Duration::from_secs(3600), Duration::MAX] {
         let pruned = loom.prune(too_old).await.unwrap();
         assert_eq!((pruned.runs, pruned.batches), (0, 0));

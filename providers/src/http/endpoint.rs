@@ -1,6 +1,11 @@
 //! One provider's server: sending to it, and wording what goes wrong with it.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    pin::{Pin, pin},
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use convoke_domain::{ProviderSettings, REDACTED, text};
@@ -120,7 +125,8 @@ impl Endpoint {
 
     /// The next part of a download, unless the server falls silent.
     pub(crate) async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>, ModelError> {
-        self.unless_stalled(true, async { response.chunk().await.map_err(|error| self.broken(error)) }).await
+        let chunk = pin!(async { response.chunk().await.map_err(|error| self.broken(error)) });
+        self.unless_stalled(true, chunk).await
     }
 
     /// Sends `request`, with the extra headers over its own. Any status but a success is an error.
@@ -214,10 +220,11 @@ impl Endpoint {
         self.error(ErrorKind::InvalidReply, format_args!("sent a reply of over {mib} MiB; set `max_tokens`"))
     }
 
+    /// `step` is borrowed, since this future would otherwise hold room for it twice.
     pub(super) async fn unless_stalled<T>(
         &self,
         is_streamed: bool,
-        step: impl Future<Output = Result<T, ModelError>>,
+        step: Pin<&mut impl Future<Output = Result<T, ModelError>>>,
     ) -> Result<T, ModelError> {
         if !is_streamed {
             return step.await;

@@ -1,7 +1,7 @@
 //! The body of a reply, as events. Its first bytes say whether it is a stream, whatever was asked for and
 //! whatever content type it claims.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, pin::pin, sync::Arc};
 
 use bytes::{Buf, BytesMut};
 use convoke_domain::{json, text};
@@ -64,7 +64,7 @@ impl Endpoint {
         request: reqwest::Request,
         is_streamed: bool,
     ) -> Result<Events, ModelError> {
-        let response = self.unless_stalled(is_streamed, self.send(request)).await?;
+        let response = self.unless_stalled(is_streamed, pin!(self.send(request))).await?;
         Ok(Events {
             rates: headers::rates(response.headers()),
             body: Body {
@@ -200,7 +200,7 @@ impl Body {
     async fn fill(&mut self) -> Result<(), ModelError> {
         let Self { endpoint, response, is_streamed, .. } = self;
         let chunk = async { response.chunk().await.map_err(|error| endpoint.broken(error)) };
-        let chunk = endpoint.unless_stalled(*is_streamed, chunk).await?;
+        let chunk = endpoint.unless_stalled(*is_streamed, pin!(chunk)).await?;
         self.ended = chunk.is_none();
         let chunk = chunk.unwrap_or_default();
         self.total += chunk.len();

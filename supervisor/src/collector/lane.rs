@@ -250,5 +250,5 @@ fn stored(error: ModelError) -> String {
 }
 
 fn room_key(work: &RunId, queue: &BatchQueue) -> String {
-    format!("batch queue {} {work}", queue.name())
+    format!("{work} batch queue {}", queue.name())
 }
