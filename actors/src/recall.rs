@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use convoke_domain::{
-    InboxMessage, Memory, MemorySize, Record, RunId, RunResult, Spend, Status, machine::Progress,
+    InboxMessage, Memory, MemorySize, Record, RunId, RunResult, Spend, Status, ToolCall, machine::Progress,
 };
 use convoke_loom::{Loom, LoomError, StoredRun};
 use convoke_tools::EntityState;
@@ -52,6 +52,7 @@ pub(crate) struct Recalled {
     pub ended: Option<RunResult>,
     pub was_parked: bool,
     pub has_messages: bool,
+    pub asked: Option<ToolCall>,
     pub is_cancelled: bool,
     /// How much of its `timeout` it had used when it last parked. One that ended since starts afresh.
     pub worked: Duration,
@@ -76,6 +77,7 @@ pub(crate) async fn recall(launch: &Launch) -> Result<Recalled, LoomError> {
             ended: None,
             was_parked: false,
             has_messages: false,
+            asked: None,
             is_cancelled: false,
             worked: Duration::ZERO,
             has_failed: false,
@@ -87,7 +89,7 @@ pub(crate) async fn recall(launch: &Launch) -> Result<Recalled, LoomError> {
         false => loom.charged_to_tree(launch.run.clone()).await?,
     };
     let progress = replay(memory, &stored);
-    let StoredRun { result, records, is_cancelled, inbox, .. } = stored;
+    let StoredRun { result, records, is_cancelled, inbox, asked, .. } = stored;
     let is_running = result.status == Status::Running;
     let worked = records.iter().rev().find_map(|record| match record {
         Record::Worked { ms } if is_running => Some(Duration::from_millis(*ms)),
@@ -102,6 +104,7 @@ pub(crate) async fn recall(launch: &Launch) -> Result<Recalled, LoomError> {
         has_failed: result.status == Status::Failed,
         was_parked: result.waiting.is_some(),
         has_messages: !inbox.is_empty(),
+        asked,
         is_cancelled,
         worked: worked.unwrap_or_default(),
         ended: is_final.then_some(result),

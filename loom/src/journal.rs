@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use convoke_domain::{
-    Budget, Changes, Fingerprint, Identity, InboxMessage, Record, RunId, RunResult, Spend, Status, ToolUse,
-    Usage,
+    Budget, Changes, Fingerprint, Identity, InboxMessage, Record, RunId, RunResult, Spend, Status, ToolCall,
+    ToolUse, Usage,
 };
 
 use crate::{
@@ -44,6 +44,8 @@ pub struct StoredRun {
     pub result: RunResult,
     /// Whether someone has cancelled it, so that it is not to go on.
     pub is_cancelled: bool,
+    /// The call that a person has been asked about, until the decision is in its journal.
+    pub asked: Option<ToolCall>,
     /// Its unread messages.
     pub inbox: Vec<InboxMessage>,
     /// Its journal, oldest first.
@@ -166,7 +168,8 @@ pub(crate) fn conclude(connection: &Connection, result: &RunResult, tool_use: &T
 /// `run` without its records.
 pub(crate) fn head(connection: &Connection, run: &RunId) -> Result<Option<StoredRun>, Fault> {
     let head = "SELECT follows, intent, budget, status, trace_id, result,
-            EXISTS (SELECT 1 FROM cancellations WHERE cancellations.run = runs.id)
+            EXISTS (SELECT 1 FROM cancellations WHERE cancellations.run = runs.id),
+            (SELECT call FROM questions WHERE questions.run = runs.id)
         FROM runs LEFT JOIN states ON states.run = runs.id WHERE runs.id = $1";
     connection.one(head, params![run.as_str()], |row| {
         Ok(StoredRun {
@@ -175,6 +178,7 @@ pub(crate) fn head(connection: &Connection, run: &RunId) -> Result<Option<Stored
             budget: sql::json(row, 2)?.unwrap_or_default(),
             result: sql::result(run.clone(), row, 3)?,
             is_cancelled: row.get(6)?,
+            asked: sql::json(row, 7)?,
             inbox: Vec::new(),
             records: Vec::new(),
         })

@@ -400,8 +400,17 @@ impl Entity {
     }
 
     fn on_recalled(&mut self, recalled: Recalled) {
-        let Recalled { progress, ended, has_failed, was_parked, has_messages, is_cancelled, worked, charged } =
-            recalled;
+        let Recalled {
+            progress,
+            ended,
+            has_failed,
+            was_parked,
+            has_messages,
+            asked,
+            is_cancelled,
+            worked,
+            charged,
+        } = recalled;
         self.was_parked = was_parked;
         if is_cancelled {
             self.is_cancelled = true;
@@ -414,6 +423,7 @@ impl Entity {
             worked,
         ));
         self.machine = Machine::new(self.context.rules(), progress);
+        self.machine.await_decision(asked);
         if has_failed {
             self.machine.retry_failed_children();
         }

@@ -48,6 +48,8 @@ pub struct Machine {
     /// The position and size of each delegation under way.
     awaited: Vec<(usize, &'static str, usize)>,
     winding_down: Option<Reason>,
+    /// The call that a person was asked about before it was rebuilt.
+    asked: Option<ToolCall>,
     expects_message: bool,
     /// Whether it would have ended had it not read its inbox.
     is_at_end: bool,
@@ -62,6 +64,7 @@ impl Machine {
             progress,
             awaited: Vec::new(),
             winding_down: None,
+            asked: None,
             expects_message: false,
             is_at_end: false,
             records: Vec::new(),
@@ -100,6 +103,11 @@ impl Machine {
         if let Some(call) = self.progress.unseen_failure() {
             self.record(Record::Reopened { call });
         }
+    }
+
+    /// A call that a person was `asked` about waits for the decision, even if the rules would no longer ask.
+    pub fn await_decision(&mut self, asked: Option<ToolCall>) {
+        self.asked = asked;
     }
 
     /// Keeps what the tool that has just returned noted. It is written with the next step.
@@ -144,6 +152,7 @@ impl Machine {
                 }
             }
             Input::Decided(decision, by) => {
+                self.asked = None;
                 self.record(Record::Decided { by });
                 self.take_decision(decision);
                 self.advance()
@@ -228,14 +237,19 @@ impl Machine {
                 self.observe(Err(INTERRUPTED.to_owned()));
                 continue;
             }
-            let unapproved = turn.current_call().filter(|call| {
+            let asked = turn.current_call().filter(|call| self.asked.as_ref() == Some(call));
+            let unapproved = asked.or(turn.current_call().filter(|call| {
                 !turn.call_approved && crate::mcp::covers(&self.rules.needs_approval, &call.name)
-            });
+            }));
             let action = match &self.rules.medium {
                 Some(tool) => medium::decide(&self.rules, tool, turn, self.progress.memory()),
                 None => calls::decide(&self.rules, &reply.calls, call),
             };
             match action {
+                // Its tool has gone, and the request would be left open for good.
+                Action::Refuse(_) if let Some(call) = asked.filter(|_| self.winding_down.is_none()) => {
+                    return Effect::AskPerson(WaitingOn::Approval, call.clone());
+                }
                 Action::Answer(value) => self.observe(Ok(value)),
                 Action::Refuse(why) => self.observe(Err(why)),
                 Action::RefuseAnswer(problems) => {

@@ -3,7 +3,7 @@
 use convoke_testkit::{MockProvider, Project, agent, call, refuse, say};
 use serde_json::{Value, json};
 
-use super::{BATCH, command, convoke, count_with_status};
+use super::{BATCH, command, convoke, count_with_status, edit_config};
 
 fn waiting(project: &Project) -> Vec<String> {
     let listed = convoke(project, "approvals --json", 0).json();
@@ -124,4 +124,18 @@ fn a_bare_resume_takes_the_run_that_has_its_answer_and_never_a_cancelled_one() {
     convoke(&project, &format!("cancel {newer}"), 0);
     command(&project, "resume").output().unwrap();
     assert_eq!(waiting(&project), [""; 0]);
+}
+
+#[test]
+fn a_call_that_was_asked_about_waits_for_its_decision_whatever_the_config_becomes() {
+    let guard = "\nrequire_approval = ['echo']";
+    for removed in [guard.to_owned(), format!("enable_tools = ['echo']{guard}")] {
+        let (_mock, project) = echoing(0);
+        convoke(&project, "run task-1", 1);
+        edit_config(&project, &removed, "");
+        convoke(&project, "resume --yes", 1);
+        convoke(&project, &format!("deny {} --reason wrong-customer", waiting(&project)[0]), 0);
+        assert!(convoke(&project, "resume --yes", 0).out.contains("wrong-customer"));
+        assert!(waiting(&project).is_empty());
+    }
 }
