@@ -1,8 +1,15 @@
 //! Describing an agent, and refusing one that could not work.
 
-use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
 
-use convoke_domain::{Budget, Control, InvalidSchema, MemorySize, Schema, Wards, controls};
+use convoke_domain::{
+    Budget, Control, InvalidSchema, MemorySize, Schema, Wards, controls, mcp, text::suggest,
+};
 use convoke_providers::ModelClient;
 use convoke_tools::{ControlTool, InvalidTool, Medium, PreparedTool, Tool};
 use serde_json::Value;
@@ -58,6 +65,14 @@ pub enum BuildError {
     /// Two tools share a name, or one has a name that the loop uses.
     #[error("the tool name `{0}` is taken; give the tool another")]
     ToolNameTaken(String),
+    /// It is to ask about a tool that neither it nor a delegate has, which would leave the intended one unguarded.
+    #[error("`require_approval` names `{name}`, which is no tool of this agent or its delegates; {hint}")]
+    UnknownGuardedTool {
+        /// The name that was given.
+        name: String,
+        /// What may have been meant.
+        hint: String,
+    },
     /// Two delegates share an id.
     #[error("two delegates have the id `{0}`; give one of them another")]
     DelegateIdTaken(String),
@@ -145,7 +160,7 @@ impl AgentBuilder {
         self
     }
 
-    /// Makes calls of these tools wait for a person's yes, here and in everything below.
+    /// Makes calls of these tools wait for a person's yes, here and in everything below. `all` is every tool.
     pub fn require_approval(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
         self.options.needs_approval.extend(tools.into_iter().map(Into::into));
         self
@@ -323,7 +338,7 @@ impl AgentBuilder {
             return Err(BuildError::DelegateIdTaken(id.to_owned()));
         }
         let id = id.into();
-        Ok(Agent::prepare(Definition {
+        let mut definition = Definition {
             id,
             description,
             system_message,
@@ -336,8 +351,42 @@ impl AgentBuilder {
             output_schema: output_schema.map(Schema::of_answers).transpose()?,
             options,
             recipe,
-        }))
+        };
+        // The config has checked a declared agent's.
+        if definition.recipe.is_none() && !definition.options.needs_approval.is_empty() {
+            definition.options.needs_approval = guarded_tools(&definition)?;
+        }
+        Ok(Agent::prepare(definition))
     }
+}
+
+/// The tools that need approval, with `all` spelt out.
+fn guarded_tools(definition: &Definition) -> Result<Vec<String>, BuildError> {
+    let (mut reachable, mut is_complete, mut agents) = (BTreeSet::new(), true, vec![definition]);
+    while let Some(Definition { tools, delegation, delegates, default_child, .. }) = agents.pop() {
+        reachable
+            .extend(tools.iter().map(|tool| tool.spec().name.as_str()).chain(delegation.iter().copied()));
+        agents
+            .extend(delegates.iter().flat_map(|one| &one.agent).chain(default_child).map(Agent::definition));
+        // A declared agent's delegates are prepared only when they are called.
+        is_complete &= delegates.iter().all(|one| one.agent.is_some());
+    }
+    let mut guarded = Vec::new();
+    for name in &definition.options.needs_approval {
+        let is_known = reachable.iter().any(|tool| mcp::covers(std::slice::from_ref(name), tool));
+        match (name == "all", is_complete) {
+            (true, true) => guarded.extend(reachable.iter().copied().map(str::to_owned)),
+            (false, false) => guarded.push(name.clone()),
+            _ if is_known => guarded.push(name.clone()),
+            _ => {
+                return Err(BuildError::UnknownGuardedTool {
+                    name: name.clone(),
+                    hint: suggest(name, reachable),
+                });
+            }
+        }
+    }
+    Ok(guarded)
 }
 
 /// The controls that spawn children, each once. A specialist's tool needs its specialist.

@@ -106,7 +106,7 @@ async fn a_timeout_counts_the_work_before_each_wait() {
 async fn rows_that_wait_for_a_slow_approver_hold_no_slot() {
     let model =
         answering(|prompt| prompt.results().last().map_or_else(|| shout("hello"), |_| Reply::say("over")));
-    let built = agent("a", &model).require_approval(["shout"]).build().unwrap();
+    let built = agent("a", &model).require_approval(["all"]).build().unwrap();
     let began = tokio::time::Instant::now();
     let batch = runtime()
         .await

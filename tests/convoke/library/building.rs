@@ -42,6 +42,12 @@ fn a_tool_needs_a_valid_name_of_its_own() {
 }
 
 #[test]
+fn a_tool_that_needs_approval_must_exist() {
+    let built = plain().tool(tool("send_mail")).require_approval(["sendmail"]).build();
+    assert!(built.unwrap_err().to_string().ends_with("did you mean `send_mail`?"));
+}
+
+#[test]
 fn delegates_need_ids_of_their_own() {
     let worker = Worker::default().agent();
     let built = plain().delegate(&worker).delegate(&worker).build();
