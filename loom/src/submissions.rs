@@ -218,12 +218,13 @@ impl Loom {
         })
     }
 
-    /// Says that a client has come back for the answer of `id`. Returns whether it had been abandoned.
-    pub fn rejoin(&self, id: RunId) -> Pending<bool> {
+    /// Says that a client has come back for the answer of `id`. Returns whether it had been abandoned, or `None` if
+    /// another client has had the answer meanwhile.
+    pub fn rejoin(&self, id: RunId) -> Pending<Option<bool>> {
         self.write(move |connection| {
             signals::send(connection, &id, SignalKind::Joined)?;
-            connection.exists(
-                "SELECT 1 FROM submissions WHERE id = $1 AND is_abandoned AND is_cancelled",
+            connection.value(
+                "SELECT is_abandoned AND is_cancelled FROM submissions WHERE id = $1 AND request IS NOT NULL",
                 params![id.as_str()],
             )
         })

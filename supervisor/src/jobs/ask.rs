@@ -87,6 +87,10 @@ impl Service {
             (None, Some(_)) => Some(RETRY_PATIENCE),
             (None, None) => Some(Duration::ZERO),
         };
+        let _turn = match terms.attempt {
+            Some(1..) => Some(self.shared.rejoining.lock().await),
+            _ => None,
+        };
         let (service, submitting) = (self.clone(), submit(terms, client));
         // A task of its own, so that there is something to drop even if the client leaves this very moment.
         let asked = self.shared.trackers.spawn(async move {
@@ -105,16 +109,20 @@ impl Service {
         client_timeout: Option<Duration>,
     ) -> Result<Option<RunId>, ServiceError> {
         let (loom, now) = (&self.shared.loom, self.shared.loom.now());
-        let earlier = loom.undelivered(request, now - RETRY_WINDOW).await?;
-        let abandoned = earlier.iter().find(|(run, _)| !self.shared.waiters.contains_key(run));
+        let mut earlier = loom.undelivered(request, now - RETRY_WINDOW).await?;
+        let waiters = |run: &RunId| self.shared.waiters.get(run).map_or(0, |waiters| *waiters);
         // A request that is still connected is another caller's, unless it is so old that only a proxy keeps it open.
         let given_up_by = client_timeout.and_then(|timeout| now.checked_sub(timeout));
-        let timed_out = earlier.iter().find(|(_, at)| Some(*at) <= given_up_by);
-        let Some((run, _)) = abandoned.or(timed_out).cloned() else { return Ok(None) };
-        if loom.rejoin(run.clone()).await? {
-            self.resume(run.clone(), Terms { accepts_changes: true, ..Terms::default() }).await?;
+        earlier.retain(|(run, at)| waiters(run) == 0 || Some(*at) <= given_up_by);
+        earlier.sort_by_cached_key(|(run, _)| waiters(run));
+        for (run, _) in earlier {
+            let Some(was_abandoned) = loom.rejoin(run.clone()).await? else { continue };
+            if was_abandoned {
+                self.resume(run.clone(), Terms { accepts_changes: true, ..Terms::default() }).await?;
+            }
+            return Ok(Some(run));
         }
-        Ok(Some(run))
+        Ok(None)
     }
 
     /// Cancels `run` after `delay`, unless a client has come back for it by then.

@@ -106,6 +106,8 @@ struct Shared {
     trackers: TaskTracker,
     /// How many clients wait for each run.
     waiters: DashMap<RunId, usize>,
+    /// Held by a retry from choosing a run until it waits for that, so that no other chooses the same.
+    rejoining: tokio::sync::Mutex<()>,
     /// How many runs are parked, as it was a moment ago.
     parked: Cache<(), u64>,
     /// The latest reads of trees, which readers at the same point share.
@@ -147,6 +149,7 @@ impl Service {
                 tracked: DashMap::new(),
                 trackers: TaskTracker::new(),
                 waiters: DashMap::new(),
+                rejoining: Default::default(),
                 parked: Cache::builder().time_to_live(Duration::from_secs(1)).build(),
                 pages: follow::pages(),
                 notices: Notices::default(),

@@ -143,3 +143,24 @@ fn a_cancelled_row_stays_cancelled_through_a_drain() {
     service.ended(&batch);
     assert_eq!((&service.results(&batch)[2]["reason"], mock.count()), (&json!("cancelled"), 2));
 }
+
+#[test]
+fn retries_of_identical_requests_each_join_a_run_of_their_own() {
+    let (_mock, project, gate) = gated(&worker(), |_| true);
+    let body = json!({ "model": "worker", "messages": [{ "role": "user", "content": "go" }] });
+    let chat = |service: &Service, attempt: u32| {
+        service.posting("/v1/chat/completions").header("x-stainless-retry-count", attempt).json(&body)
+    };
+    let service = Service::start(&project, "");
+    let firsts =
+        [0; 10].map(|attempt| chat(&service, attempt)).map(|first| std::thread::spawn(|| first.send()));
+    until("the runs", || service.get("/v1/runs")["runs"].as_array().unwrap().len() == 10);
+    drop(service);
+    assert!(firsts.map(|first| first.join().unwrap()).iter().all(Result::is_err));
+    gate.open();
+    let service = Service::start(&project, "");
+    let retries =
+        [1; 10].map(|attempt| chat(&service, attempt)).map(|retry| std::thread::spawn(|| answer(retry, 200)));
+    let ids = std::collections::HashSet::from(retries.map(|retry| retry.join().unwrap()["id"].to_string()));
+    assert_eq!((ids.len(), service.get("/v1/runs")["runs"].as_array().unwrap().len()), (10, 10));
+}
