@@ -2,7 +2,7 @@
 
 use std::{fmt, fs::File, mem, path::Path, pin::pin, sync::Arc, time::Duration};
 
-use convoke_domain::{Budget, Decision, RunId, RunResult};
+use convoke_domain::{Budget, Decision, Outcome, RunId, RunResult, Status};
 use convoke_loom::ApprovalRequest;
 pub use convoke_rows::OutputFormat;
 use convoke_rows::{Input, Output, OutputOptions, ReadOptions, RowInput, Shape, Source};
@@ -68,10 +68,8 @@ pub async fn submit_table(
     let limit = Some(service.most_rows().saturating_add(1));
     let input = read_table(Arc::clone(&table), template.clone(), limit).await.map_err(invalid)?;
     let (mut intents, mut bytes) = (Vec::new(), 0);
-    for (row, intent) in input.intents().enumerate() {
-        let intent = intent
-            .map_err(invalid)?
-            .ok_or_else(|| ServiceError::invalid(format!("rows[{row}]"), "it has nothing to ask"))?;
+    for intent in input.intents() {
+        let intent = intent.map_err(invalid)?.unwrap_or_default();
         bytes += intent.len();
         if bytes > MAX_INTENT_BYTES {
             return Err(invalid(format!(
@@ -201,9 +199,17 @@ pub async fn results(
     };
     let input = read_table(table, template, None).await.map_err(unwritten)?;
     let mut output = Output::create(Some(&path), &input, &options).map_err(unwritten)?;
-    let (mut inputs, mut rows) = (input.inputs(), pin!(service.results(id)));
-    while let Some(((index, row), input)) = rows.try_next().await?.zip(inputs.next()) {
-        output.write(index as usize, &input.map_err(unwritten)?, &redacted(row.result)).map_err(unwritten)?;
+    let mut rows = pin!(service.results(id.clone()));
+    let mut next = rows.try_next().await?;
+    for (index, input) in (0..).zip(input.inputs()) {
+        let result = match next.take_if(|(at, _)| *at == index) {
+            Some((_, row)) => {
+                next = rows.try_next().await?;
+                row.result
+            }
+            None => RunResult::new(id.row(index), Outcome::open(Status::Skipped)),
+        };
+        output.write(index as usize, &input.map_err(unwritten)?, &redacted(result)).map_err(unwritten)?;
     }
     finished(output, &path).await
 }

@@ -61,7 +61,7 @@ pub struct RunOrder {
 pub struct BatchOrder {
     /// It may be left out when only one is configured.
     pub agent: Option<String>,
-    /// One for each row.
+    /// One for each row. With a `table`, an empty one is a row that is skipped.
     pub intents: Vec<String>,
     /// How many rows are worked on at once.
     pub concurrency: Option<usize>,

@@ -181,7 +181,12 @@ impl Service {
             Some(_) => self.replay(&terms, &order.fingerprint())?,
             None => self.replay(&terms, &order)?,
         };
-        let shortest = order.intents.iter().min_by_key(|intent| intent.len()).map_or("", String::as_str);
+        let shortest = order
+            .intents
+            .iter()
+            .filter(|intent| !intent.is_empty())
+            .min_by_key(|intent| intent.len())
+            .map_or("", String::as_str);
         if let Some(earlier) = self.require_allowance_unless_repeated(&agent, shortest, replay).await? {
             return Ok(earlier);
         }
@@ -190,16 +195,22 @@ impl Service {
             Err(repeated) => return Ok(repeated),
         };
         let BatchOrder { intents, concurrency, fresh, dedupe, table, template, .. } = order;
-        let label = intents.first().map(|first| text::one_line(first, 60)).unwrap_or_default();
+        let label = intents
+            .iter()
+            .find(|intent| !intent.is_empty())
+            .map(|first| text::one_line(first, 60))
+            .unwrap_or_default();
         let batch =
             self.convoke().batch(&agent).fresh(fresh).dedupe(dedupe).budget(terms.budget).origin(label, None);
         // A table's reader has escaped its intents.
         let text_only = if table.is_some() { std::convert::identity } else { Content::escape };
+        let row =
+            |intent: String| Ok::<_, Infallible>((!intent.is_empty()).then(|| text_only(intent).into()));
         let plan = self
             .reuse_scope()
             .into_iter()
             .fold(batch, crate::BatchBuilder::reuse_scope)
-            .plan(futures::stream::iter(intents.into_iter().map(text_only).map(Ok::<_, Infallible>)))
+            .plan_rows(futures::stream::iter(intents.into_iter().map(row)))
             .await?;
         let submission = Submission {
             table,
@@ -307,7 +318,10 @@ impl Service {
         Ok(agent)
     }
 
-    fn check_batch(&self, BatchOrder { intents, concurrency, .. }: &BatchOrder) -> Result<(), ServiceError> {
+    fn check_batch(
+        &self,
+        BatchOrder { intents, concurrency, table, .. }: &BatchOrder,
+    ) -> Result<(), ServiceError> {
         let limit = self.shared.limits.batch_rows;
         if intents.len() > limit {
             Err(ServiceError::TooManyRows { limit, found: intents.len() })
@@ -316,6 +330,7 @@ impl Service {
         } else {
             self.check_concurrency(*concurrency)?;
             let blank = intents.iter().position(|intent| intent.trim().is_empty());
+            let blank = blank.filter(|_| table.is_none() || intents.iter().all(String::is_empty));
             blank.map_or(Ok(()), |row| require_text(&format!("intents[{row}]"), ""))
         }
     }

@@ -74,3 +74,17 @@ fn a_pipeline_goes_on_after_a_crash_and_one_that_attaches_files_is_refused() {
     assert_eq!((results_as(&service, &batch, "csv").lines().count(), mock.count()), (3, 3));
     assert_eq!(service.get("/v1/batches")["batches"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_row_with_nothing_to_ask_is_skipped() {
+    let (_mock, project, _gate) = gated(&worker(), |_| false);
+    let service = Service::start(&project, "");
+    let order = json!({ "rows": [{ "a": "" }, { "a": "x" }, { "a": "" }], "template": "{{ a }}" });
+    let batch =
+        format!("/v1/batches/{}", service.post("/v1/batches", order, 202)["batch_id"].as_str().unwrap());
+    assert_eq!(service.ended(&batch)["skipped"], 2);
+    assert_eq!(
+        column(&service.results(&batch).into(), "status"),
+        json!(["skipped", "terminated", "skipped"])
+    );
+}
