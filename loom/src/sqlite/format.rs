@@ -6,7 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags, TransactionBehavior,
+    functions::{Context, FunctionFlags},
+};
 
 use crate::error::Fault;
 
@@ -39,14 +42,25 @@ pub(crate) fn open_file(path: &Path) -> Result<Connection, Fault> {
     if version < FORMAT_VERSION {
         migrate(&mut connection)?;
     }
-    connection.set_prepared_statement_cache_capacity(128);
-    Ok(connection)
+    ready(connection)
 }
 
 pub(crate) fn open_in_memory() -> Result<Connection, Fault> {
     let mut connection = Connection::open_in_memory()?;
     migrate(&mut connection)?;
+    ready(connection)
+}
+
+fn ready(connection: Connection) -> Result<Connection, Fault> {
     connection.set_prepared_statement_cache_capacity(128);
+    // SQLite's own knows only ASCII.
+    let lower = |call: &mut Context<'_>| Ok(call.get_raw(0).as_str().ok().map(str::to_lowercase));
+    connection.create_scalar_function(
+        "lower",
+        1,
+        FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC,
+        lower,
+    )?;
     Ok(connection)
 }
 

@@ -319,7 +319,7 @@ fn lists_are_filtered_here_and_on_the_command_line() {
     });
     let project = Project::new(&mock, &(worker() + CLIENTS));
     let service = serve(&project);
-    for (intent, team) in [("100% Sure", "a"), ("bad", "a"), ("surely", "b")] {
+    for (intent, team) in [("100% Sure", "a"), ("bad", "a"), ("surely Ärger", "b")] {
         service.post(
             "/v1/runs",
             json!({ "intent": intent, "metadata": { "team": team }, "wait": true }),
@@ -328,7 +328,8 @@ fn lists_are_filtered_here_and_on_the_command_line() {
     }
     for (query, found) in [
         ("status=failed", json!(["bad"])),
-        ("q=SURE", json!(["surely", "100% Sure"])),
+        ("q=SURE", json!(["surely Ärger", "100% Sure"])),
+        ("q=ärger", json!(["surely Ärger"])),
         ("q=%25", json!(["100% Sure"])),
         ("metadata.team=a&status=terminated&agent=worker", json!(["100% Sure"])),
         ("agent=other", json!([])),
@@ -349,7 +350,7 @@ fn lists_are_filtered_here_and_on_the_command_line() {
             &convoke(&project, "runs --client red --metadata team=b --search SURE --json", 0).json(),
             "intent"
         ),
-        json!(["surely"])
+        json!(["surely Ärger"])
     );
     assert_eq!(
         column(&convoke(&project, "runs --usage agent --json", 0).json(), "output_tokens"),
