@@ -1,7 +1,7 @@
 //! Approvals and questions, asked on the terminal.
 
 use convoke::{
-    ApprovalRequest, Decision, Redactor, Respondent, async_trait,
+    ApprovalRequest, Decision, Redactor, Respondent, WaitingOn, async_trait,
     chat::{StandingDecisions, Verdict},
 };
 use tokio::sync::Mutex;
@@ -16,11 +16,17 @@ use super::{
 pub struct AtTerminal {
     standing: StandingDecisions,
     redactor: Redactor,
+    /// The kinds of call that have been left for later.
+    left: Mutex<Vec<WaitingOn>>,
 }
 
 impl AtTerminal {
     pub fn new(convoke: &convoke::Convoke) -> Self {
-        Self { standing: StandingDecisions::default(), redactor: convoke.redactor().without_shapes() }
+        Self {
+            standing: StandingDecisions::default(),
+            redactor: convoke.redactor().without_shapes(),
+            left: Mutex::default(),
+        }
     }
 }
 
@@ -29,6 +35,10 @@ impl Respondent for AtTerminal {
     async fn respond(&self, request: &ApprovalRequest) -> Option<Decision> {
         static FLOOR: Mutex<()> = Mutex::const_new(());
         let person = async {
+            let mut left = self.left.lock().await;
+            if left.contains(&request.on) {
+                return None;
+            }
             let (floor, prompt) = (FLOOR.lock().await, self.redactor.redact(&prompt(request)).into_owned());
             let line = blocking(move || {
                 // Held until the line is read, even if the run has ended, so that the answer is not taken for another's.
@@ -38,7 +48,9 @@ impl Respondent for AtTerminal {
             let mut prompt = OpenPrompt(true);
             let line = line.await;
             prompt.0 = false;
-            verdict(request, line.ok()??.strip_suffix('\n')?)
+            let verdict = line.ok().flatten().and_then(|line| verdict(request, line.strip_suffix('\n')?));
+            left.extend(verdict.is_none().then_some(request.on));
+            verdict
         };
         self.standing.or_ask(request, person).await
     }

@@ -100,8 +100,8 @@ pub enum Error {
     NotARoot(RunId),
     /// The run's agent was built in code, so only that code can give it again.
     #[error(
-        "run {0} was started by a program with an agent of its own; resume it from there, with `resume_with`, or \
-         fork it there, with `Fork::agent`"
+        "run {0} was started by a program with an agent of its own; resume it from there, with `resume_with` in \
+         Rust or `run(resume=…)` in Python, or fork it there, with `Fork::agent`"
     )]
     AgentNotDeclared(RunId),
     /// Going on would mix the replies of two agents in one answer, or in one batch.

@@ -65,7 +65,7 @@ pub async fn resume(
     let Some((args, origin)) = origin.and_then(|origin| Some((origin.args()?, origin))) else {
         return Err(Failure::new(format!(
             "the rows of batch {} came from stdin, a pipe or a program, so they can't be read again from \
-             here; run the same command again (without --fresh), and it goes on",
+             here; run the same command again (without --fresh), or start the service that has it, and it goes on",
             batch.id
         )));
     };
