@@ -13,7 +13,7 @@ use crate::{
     failures,
     owner::Work,
     planning::group,
-    spending, sql,
+    spending, sql, tickets,
 };
 
 const PAGE_ROWS: usize = 1024;
@@ -102,8 +102,9 @@ pub struct BatchSummary {
 }
 
 impl Loom {
-    /// The next page of rows without an answer, from `from` on. It is empty when there are no more.
-    pub fn due_rows(&self, batch: BatchId, from: u64) -> Pending<Vec<DueRow>> {
+    /// The next page of rows without an answer, from `from` on. It is empty when there are no more. Failed rows are
+    /// among them only if it `retries`.
+    pub fn due_rows(&self, batch: BatchId, from: u64, retries: bool) -> Pending<Vec<DueRow>> {
         self.read(move |connection| {
             if verdict_if_done(connection, &batch)?.is_some() {
                 return Ok(Vec::new());
@@ -112,9 +113,9 @@ impl Loom {
                         coalesce(states.status IN ('failed', 'truncated'), FALSE) AND states.reason IS DISTINCT FROM 'cancelled'
                  FROM batch_order o LEFT JOIN states ON states.run = o.run CROSS JOIN runs
                  WHERE runs.id = o.run AND o.batch = $1 AND o.position >= $2 AND states.status IS DISTINCT FROM 'terminated'
-                 AND NOT o.is_copy AND NOT o.is_held
+                 AND NOT o.is_copy AND NOT o.is_held AND ($3 OR states.status IS DISTINCT FROM 'failed')
                  ORDER BY o.position";
-            page(connection, due, params![batch.as_str(), sql::signed(from)], 2, |row| {
+            page(connection, due, params![batch.as_str(), sql::signed(from), retries], 2, |row| {
                 Ok(DueRow {
                     position: sql::unsigned(row, 0)?,
                     run: sql::run_id(row, 1)?,
@@ -281,10 +282,13 @@ pub(crate) fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, F
             reused: count(4)?,
             usage,
             latest: latest.usage,
-            unsettled: all.unsettled - crate::tickets::reserved(connection, &batch.into())?,
+            unsettled: all.unsettled - tickets::reserved(connection, &batch.into())?,
         })
     })?;
-    Ok(tally.unwrap_or_default())
+    let mut tally = tally.unwrap_or_default();
+    let uncollected = tickets::count_uncollected(connection, &batch.into(), tally.pending() == 0)?;
+    tally.usage.unreported_calls = tally.usage.unreported_calls.saturating_add(uncollected);
+    Ok(tally)
 }
 
 pub(crate) fn summary(connection: &Connection, id: &BatchId) -> Result<Option<BatchSummary>, Fault> {

@@ -28,6 +28,11 @@ pub enum LoomError {
     #[error("{work} is already running, in process {process}; wait for it to end, or stop it")]
     Owned { work: String, process: String },
     #[error(
+        "batch {batch} still has {jobs}, which starting over would pay for and never collect; go on with it, or \
+         cancel it first"
+    )]
+    InJobs { batch: String, jobs: String },
+    #[error(
         "the loom {path} can't be used: {cause}; check its disk and permissions, or choose another with --loom"
     )]
     Unusable { path: Arc<str>, cause: String },

@@ -23,6 +23,9 @@ pub(crate) const PAGE: u32 = 500;
 /// [`sql::IN_TREE`] for a ticket `t`, where it is joined with another table.
 pub(crate) const IN_SPAN: &str = "t.run >= $1 AND t.run < $3 AND (t.run = $1 OR t.run > $2)";
 
+/// SQL for a ticket `t` that may have been billed.
+pub(crate) const IS_BOUGHT: &str = "t.state IN ('sent', 'returned')";
+
 /// A model call that is to go in a provider's job.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NewTicket {
@@ -165,6 +168,24 @@ impl Loom {
     pub fn wake(&self, run: RunId) -> Pending<()> {
         self.write(move |connection| signals::wake(connection, &run))
     }
+}
+
+/// SQL: the tree of `run` has a call that a provider has been given, and whose reply is not recorded yet.
+pub(crate) fn is_bought(run: &str) -> String {
+    format!("EXISTS (SELECT 1 FROM tickets t WHERE {} AND {IS_BOUGHT})", sql::is_in_tree("t.run", run))
+}
+
+/// How many calls of `batch` have returned to no entity. If it `has_ended`, those still in a job will too.
+pub(crate) fn count_uncollected(
+    connection: &Connection,
+    batch: &RunId,
+    has_ended: bool,
+) -> Result<u32, Fault> {
+    let (after, before) = sql::descendants(batch);
+    let count = format!(
+        "SELECT count(*) FROM tickets t WHERE {IN_SPAN} AND {IS_BOUGHT} AND ($4 OR state = 'returned')"
+    );
+    Ok(connection.value(&count, params![batch.as_str(), after, before, has_ended])?.unwrap_or(0))
 }
 
 /// What the calls of the tree or batch `id` that are yet to return have reserved.

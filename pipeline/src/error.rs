@@ -75,6 +75,11 @@ pub enum Error {
     /// An error kept some rows from coming out. [`Run::finish`](crate::Run::finish) returns it.
     #[error("an error kept some rows from the results")]
     LostRows,
+    /// A redo would leave the rows that a cascade's cheap model answered with no answer.
+    #[error(
+        "these rows were answered by a cascade, which can't be redone in part; to answer some again with the agent's own model, choose them with --where and write them to another file"
+    )]
+    RedoOfCascade,
     /// A step can't have a cascade.
     #[error("`{agent}` can't have a cascade: {why}")]
     Cascade {

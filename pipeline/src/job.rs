@@ -121,7 +121,15 @@ impl Job {
             Some(None) => Batches::Group(self.group(&options, step.agent.id().to_owned(), "cascade").await?),
             _ => Batches::Alone(self.convoke.clone(), self.naming(&options, step.agent.id())?),
         };
-        Plan::of_batch(self, step, batches, options).await
+        let was_cascaded = options.redo.is_some() && {
+            let group = self.group(&options, step.agent.id().to_owned(), "cascade").await?;
+            self.convoke.batch_summary(group.id()).await?.is_some()
+        };
+        let plan = Plan::of_batch(self, step, batches, options).await?;
+        if was_cascaded && plan.steps().iter().any(|step| step.batch().held() > 0) {
+            return Err(Error::RedoOfCascade);
+        }
+        Ok(plan)
     }
 
     async fn group(&self, options: &RunOptions, title: String, kind: &str) -> Result<BatchGroup, Error> {

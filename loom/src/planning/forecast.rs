@@ -36,6 +36,8 @@ pub struct Forecast {
     pub duplicates: u64,
     /// The ones whose answer is from before a change to the agent, the template or a file.
     pub outdated: u64,
+    /// Of those, the ones whose answer is still in a provider's job.
+    pub outdated_in_jobs: u64,
     /// The ones that would start over although their tools have had side effects.
     pub repeated: u64,
     /// Of those, the ones that are known only by their place in the input, which is too little to keep an answer by.
@@ -96,13 +98,15 @@ impl Draft {
     pub(super) async fn match_all(&mut self) -> Result<Forecast, LoomError> {
         self.unpack().await?;
         let mut forecast = self.match_with_batch().await?;
-        // The input has moved or the agent is renamed, and the rows' side effects are to be kept.
-        if let Some((other, _)) = forecast.repeated_in.clone()
-            && self.spec.keep
-            && self.named.is_none()
-            && !self.spec.fresh
-            && self.spec.member.is_none()
-        {
+        if self.named.is_some() || !self.can_take_over() {
+            return Ok(forecast);
+        }
+        // The input has moved or the agent is renamed, and the rows' side effects or calls in jobs are to be kept.
+        let other = match forecast.repeated_in.clone().filter(|_| self.spec.keep) {
+            Some((other, _)) => Some(other),
+            None => self.query(|tables| tables.waiting_for_the_same()).await?,
+        };
+        if let Some(other) = other {
             self.continued =
                 self.loom.read(move |connection| find_free(connection, "id", Some(other.as_str()))).await?;
             self.id = self.continued.as_ref().map_or(&self.id, |batch| &batch.id).clone();

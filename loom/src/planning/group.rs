@@ -8,7 +8,7 @@ use std::sync::Arc;
 use convoke_domain::{BatchId, Budget, Saving};
 use serde_json::Value;
 
-use super::{Earlier, find_free};
+use super::{Earlier, find_free, find_named};
 use crate::{
     Loom, LoomError, Pending, Tally, batches, cancel,
     connection::{Connection, params},
@@ -54,10 +54,13 @@ pub struct GroupDraft {
 impl Loom {
     /// Looks a group up. It is refused while a live process is running one of the same name.
     pub async fn draft_group(&self, spec: GroupSpec) -> Result<GroupDraft, LoomError> {
-        let name = spec.name.clone();
+        let (name, starts_over) = (spec.name.clone(), spec.fresh);
         let find = move |connection: &Connection| {
             let was_fresh = "SELECT 1 FROM batches WHERE name = $1 AND is_fresh";
-            Ok((find_free(connection, "name", Some(&name))?, connection.exists(was_fresh, params![name])?))
+            Ok((
+                find_named(connection, Some(&name), starts_over)?,
+                connection.exists(was_fresh, params![name])?,
+            ))
         };
         let (named, was_fresh) = self.read(find).await?;
         let continued = named.as_ref().filter(|_| !spec.fresh);

@@ -7,7 +7,7 @@
 use convoke_domain::Fingerprint;
 
 use super::{Forecast, Tables, redo::FRESH_START};
-use crate::{connection::params, error::Fault, sources::had_side_effects, sql};
+use crate::{connection::params, error::Fault, sources::had_side_effects, sql, tickets::is_bought};
 
 const SOURCES_NAMED: usize = 3;
 
@@ -87,20 +87,24 @@ impl Tables<'_> {
         self.index("copies", "position")
     }
 
-    /// Finds, for each row without a current answer, the earlier runs that finished or had side effects.
+    /// Finds, for each row without a current answer, the earlier runs that finished, had side effects or are in a
+    /// provider's job.
     fn find_earlier_runs(&self, definition: Fingerprint) -> Result<(), Fault> {
         let Self { connection, serial, batch, .. } = *self;
         self.forget_own_changes()?;
         self.index("changed", "run")?;
         // A row that is being redone keeps no earlier answer, and one that another batch has answered needs none.
+        // Nor does one whose new call has been bought already.
+        let is_bought_again = is_bought("known");
         let unanswered = format!(
             "SELECT position, hash, repeat, cells, known, row_number() OVER (PARTITION BY cells ORDER BY position) AS nth
-             FROM matched_{serial} m WHERE coalesce(afresh, $1) = $1 AND (lender IS NULL OR $2)
+             FROM matched_{serial} m WHERE coalesce(afresh, $1) = $1 AND ($2 OR (lender IS NULL AND NOT {is_bought_again}))
              AND NOT EXISTS (SELECT 1 FROM states WHERE run = m.known AND status = 'terminated')"
         );
         self.create("unanswered", &unanswered, params![FRESH_START, self.spec.keep])?;
         self.index("unanswered", "cells, nth")?;
         let (had_side_effects, has_begun_again) = (had_side_effects("states.run"), had_side_effects("known"));
+        let is_bought = is_bought("states.run");
         self.create(
             "judged",
             &format!(
@@ -118,14 +122,15 @@ impl Tables<'_> {
                    SELECT position, NULL, known, $2, 'source' FROM matched_{serial}
                    WHERE known IN (SELECT run FROM changed_{serial}))
                  SELECT position, states.run, definition, cause, NOT {has_begun_again} AS is_new,
-                        status = 'terminated' AS is_finished, {had_side_effects} AS had_side_effects
+                        status = 'terminated' AS is_finished, {had_side_effects} AS had_side_effects,
+                        cause != 'source' AND {is_bought} AND NOT {is_bought_again} AS is_bought
                  FROM candidates CROSS JOIN states WHERE states.run = candidates.run"
             ),
             params![batch.as_str(), definition.as_bytes()],
         )?;
         // A row that has had side effects and has not finished goes on, whatever became of its sources.
         let earlier = format!(
-            "SELECT * FROM judged_{serial} WHERE is_finished OR had_side_effects != (cause = 'source')"
+            "SELECT * FROM judged_{serial} WHERE is_finished OR is_bought OR had_side_effects != (cause = 'source')"
         );
         self.create("earlier", &earlier, params![])?;
         let unchanged = format!("UPDATE earlier_{serial} SET definition = NULL WHERE definition = $1");
@@ -156,10 +161,11 @@ impl Tables<'_> {
     /// How many rows are affected, and by what. The cause for a row is that of its latest earlier run.
     fn changes(&self) -> Result<Forecast, Fault> {
         let Self { connection, serial, .. } = *self;
-        let (outdated, repeated) = self.two_counts(&format!(
-            "SELECT count(DISTINCT position) FILTER (WHERE is_finished),
-                    count(DISTINCT position) FILTER (WHERE had_side_effects AND is_new) FROM earlier_{serial}"
-        ))?;
+        let count = |condition: &str| {
+            let count = format!("SELECT count(DISTINCT position) FROM earlier_{serial} WHERE {condition}");
+            Ok::<_, Fault>(connection.value::<i64>(&count, params![])?.unwrap_or(0) as u64)
+        };
+        let outdated = count("is_finished OR is_bought")?;
         let latest = format!(
             "(SELECT *, max(run) OVER (PARTITION BY position) = run AS is_latest FROM earlier_{serial}) runs WHERE is_latest"
         );
@@ -176,7 +182,8 @@ impl Tables<'_> {
         let sources = connection.all(&sources, params![], |row| sql::json(row, 0))?;
         Ok(Forecast {
             outdated,
-            repeated,
+            outdated_in_jobs: outdated - count("is_finished")?,
+            repeated: count("had_side_effects AND is_new")?,
             earlier_definition: connection.one(&agent, params![], |row| sql::json(row, 0))?.flatten(),
             has_new_template: connection.exists(&template, params![])?,
             changed_sources: sources.into_iter().flatten().collect(),
@@ -184,7 +191,7 @@ impl Tables<'_> {
         })
     }
 
-    /// Gives each row its latest finished run, or else the latest that had side effects, to go on with.
+    /// Gives each row its latest finished run, or else the latest that had side effects or is in a job, to go on with.
     fn keep_earlier_runs(&self) -> Result<(), Fault> {
         let serial = self.serial;
         self.connection.send(
@@ -242,11 +249,5 @@ impl Tables<'_> {
             &format!("UPDATE matched_{serial} SET known = NULL WHERE position IN ({outdated})"),
             params![],
         )
-    }
-
-    fn two_counts(&self, query: &str) -> Result<(u64, u64), Fault> {
-        let counts =
-            self.connection.one(query, params![], |row| Ok((sql::unsigned(row, 0)?, sql::unsigned(row, 1)?)));
-        Ok(counts?.unwrap_or_default())
     }
 }

@@ -38,6 +38,7 @@ use crate::{
     connection::{Connection, Params, params},
     error::Fault,
     job::Kind,
+    provider_jobs::{self, ProviderJobs},
     sql,
 };
 
@@ -144,17 +145,22 @@ struct Tables<'a> {
 
 impl Loom {
     /// Begins to stage a batch. It is refused while a live process is running one of the same name.
-    pub async fn draft_batch(&self, spec: BatchSpec) -> Result<Draft, LoomError> {
+    pub async fn draft_batch(&self, mut spec: BatchSpec) -> Result<Draft, LoomError> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+        let (name, starts_over) = (spec.name.clone(), spec.fresh && spec.member.is_none());
+        let named = self.read(move |connection| find_named(connection, name.as_deref(), starts_over)).await?;
+        // A shared answer is an answer to keep.
+        if let Some(id) = named.as_ref().filter(|_| spec.keep && !spec.dedupe).map(|batch| batch.id.clone()) {
+            let shares = "SELECT 1 FROM batch_order WHERE batch = $1 AND is_copy LIMIT 1";
+            spec.dedupe =
+                self.read(move |connection| connection.exists(shares, params![id.as_str()])).await?;
+        }
         let spec = Arc::new(spec);
-        let wanted = Arc::clone(&spec);
-        let named =
-            self.read(move |connection| find_free(connection, "name", wanted.name.as_deref())).await?;
         let create = move |connection: &Connection| {
             staging::create_tables(connection, serial).map(|()| connection.generation())
         };
-        let continued = named.clone().filter(|_| !spec.fresh || spec.member.is_some());
+        let continued = named.clone().filter(|_| !starts_over);
         Ok(Draft {
             generation: self.browser.submit(Kind::Read, self.is_patient, create).await?,
             // Nothing has been paid for yet, so on a full disk it is refused.
@@ -240,6 +246,23 @@ impl Tables<'_> {
     fn has_rows(&self, table: &str) -> Result<bool, Fault> {
         self.connection.exists(&format!("SELECT 1 FROM {table}_{} LIMIT 1", self.serial), params![])
     }
+}
+
+/// The batch called `name`. One that `starts_over` is also refused while that has a job at a provider.
+fn find_named(
+    connection: &Connection,
+    name: Option<&str>,
+    starts_over: bool,
+) -> Result<Option<Earlier>, Fault> {
+    let named = find_free(connection, "name", name)?;
+    if let Some(Earlier { id, .. }) = named.as_ref().filter(|_| starts_over) {
+        let mut jobs = provider_jobs::of(connection, &id.into())?;
+        jobs.retain(|job| !job.is_cancelled);
+        if let Some(jobs) = ProviderJobs::sum(&jobs).pop() {
+            return Err(Fault::Told(LoomError::InJobs { batch: id.to_string(), jobs: jobs.to_string() }));
+        }
+    }
+    Ok(named)
 }
 
 /// The batch with `value` in its unique `column`. It is refused if it is running.

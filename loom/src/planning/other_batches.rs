@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use convoke_domain::{BatchId, Fingerprint, Identity};
 
 use super::Tables;
-use crate::{connection::params, error::Fault, sources::had_side_effects, sql};
+use crate::{connection::params, error::Fault, sources::had_side_effects, sql, tickets::IS_BOUGHT};
 
 /// The tables and conditions for the rows `o` that other batches `b` have for the intent of the matched row `m`.
 /// `$1` is this batch and `$2` its scope. Every look into another batch goes through these.
@@ -35,6 +35,29 @@ impl Tables<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The named batch whose calls in providers' jobs are all for rows of this draft, if its answers would be lent.
+    pub(super) fn waiting_for_the_same(&self) -> Result<Option<BatchId>, Fault> {
+        let Self { connection, serial, batch, spec } = *self;
+        if !spec.is_pure
+            || spec.name.is_none()
+            || !connection.exists("SELECT 1 FROM tickets LIMIT 1", params![])?
+        {
+            return Ok(None);
+        }
+        let other = format!(
+            "SELECT o.batch FROM matched_{serial} m CROSS JOIN {OTHER_ROWS} CROSS JOIN tickets t
+             WHERE {SAME_INTENT} AND o.definition = $3 AND b.name IS NOT NULL AND b.{} AND t.run = o.run AND {IS_BOUGHT}
+             GROUP BY o.batch
+             HAVING count(*) = (SELECT count(*) FROM tickets t WHERE t.run > o.batch AND t.run < o.batch || '~' AND {IS_BOUGHT})
+             ORDER BY count(*) DESC LIMIT 1",
+            sql::IS_LISTED
+        );
+        let definition = Fingerprint::of(&spec.definition);
+        let other: Option<String> =
+            connection.value(&other, params![batch.as_str(), spec.scope, definition.as_bytes()])?;
+        Ok(other.map(|other| other.as_str().into()))
     }
 
     /// How many new rows had side effects in another batch, under an agent with a tool that could repeat them now,

@@ -90,11 +90,11 @@ async fn a_dropped_draft_changes_nothing() {
 async fn pages_are_bounded_by_count_and_by_size() {
     let loom = lone_loom();
     let (many, _) = plan(&loom, spec("many"), &Vec::from_iter(0..1500)).await;
-    assert_eq!(loom.due_rows(many.clone(), 0).await.unwrap().len(), 1024);
+    assert_eq!(loom.due_rows(many.clone(), 0, true).await.unwrap().len(), 1024);
     let rest = loom.row_results(many, 1024..9999).await.unwrap();
     assert!(rest.len() == 476 && rest.iter().all(|row| row.status == Status::Pending));
     let (large, _) = plan(&loom, spec("large"), &["x".repeat(600_000).as_str(); 3]).await;
-    assert_eq!(loom.due_rows(large, 0).await.unwrap().len(), 2);
+    assert_eq!(loom.due_rows(large, 0, true).await.unwrap().len(), 2);
 }
 
 fn pure(name: &str) -> BatchSpec {
@@ -162,7 +162,7 @@ async fn a_redo_runs_only_its_rows_goes_on_after_an_interruption_and_stays() {
     let loom = lone_loom();
     run(&loom, spec("b"), &["a", "b", "c"]).await;
     let batch = redo(&loom, &[0, 2]).await;
-    let first = loom.due_rows(batch.clone(), 0).await.unwrap().remove(0);
+    let first = loom.due_rows(batch.clone(), 0, true).await.unwrap().remove(0);
     work(&loom, &first.run, Outcome::terminated("better".into())).await;
     loom.release_batch(batch.clone()).await.unwrap();
     assert_eq!(work_off(&loom, &redo(&loom, &[0, 2]).await, answer()).await, [2]);

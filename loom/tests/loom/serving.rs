@@ -163,7 +163,7 @@ async fn any_text_comes_back_as_it_went_in() {
         assert_eq!(loom.conversation_runs("a".into(), name, 10).await.unwrap(), std::slice::from_ref(&run));
         assert_eq!(loom.run(run).await.unwrap().unwrap().intent, text);
         let (batch, _) = plan(&loom, spec(text), &[text]).await;
-        assert_eq!(&*loom.due_rows(batch.clone(), 0).await.unwrap()[0].intent, text);
+        assert_eq!(&*loom.due_rows(batch.clone(), 0, true).await.unwrap()[0].intent, text);
         assert_eq!(loom.batch(batch).await.unwrap().unwrap().label, text);
     }
 }

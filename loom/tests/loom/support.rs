@@ -145,7 +145,8 @@ pub async fn plan(loom: &Loom, spec: BatchSpec, intents: &[impl ToString]) -> (B
 pub async fn work_off(loom: &Loom, batch: &BatchId, outcome: Outcome) -> Vec<u64> {
     let mut positions = Vec::new();
     loop {
-        let page = loom.due_rows(batch.clone(), positions.last().map_or(0, |last| last + 1)).await.unwrap();
+        let page =
+            loom.due_rows(batch.clone(), positions.last().map_or(0, |last| last + 1), true).await.unwrap();
         if page.is_empty() {
             loom.release_batch(batch.clone()).await.unwrap();
             return positions;

@@ -70,7 +70,11 @@ pub fn outdated(plan: &Plan, kept: bool) -> Option<String> {
     let fate = if kept { "will be kept, in spite of" } else { "will be paid for again, because of" };
     let steps = plan.steps().iter().filter(|step| step.batch().outdated() > 0 && !step.batch().is_redo());
     let notices = steps.map(|step| {
-        let rows = text::counted(step.batch().outdated(), "finished row");
+        let (all, in_jobs) = (step.batch().outdated(), step.batch().outdated_in_jobs());
+        let rows = match in_jobs {
+            0 => text::counted(all, "finished row"),
+            _ => format!("{} ({} still at the provider)", text::counted(all, "row"), text::count(in_jobs)),
+        };
         let place = step.id().map(|id| format!("in `{id}`, ")).unwrap_or_default();
         format!("{place}{rows} {fate} a change to {}", step.batch().changes().join(" and "))
     });

@@ -125,7 +125,7 @@ impl BatchBuilder {
     }
 
     /// In the batch tier, waits for no provider's job: it collects those that have ended, submits the calls that are
-    /// ready, and ends with the other rows waiting. Running the batch again takes the next step.
+    /// ready, and ends with the other rows waiting. Running the batch again takes the next step. Failed rows stay failed.
     pub fn detach(self, detaches: bool) -> Self {
         Self { detaches, ..self }
     }
@@ -408,6 +408,11 @@ impl BatchPlan {
     /// Those that were answered before a change, and will be paid for again unless they are [kept](BatchBuilder::keep).
     pub fn outdated(&self) -> u64 {
         self.forecast.outdated
+    }
+
+    /// Of those, the ones that are not finished, and have a call in a provider's job.
+    pub fn outdated_in_jobs(&self) -> u64 {
+        self.forecast.outdated_in_jobs
     }
 
     /// Those that would start over although their tools have had side effects, in this batch or another.

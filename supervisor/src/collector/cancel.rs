@@ -38,6 +38,15 @@ pub(crate) async fn cancel_jobs(
         }
     }
     let _ = timeout(MOMENT, futures::future::join_all(followers)).await;
+    for job in loom.provider_jobs(work.clone()).await?.iter().filter(|job| is_wanted(job)) {
+        if matches!(job.stage, JobStage::Creating { .. }) {
+            tracing::warn!(
+                "a job of {} was being created when its process stopped, and can't be identified until it ends, so it \
+                 may still run and be billed; resuming the work collects it",
+                job.queue
+            );
+        }
+    }
     Ok(())
 }
 

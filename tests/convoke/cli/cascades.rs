@@ -215,3 +215,12 @@ fn what_cannot_have_a_cascade_is_refused() {
     convoke(&project, &format!("{CLASSIFY} {FLAGS} --dry-run"), 0);
     assert_eq!(mock.count(), 0);
 }
+
+#[test]
+fn a_redo_does_not_blank_the_cheap_models_answers() {
+    let (_mock, project) = scene(ROWS, calibrated);
+    convoke(&project, &format!("{CLASSIFY} {FLAGS}"), 0);
+    let before = project.read("out.jsonl");
+    convoke(&project, &format!("{CLASSIFY} -o out.jsonl --redo 3"), 2).says(&["answered by a cascade"]);
+    assert_eq!(project.read("out.jsonl"), before);
+}

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use convoke_testkit::{MockProvider, Project, call, refuse, say};
 use serde_json::json;
 
-use super::{BATCH, convoke, echo, edit_config, relay, scene, team, with_script};
+use super::{BATCH, convoke, count_with_status, echo, edit_config, relay, scene, team, with_script};
 
 fn results(project: &Project) -> Vec<String> {
     project.rows().iter().map(|row| row["result"].as_str().unwrap().trim().to_owned()).collect()
@@ -259,4 +259,13 @@ fn a_link_that_is_pointed_elsewhere_is_a_change() {
         convoke(&project, BATCH, 0);
         assert_eq!(results(&project), [version]);
     }
+}
+
+#[test]
+fn a_redo_keeps_the_answers_that_rows_share() {
+    let (mock, project) = scene(0, echo);
+    project.write("in.jsonl", "\"a\"\n\"b\"\n".repeat(3));
+    convoke(&project, &format!("{BATCH} --dedupe"), 0);
+    convoke(&project, &format!("{BATCH} --redo 0"), 0);
+    assert_eq!((count_with_status(&project, "terminated"), mock.count()), (6, 3));
 }

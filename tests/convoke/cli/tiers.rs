@@ -370,3 +370,74 @@ fn a_flex_call_is_priced_by_the_tier_that_served_it() {
         assert_eq!(cost(&project), 0.045, "{kind}");
     }
 }
+
+/// A batch of ten rows, whose job is still at the provider.
+fn detached(answer: fn(&Request) -> Response) -> (MockBatches, Project) {
+    let mock = MockBatches::start(answer);
+    let project = project_at(&mock, "openai", &agent("worker", "", ""), 10);
+    mock.account().holds = true;
+    convoke(&project, &format!("{CHEAPLY} --detach"), 1);
+    (mock, project)
+}
+
+#[test]
+fn calls_in_a_job_count_as_paid_for_when_the_agent_changes() {
+    let (mock, project) = detached(echo_task);
+    edit_config(&project, "SYSTEM-worker", "SYSTEM-changed");
+    mock.account().holds = false;
+    convoke(&project, &format!("{CHEAPLY} --keep"), 0);
+    assert_all_answered(&project, 10);
+    assert_eq!(calls(&mock), (10, 0));
+
+    let (mock, project) = detached(echo_task);
+    edit_config(&project, "SYSTEM-worker", "SYSTEM-changed");
+    mock.account().holds = false;
+    convoke(&project, CHEAPLY, 0)
+        .says(&["10 rows (10 still at the provider) will be paid for again", "billed: up to 10 calls"]);
+    edit_config(&project, "SYSTEM-changed", "SYSTEM-worker");
+    let undone = convoke(&project, CHEAPLY, 0).err;
+    assert!(!undone.contains("again") && !undone.contains("billed"), "{undone}");
+    assert_eq!(calls(&mock), (20, 0));
+}
+
+#[test]
+fn a_job_is_not_left_behind_by_a_fresh_start_or_a_renamed_input() {
+    let (mock, project) = detached(echo_task);
+    convoke(&project, &format!("{CHEAPLY} --detach --fresh"), 2).says(&["10 calls in 1 job", "cancel it"]);
+    mock.account().holds = false;
+    std::fs::rename(project.path().join("in.jsonl"), project.path().join("new.jsonl")).unwrap();
+    convoke(&project, &CHEAPLY.replace("in.jsonl", "new.jsonl"), 0);
+    assert_all_answered(&project, 10);
+    assert_eq!(calls(&mock), (10, 0));
+}
+
+#[test]
+fn a_detached_batch_does_not_buy_a_failed_row_again() {
+    let (mock, project) =
+        detached(
+            |request| if task_of(request) == "task-7" { refuse(400, "bad row") } else { echo_task(request) },
+        );
+    mock.account().holds = false;
+    until("the job's end", || {
+        convoke(&project, &format!("{CHEAPLY} --detach"), 1);
+        project.rows()[7]["status"] == "failed"
+    });
+    convoke(&project, &format!("{CHEAPLY} --detach"), 1);
+    assert_eq!((&project.rows()[7]["status"], mock.account().jobs.len()), (&json!("failed"), 1));
+    convoke(&project, CHEAPLY, 1);
+    assert_eq!(mock.account().jobs.len(), 2);
+}
+
+#[test]
+fn cancelling_says_when_a_job_cannot_be_identified() {
+    let mock = MockBatches::start(echo_task);
+    let project = project_at(&mock, "anthropic", &agent("worker", "", ""), 10);
+    mock.account().lost_replies = 1;
+    mock.account().holds = true;
+    let mut child = start(&project, CHEAPLY);
+    until("the job", || !mock.account().jobs.is_empty());
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let id = convoke(&project, "runs --json", 0).json()[0]["batch_id"].take();
+    convoke(&project, &format!("cancel {}", id.as_str().unwrap()), 0).says(&["may still run and be billed"]);
+}

@@ -284,7 +284,8 @@ impl State {
             self.stop(BatchStop::NoAnswers(why), Stop::PATIENT);
         }
         if let Some(from) = self.supply.start_fetch(LOW_WATER.min(capacity.saturating_mul(4))) {
-            self.when(self.loom.due_rows(self.job.id.clone(), from), Message::Page);
+            // A detached batch is run again and again unattended, and would pay for its failures each time.
+            self.when(self.loom.due_rows(self.job.id.clone(), from, !self.job.detaches), Message::Page);
         }
         if let Some(rows) = self.supply.start_fetch_of_woken(&self.job.id) {
             self.when(self.loom.woken_rows(rows), Message::Woken);
