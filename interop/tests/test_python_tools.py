@@ -187,3 +187,16 @@ def test_a_changed_config_is_read_again(convoke, project, mock_model):
             "[agents.a]\ndescription = 'A.'\nsystem_message = 'A.'",
         )
         assert convoke.agent("a").run("Which?").result == word
+
+
+def test_approval_is_required_by_function_or_by_name(convoke, asked):
+    def send(key: str = "") -> str:
+        return "sent"
+
+    renamed = convoke.tool(functools.partial(send, key="k"), name="mail")
+    for tool, guarded in [(send, "send"), (send, send), (renamed, [send]), (renamed, [renamed])]:
+        name = "send" if tool is send else "mail"
+        run = convoke.Agent(tools=[tool], require_approval=guarded).run(name + " {}")
+        assert (run.status, run.waiting["on"]) == ("running", "approval")
+    with pytest.raises(convoke.Error, match="not True"):
+        convoke.Agent(tools=[send], require_approval=True)

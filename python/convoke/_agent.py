@@ -12,7 +12,7 @@ from ._batch import Batch, typed
 from ._native import Error
 from ._options import AgentOptions, BatchOptions, ModelOptions, Overrides, RunOptions
 from ._results import Estimate, Run
-from ._tools import Tool
+from ._tools import Tool, names_of
 from ._work import Work
 
 
@@ -116,7 +116,7 @@ class Agent:
         delegates: The agents that it may hand work to.
         description: What it is for, as agents that delegate to it are told.
         name: What the loom, and agents that delegate to it, call it.
-        require_approval: The tools whose calls wait for `convoke approve`.
+        require_approval: The tools, as functions or names, whose calls wait for `convoke approve`.
         **options: `price`, `max_tokens` and `tier`; and wards, such as `max_turns` and `timeout` in seconds.
     """
 
@@ -131,7 +131,7 @@ class Agent:
         delegates: Iterable["Agent"] = (),
         description: str = "",
         name: str | None = None,
-        require_approval: Iterable[str] = (),
+        require_approval: Iterable[Callable[..., Any] | str] | Callable[..., Any] = (),
         **options: Unpack[AgentOptions],
     ) -> None:
         given = _options.known(options, AgentOptions)
@@ -150,7 +150,11 @@ class Agent:
         self._description.built = {
             "description": description,
             "named_tools": [tool for tool in tools if isinstance(tool, str)],
-            "require_approval": _options.listed(require_approval),
+            "require_approval": [
+                name
+                for it in _options.listed(require_approval or ())
+                for name in names_of(it, self._description.tools)
+            ],
             "wards": _options.wards(given),
         }
 

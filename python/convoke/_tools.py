@@ -110,6 +110,19 @@ def tool(function: Callable[..., Any] | None = None, /, **declared: Any) -> Any:
     return functools.partial(Tool, **declared) if function is None else Tool(function, **declared)
 
 
+def names_of(given: Callable[..., Any] | str, tools: list[Tool[..., Any]]) -> list[str]:
+    """The names under which `tools` offer a function, which need not be its own."""
+    if isinstance(given, str):
+        return [given]
+    found = [it for it in tools if _wraps(it, given)] or [given if isinstance(given, Tool) else Tool(given)]
+    return [it.name for it in found]
+
+
+def _wraps(outer: object, function: object) -> bool:
+    inner = outer.func if isinstance(outer, functools.partial) else getattr(outer, "__wrapped__", None)
+    return outer == function or (inner is not None and _wraps(inner, function))
+
+
 def _hint(parameter: inspect.Parameter) -> Any:
     return Any if parameter.annotation is parameter.empty else parameter.annotation
 
