@@ -200,3 +200,10 @@ def test_approval_is_required_by_function_or_by_name(convoke, asked):
         assert (run.status, run.waiting["on"]) == ("running", "approval")
     with pytest.raises(convoke.Error, match="not True"):
         convoke.Agent(tools=[send], require_approval=True)
+
+
+def test_an_approved_run_is_resumed(convoke, asked, project):
+    agent = convoke.Agent(tools=[defined("def look(): return 1")], require_approval="look")
+    run = agent.run("look {}")
+    project.run("approve", run.id)
+    assert agent.run(resume=run.id).result == "1"
