@@ -9,6 +9,7 @@ import signal
 import threading
 import time
 
+import pandas
 import pytest
 
 from components.mock_model import call, say
@@ -207,3 +208,32 @@ def test_an_approved_run_is_resumed(convoke, asked, project):
     run = agent.run("look {}")
     project.run("approve", run.id)
     assert agent.run(resume=run.id).result == "1"
+
+
+async def counting():
+    yield 1
+    yield 2
+
+
+SALES = pandas.DataFrame({"k": ["eu", "eu"], "v": [3, 5]})
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: SALES["v"], [3, 5]),
+        (lambda: SALES[:1], [{"k": "eu", "v": 3}]),
+        (lambda: pandas.Series({2025: 3, 2026: None}), {"2025": 3, "2026": None}),
+        (lambda: pandas.Series([3], pandas.to_datetime(["2026-01-02"])), {"2026-01-02 00:00:00": 3}),
+        (lambda: SALES.set_index("k")["v"], [{"k": "eu", "v": 3}, {"k": "eu", "v": 5}]),
+        (lambda: SALES.value_counts()[:1], [{"k": "eu", "v": 3, "count": 1}]),
+        (lambda: SALES.groupby("k").sum(), [{"k": "eu", "v": 8}]),
+        (lambda: SALES.set_index("k", drop=False)[:1], [{"k_": "eu", "k": "eu", "v": 3}]),
+        (lambda: {"a": map(str, [1]), "b": float("nan")}, {"a": ["1"], "b": None}),
+        (lambda: {"a": 1}.keys(), ["a"]),
+        (counting, [1, 2]),
+    ],
+)
+def test_a_result_keeps_its_labels_and_items(convoke, asked, make, expected):
+    run = convoke.Agent(tools=[convoke.tool(make, name="make")]).run("make {}")
+    assert json.loads(run.result) == expected

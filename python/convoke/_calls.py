@@ -8,7 +8,7 @@ import inspect
 import logging
 import threading
 import traceback
-from collections.abc import Awaitable, Sequence
+from collections.abc import AsyncIterable, Sequence
 from typing import Any
 
 from . import _json
@@ -54,7 +54,7 @@ class Calls:
     def _run(self, call: int, tool: Tool[..., Any], arguments: dict[str, Any]) -> None:
         try:
             result = tool._call(arguments)
-            if not inspect.isawaitable(result):
+            if not inspect.isawaitable(result) and not isinstance(result, AsyncIterable):
                 return self._reply(call, result)
             # The cache alone would let two first calls each make a loop.
             with _starting:
@@ -65,16 +65,16 @@ class Calls:
         except BaseException as error:
             self._fail(call, error)
 
-    async def _await(self, call: int, result: Awaitable[object]) -> None:
+    async def _await(self, call: int, result: object) -> None:
         try:
-            self._reply(call, await result)
+            if inspect.isawaitable(result):
+                result = await result
+            self._reply(call, [it async for it in result] if isinstance(result, AsyncIterable) else result)
         except BaseException as error:
             self._fail(call, error)
 
     def _reply(self, call: int, result: object) -> None:
-        self._work.reply(
-            call, _json.encodable(_json.dumps(list(result) if inspect.isgenerator(result) else result))
-        )
+        self._work.reply(call, _json.encodable(_json.dumps(result)))
 
     def _fail(self, call: int, error: BaseException) -> None:
         _log.debug("a tool raised", exc_info=error)

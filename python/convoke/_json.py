@@ -1,12 +1,13 @@
 """Python's values as JSON."""
 
+import collections
 import dataclasses
 import datetime
 import enum
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
@@ -49,9 +50,13 @@ def _spelled(value: Any) -> Any:
         return os.fsdecode(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
+    if isinstance(value, Iterator):
+        raise TypeError("an iterator can be read only once, so it is left to `_finite`, which is not retried")
+    if isinstance(value, KeysView | ValuesView | ItemsView | collections.deque | range):
+        return list(value)
     # The text of a frame or an array leaves most of it out.
-    if library == "pandas" and kind == "DataFrame":
-        return value.to_dict("records")
+    if library == "pandas" and kind in ("DataFrame", "Series"):
+        return _labelled(value)
     for method in ("tolist", "to_dicts", "to_pylist", "to_list"):
         if library in ("numpy", "pandas", "polars", "pyarrow") and hasattr(value, method):
             listed = getattr(value, method)()
@@ -60,13 +65,31 @@ def _spelled(value: Any) -> Any:
     return str(value) if simpler is value else simpler
 
 
+def _labelled(table: Any) -> Any:
+    """A pandas series or frame, with its index unless that only numbers the rows."""
+    index = table.index
+    if index.names == [None] and index.tolist() == list(range(len(index))):
+        return table.tolist() if table.ndim == 1 else table.to_dict("records")
+    if table.ndim == 1:
+        if index.is_unique and index.nlevels == 1:
+            return table.to_dict()
+        table = table.to_frame("value" if table.name is None else table.name)
+    names: list[object] = []
+    for name in index.names:
+        name = "index" if name is None else name
+        while name in names or name in table.columns:
+            name = f"{name}_"
+        names.append(name)
+    return table.rename_axis(index=names).reset_index().to_dict("records")
+
+
 def _finite(value: Any) -> Any:
     """`value` with NaN as null, infinity as text, and every key as text."""
     if isinstance(value, float):
         return None if math.isnan(value) else str(value) if math.isinf(value) else value
     if isinstance(value, dict):
         return {_key(key): _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Iterator):
         return [_finite(item) for item in value]
     return value if value is None or isinstance(value, str | int) else _finite(_spelled(value))
 
