@@ -5,6 +5,7 @@ import datetime
 import decimal
 import enum
 import json
+from typing import Annotated
 
 import pandas
 import polars
@@ -241,3 +242,14 @@ def test_bad_usage_raises_before_any_call(convoke, asked, rows, options, message
     with pytest.raises(convoke.Error, match=message):
         convoke.Agent().batch(rows, **options)
     assert not asked
+
+
+def test_a_dataclass_keeps_the_bounds_of_its_fields(convoke, asked):
+    @dataclasses.dataclass
+    class Review:
+        stars: Annotated[int, pydantic.Field(ge=1, le=5)]
+        votes: int = pydantic.Field(3, ge=0)
+
+    answers = [{"stars": 5}, {"stars": 9}, {"stars": 5, "votes": -1}]
+    rows = convoke.Agent(output=Review).batch([f"echo {json.dumps(it)}" for it in answers])
+    assert [row["result"] for row in rows] == [Review(5, 3), None, None]

@@ -2,15 +2,18 @@
 
 import asyncio
 import dataclasses
+import datetime
 import functools
 import json
 import os
 import signal
 import threading
 import time
+from typing import Annotated
 
 import pandas
 import pytest
+from pydantic import Field
 
 from components.mock_model import call, say
 
@@ -237,3 +240,19 @@ SALES = pandas.DataFrame({"k": ["eu", "eu"], "v": [3, 5]})
 def test_a_result_keeps_its_labels_and_items(convoke, asked, make, expected):
     run = convoke.Agent(tools=[convoke.tool(make, name="make")]).run("make {}")
     assert json.loads(run.result) == expected
+
+
+def test_a_pydantic_field_gives_its_default_and_its_bounds(convoke, asked):
+    def rate(
+        stars: Annotated[int | None, Field(ge=1, le=5)] = None,
+        n: int = Field(3, description="How many."),
+        tags: list[str] = Field(default_factory=list, max_length=1),  # noqa: B008
+        day: Annotated[datetime.date | None, Field(ge=datetime.date(2026, 1, 1))] = None,
+    ) -> list:
+        return [stars, n, tags]
+
+    agent = convoke.Agent(tools=[rate])
+    assert agent.run('rate {"stars": 5}').result == "[5,3,[]]"
+    assert convoke.tool(rate).schema["properties"]["n"]["description"] == "How many."
+    for arguments in ('{"stars": 6}', '{"tags": ["a", "b"]}', '{"day": "2025-01-01"}'):
+        assert agent.run("rate " + arguments).tool_errors == 1

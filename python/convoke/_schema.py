@@ -6,11 +6,12 @@ import datetime
 import decimal
 import enum
 import json
+import operator
 import pathlib
 import types
 import typing
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from ._native import Error
@@ -35,23 +36,67 @@ _LISTS: dict[object, type] = {
     collections.abc.Iterable: list,
 }
 _UNIONS = (typing.Union, types.UnionType)
+_BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+# For each JSON type, the constraints of Pydantic and annotated-types, and their keywords in a schema.
+_CONSTRAINTS = {
+    "integer": _BOUNDS | {"multiple_of": "multipleOf"},
+    "number": _BOUNDS | {"multiple_of": "multipleOf"},
+    "string": {"min_length": "minLength", "max_length": "maxLength", "pattern": "pattern"},
+    "array": {"min_length": "minItems", "max_length": "maxItems"},
+    "object": {"min_length": "minProperties", "max_length": "maxProperties"},
+}
 
 
 def _is_model(hint: object) -> bool:
     return isinstance(hint, type) and hasattr(hint, "model_json_schema")
 
 
-def _bare(hint: Any) -> Any:
-    """`hint` without what only wraps a type."""
+def is_field(value: object) -> bool:
+    """Whether it was made by Pydantic's `Field`."""
+    return any(
+        it.__name__ == "FieldInfo" and it.__module__ == "pydantic.fields" for it in type(value).__mro__
+    )
+
+
+def declared(hint: Any, default: Any, is_required: bool) -> tuple[Any, bool]:
+    """A parameter's or a field's type, and whether it is required. A `Field` as its default affects both."""
+    return (Annotated[hint, default], default.is_required()) if is_field(default) else (hint, is_required)
+
+
+def with_defaults(values: dict[str, Any], fields: Iterable[Any]) -> dict[str, Any]:
+    """Adds the default inside each missing value's `Field`, since Python would pass the `Field` itself."""
+    missing = (it for it in fields if it.name not in values and is_field(it.default))
+    return values | {it.name: it.default.get_default(call_default_factory=True) for it in missing}
+
+
+def _unwrapped(hint: Any) -> tuple[Any, list[Any]]:
+    """`hint` without what only wraps a type; and its annotations, innermost first."""
+    notes: list[Any] = []
     while True:
         if get_origin(hint) in (Annotated, typing.Required, typing.NotRequired):
+            notes[:0] = [
+                it for note in get_args(hint)[1:] for it in (note, *(note.metadata if is_field(note) else ()))
+            ]
             hint = get_args(hint)[0]
         elif isinstance(hint, typing.NewType):
             hint = hint.__supertype__
         elif type(hint).__name__ == "TypeAliasType":
             hint = hint.__value__
         else:
-            return type(None) if hint is None else hint
+            return type(None) if hint is None else hint, notes
+
+
+def _constrained(schema: Schema, notes: list[Any]) -> Schema:
+    if "anyOf" in schema:
+        return schema | {"anyOf": [_constrained(option, notes) for option in schema["anyOf"]]}
+    for name, keyword in _CONSTRAINTS.get(str(schema.get("type")), {}).items():
+        for note in notes:
+            if (limit := getattr(note, name, None)) is not None:
+                limit = (
+                    float(limit) if isinstance(limit, decimal.Decimal) else getattr(limit, "pattern", limit)
+                )
+                schema = schema | {keyword: limit}
+    return schema
 
 
 _known_fields: dict[type, dict[str, tuple[Any, bool]]] = {}
@@ -69,10 +114,14 @@ def _fields(hint: Any) -> dict[str, tuple[Any, bool]] | None:
             raise Error(f"the type hints of `{hint.__name__}` can't be read: {error}") from error
         if is_dataclass:
             given = (field for field in dataclasses.fields(hint) if field.init)
-            required = {it.name: it.default is it.default_factory is dataclasses.MISSING for it in given}
+            _known_fields[hint] = {
+                it.name: declared(
+                    hints[it.name], it.default, it.default is it.default_factory is dataclasses.MISSING
+                )
+                for it in given
+            }
         else:
-            required = {name: name in hint.__required_keys__ for name in hints}
-        _known_fields[hint] = {name: (hints[name], is_required) for name, is_required in required.items()}
+            _known_fields[hint] = {name: (it, name in hint.__required_keys__) for name, it in hints.items()}
     return _known_fields[hint]
 
 
@@ -102,10 +151,10 @@ class _Writer:
         }
 
     def of(self, hint: Any) -> Schema:
-        notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+        hint, notes = _unwrapped(hint)
         texts = [note if isinstance(note, str) else getattr(note, "description", None) for note in notes]
         description = " ".join(filter(None, texts))
-        return self.of_bare(_bare(hint)) | ({"description": description} if description else {})
+        return _constrained(self.of_bare(hint), notes) | ({"description": description} if description else {})
 
     def of_bare(self, hint: Any) -> Schema:
         origin, arguments = get_origin(hint) or hint, get_args(hint)
@@ -167,7 +216,17 @@ def of_parameters(parameters: Mapping[str, tuple[Any, bool]]) -> Schema:
 
 def convert(hint: Any, value: Any) -> Any:
     """`value`, which matches the schema of `hint`, as that type. Raises if the type refuses it."""
-    hint = _bare(hint)
+    hint, notes = _unwrapped(hint)
+    value = _convert_bare(hint, value)
+    # A schema can't bound a date or a time.
+    for note in notes if isinstance(value, datetime.date | datetime.time) else ():
+        for name, keyword in _BOUNDS.items():
+            if (limit := getattr(note, name, None)) is not None and not getattr(operator, name)(value, limit):
+                raise ValueError(f"{value} is beyond the {keyword} of {limit}")
+    return value
+
+
+def _convert_bare(hint: Any, value: Any) -> Any:
     if _is_model(hint):
         # From text, since a strict model takes a date or an enum from JSON alone.
         return hint.model_validate_json(json.dumps(value))
@@ -200,7 +259,12 @@ def convert(hint: Any, value: Any) -> Any:
         }
     fields = _fields(hint)
     if fields is not None and isinstance(value, dict) and value.keys() <= fields.keys():
-        return hint(**{name: convert(fields[name][0], item) for name, item in value.items()})
+        values = {name: convert(fields[name][0], item) for name, item in value.items()}
+        return hint(
+            **with_defaults(
+                values, (it for it in getattr(hint, "__dataclass_fields__", {}).values() if it.name in fields)
+            )
+        )
     raise TypeError(f"{value!r:.80} is not of the type {getattr(hint, '__name__', hint)}")
 
 
@@ -223,7 +287,7 @@ def json_type(schema: Any, root: Schema) -> str | None:
     if "$ref" in schema:
         target = root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2])
         return json_type(target, {})
-    declared = schema.get("type", [])
+    stated = schema.get("type", [])
     kinds = {json_type(option, root) for option in schema.get("anyOf", [])}
-    kinds = (kinds | set([declared] if isinstance(declared, str) else declared)) - {"null"}
+    kinds = (kinds | set([stated] if isinstance(stated, str) else stated)) - {"null"}
     return kinds.pop() if len(kinds) == 1 else None

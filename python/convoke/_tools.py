@@ -45,7 +45,10 @@ class Tool(Generic[P, R]):
         self._parameters = {
             it.name: it for it in parameters if it.kind not in _VARIADIC and it.name not in bound
         }
-        fields = {name: (_hint(it), it.default is it.empty) for name, it in self._parameters.items()}
+        self._fields = fields = {
+            name: _schema.declared(_hint(it), it.default, it.default is it.empty)
+            for name, it in self._parameters.items()
+        }
         try:
             self.schema = _schema.of_parameters(fields)
         except Error as error:
@@ -71,7 +74,8 @@ class Tool(Generic[P, R]):
 
     def _call(self, arguments: dict[str, Any]) -> object:
         """Calls it with a model's arguments, as the types that it asks for."""
-        values = {name: _schema.convert(_hint(self._parameters[name]), it) for name, it in arguments.items()}
+        values = {name: _schema.convert(self._fields[name][0], it) for name, it in arguments.items()}
+        values = _schema.with_defaults(values, self._parameters.values())
         by_place = (it for it in self._parameters.values() if it.kind is it.POSITIONAL_ONLY)
         function: Callable[..., object] = self.__wrapped__
         return function(*[values.pop(it.name, it.default) for it in by_place], **values)
