@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import signal
+import subprocess
 import threading
 import time
 from typing import Annotated
@@ -256,3 +257,81 @@ def test_a_pydantic_field_gives_its_default_and_its_bounds(convoke, asked):
     assert convoke.tool(rate).schema["properties"]["n"]["description"] == "How many."
     for arguments in ('{"stars": 6}', '{"tags": ["a", "b"]}', '{"day": "2025-01-01"}'):
         assert agent.run("rate " + arguments).tool_errors == 1
+
+
+def fingerprint(convoke, source):
+    return convoke.tool(defined(source))._request(0)["code"]
+
+
+@pytest.mark.parametrize(
+    ("setup", "expression"),
+    [
+        ("class C: RATE = $", "C.RATE"),
+        ("class C: RATE = $", "getattr(C, 'RA' + 'TE')"),
+        ("class C:\n RATE = $\n def f(self): return self.RATE\nc = C()", "c.f()"),
+        ("class C:\n RATE = $\n def f(self, n): self.RATE = n", "C().RATE"),
+        ("class C:\n @property\n def f(self): return $", "C().f"),
+        ("class C:\n @functools.cached_property\n def f(self): return $", "C().f"),
+        ("class C:\n @functools.cache\n def f(self): return $", "C().f()"),
+        ("class C(pydantic.BaseModel): rate: int = $", "C().rate"),
+        (
+            "app = types.ModuleType('a'); app.settings = types.ModuleType('s'); app.settings.N = $",
+            "app.settings.N",
+        ),
+        ("@dataclasses.dataclass(frozen=True)\nclass C: rate: int\nc = C($)", "c.rate"),
+        ("class C(enum.Enum): A = $", "list(C)"),
+        ("N = decimal.Decimal($)", "N"),
+        ("N = datetime.date(2026, 1, $)", "N"),
+        ("N = numpy.int64($)", "N"),
+        ("N = re.compile('$')", "N"),
+    ],
+)
+def test_a_change_to_what_a_function_uses_is_noticed(convoke, setup, expression):
+    imports = "import dataclasses, datetime, decimal, enum, functools, numpy, pydantic, re, types"
+    source = f"{imports}\n{setup}\ndef look(): return {expression}"
+    first, same, changed = (fingerprint(convoke, source.replace("$", it)) for it in "112")
+    assert first == same != changed
+
+
+STATEFUL = """
+import convoke, enum, functools, os, time, settings
+
+class Mark(enum.Enum):
+    A = object()
+
+class Shop:
+    STARTED, KINDS, calls, only = time.time(), frozenset("abcdef"), 0, None
+
+    @classmethod
+    def get(cls):
+        cls.calls += 1
+        cls.only = cls.only or cls()
+        return cls.only
+
+    @functools.cached_property
+    def kinds(self):
+        return self.KINDS
+
+total = 0
+
+def count():
+    global total
+    total += 1
+
+def look():
+    count(), settings.count()
+    settings.HITS += 1
+    return Shop.get().kinds, Shop.calls, Mark.A, total, settings.CALLS, os.environ.get("A")
+
+for _ in range(2):
+    print(convoke.tool(look)._request(0)["code"])
+    look()
+"""
+
+
+def test_state_and_addresses_are_no_change(project, wheel_environment):
+    project.write("settings.py", "CALLS = HITS = 0\ndef count():\n global CALLS\n CALLS += 1\n return HITS")
+    project.write("job.py", STATEFUL)
+    command = [wheel_environment / "bin/python", project.folder / "job.py"]
+    printed = [it for _ in range(2) for it in subprocess.check_output(command).split()]
+    assert printed == printed[:1] * 4
