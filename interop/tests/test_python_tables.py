@@ -253,3 +253,10 @@ def test_a_dataclass_keeps_the_bounds_of_its_fields(convoke, asked):
     answers = [{"stars": 5}, {"stars": 9}, {"stars": 5, "votes": -1}]
     rows = convoke.Agent(output=Review).batch([f"echo {json.dumps(it)}" for it in answers])
     assert [row["result"] for row in rows] == [Review(5, 3), None, None]
+
+
+def test_a_frame_with_no_columns_keeps_its_rows(convoke, asked):
+    frame = pandas.DataFrame({"k": ["a", "b"]}).set_index("k")
+    with pytest.raises(convoke.Error, match="`k`"):
+        convoke.Agent().batch(frame, "echo {{ k }}")
+    assert convoke.Agent().batch(frame, "echo hi")["result"].to_dict() == {"a": "hi", "b": "hi"}

@@ -86,7 +86,8 @@ class Pandas(Table):
         columns = [
             cells.astype(object).where(cells.notna(), None).tolist() for _, cells in self._frame.items()
         ]
-        return (dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True))
+        rows = zip(*columns, strict=True) if columns else [()] * len(self._frame)
+        return (dict(zip(self.names, row, strict=True)) for row in rows)
 
     def extended(self, positions: list[int], kept: dict[str, str], added: dict[str, Column]) -> Any:
         table = self._frame if positions == list(range(len(self._frame))) else self._frame.take(positions)
