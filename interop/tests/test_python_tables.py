@@ -260,3 +260,22 @@ def test_a_frame_with_no_columns_keeps_its_rows(convoke, asked):
     with pytest.raises(convoke.Error, match="`k`"):
         convoke.Agent().batch(frame, "echo {{ k }}")
     assert convoke.Agent().batch(frame, "echo hi")["result"].to_dict() == {"a": "hi", "b": "hi"}
+
+
+def test_a_float32_reaches_the_prompt_as_it_prints(convoke, asked):
+    single = pyarrow.float32()
+    schema = pyarrow.schema({"x": single, "deep": pyarrow.list_(pyarrow.struct({"y": single}))})
+    table = pyarrow.table({"x": [19.99, None], "deep": [[{"y": 0.1}]] * 2}, schema)
+    for rows in (
+        table,
+        table.to_batches()[0],
+        polars.from_arrow(table),
+        table.to_pandas(types_mapper=pandas.ArrowDtype),
+    ):
+        convoke.Agent().batch(rows, "echo {{ x }} {{ deep[0].y }}", limit=1, fresh=True)
+        assert asked.pop().intent == "echo 19.99 0.1"
+    cells = table["x"].to_pandas().rename(None)
+    for rows in (cells, cells.astype("Float32"), cells.astype("category"), cells.to_numpy()):
+        convoke.Agent().batch(rows, "echo {{ intent }}", limit=1, fresh=True)
+        assert asked.pop().intent == "echo 19.99"
+    assert convoke.Agent().batch(cells.to_frame("x"), "echo {{ x }}")["x"].dtype == "float32"

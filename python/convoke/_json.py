@@ -10,6 +10,8 @@ import os
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
+from . import _floats
+
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -54,6 +56,7 @@ def _spelled(value: Any) -> Any:
         raise TypeError("an iterator can be read only once, so it is left to `_finite`, which is not retried")
     if isinstance(value, KeysView | ValuesView | ItemsView | collections.deque | range):
         return list(value)
+    value = _floats.widened(value)
     # The text of a frame or an array leaves most of it out.
     if library == "pandas" and kind in ("DataFrame", "Series"):
         return _labelled(value)

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from . import _json
+from . import _floats, _json
 from ._native import Error
 
 # What the runtime calls the one cell of a row that is just text.
@@ -84,7 +84,8 @@ class Pandas(Table):
 
     def records(self) -> Iterable[Any]:
         columns = [
-            cells.astype(object).where(cells.notna(), None).tolist() for _, cells in self._frame.items()
+            cells.astype(object).where(cells.notna(), None).tolist()
+            for _, cells in _floats.widened(self._frame).items()
         ]
         rows = zip(*columns, strict=True) if columns else [()] * len(self._frame)
         return (dict(zip(self.names, row, strict=True)) for row in rows)
@@ -121,7 +122,7 @@ class Polars(Table):
         self._frame, self.names = frame, frame.columns
 
     def records(self) -> Iterable[Any]:
-        rows: Iterable[Any] = self._frame.iter_rows(named=True)
+        rows: Iterable[Any] = _floats.widened(self._frame).iter_rows(named=True)
         return rows
 
     def extended(self, positions: list[int], kept: dict[str, str], added: dict[str, Column]) -> Any:
@@ -158,7 +159,7 @@ class Arrow(Table):
         self._table, self.names = table, table.column_names
 
     def records(self) -> Iterable[Any]:
-        rows: Iterable[Any] = self._table.to_pylist()
+        rows: Iterable[Any] = _floats.widened(self._table).to_pylist()
         return rows
 
     def extended(self, positions: list[int], kept: dict[str, str], added: dict[str, Column]) -> Any:
