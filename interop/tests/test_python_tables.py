@@ -279,3 +279,11 @@ def test_a_float32_reaches_the_prompt_as_it_prints(convoke, asked):
         convoke.Agent().batch(rows, "echo {{ intent }}", limit=1, fresh=True)
         assert asked.pop().intent == "echo 19.99"
     assert convoke.Agent().batch(cells.to_frame("x"), "echo {{ x }}")["x"].dtype == "float32"
+
+
+def test_rows_are_chosen_from_an_arrow_table_of_views(convoke, asked):
+    table = pyarrow.table({"text": pyarrow.array(list("abc"), pyarrow.string_view())})
+    for rows in (table, table.to_batches()[0]):
+        chosen = convoke.Agent().batch(rows, "echo {{ text }}", where="text != 'b'", limit=2)
+        assert chosen["text"].type == pyarrow.string_view()
+        assert chosen["text"].to_pylist() == chosen["result"].to_pylist() == ["a", "c"]

@@ -165,7 +165,13 @@ class Arrow(Table):
     def extended(self, positions: list[int], kept: dict[str, str], added: dict[str, Column]) -> Any:
         table = self._table
         if positions != list(range(len(table))):
-            table = table.take(sys.modules["pyarrow"].array(positions, "int64"))
+            pyarrow = sys.modules["pyarrow"]
+            try:
+                table = table.take(pyarrow.array(positions, "int64"))
+            except NotImplementedError:
+                # `take` lacks some types, such as string_view, but every type can be sliced.
+                join = pyarrow.concat_tables if isinstance(table, pyarrow.Table) else pyarrow.concat_batches
+                table = join([table.slice(0, 0), *(table.slice(at, 1) for at in positions)])
         if list(kept.values()) != self.names:
             table = table.select(list(kept)).rename_columns(list(kept.values()))
         for name, column in added.items():
