@@ -5,6 +5,7 @@ import datetime
 import decimal
 import enum
 import json
+from typing import Annotated
 
 import pandas
 import polars
@@ -241,3 +242,48 @@ def test_bad_usage_raises_before_any_call(convoke, asked, rows, options, message
     with pytest.raises(convoke.Error, match=message):
         convoke.Agent().batch(rows, **options)
     assert not asked
+
+
+def test_a_dataclass_keeps_the_bounds_of_its_fields(convoke, asked):
+    @dataclasses.dataclass
+    class Review:
+        stars: Annotated[int, pydantic.Field(ge=1, le=5)]
+        votes: int = pydantic.Field(3, ge=0)
+
+    answers = [{"stars": 5}, {"stars": 9}, {"stars": 5, "votes": -1}]
+    rows = convoke.Agent(output=Review).batch([f"echo {json.dumps(it)}" for it in answers])
+    assert [row["result"] for row in rows] == [Review(5, 3), None, None]
+
+
+def test_a_frame_with_no_columns_keeps_its_rows(convoke, asked):
+    frame = pandas.DataFrame({"k": ["a", "b"]}).set_index("k")
+    with pytest.raises(convoke.Error, match="`k`"):
+        convoke.Agent().batch(frame, "echo {{ k }}")
+    assert convoke.Agent().batch(frame, "echo hi")["result"].to_dict() == {"a": "hi", "b": "hi"}
+
+
+def test_a_float32_reaches_the_prompt_as_it_prints(convoke, asked):
+    single = pyarrow.float32()
+    schema = pyarrow.schema({"x": single, "deep": pyarrow.list_(pyarrow.struct({"y": single}))})
+    table = pyarrow.table({"x": [19.99, None], "deep": [[{"y": 0.1}]] * 2}, schema)
+    for rows in (
+        table,
+        table.to_batches()[0],
+        polars.from_arrow(table),
+        table.to_pandas(types_mapper=pandas.ArrowDtype),
+    ):
+        convoke.Agent().batch(rows, "echo {{ x }} {{ deep[0].y }}", limit=1, fresh=True)
+        assert asked.pop().intent == "echo 19.99 0.1"
+    cells = table["x"].to_pandas().rename(None)
+    for rows in (cells, cells.astype("Float32"), cells.astype("category"), cells.to_numpy()):
+        convoke.Agent().batch(rows, "echo {{ intent }}", limit=1, fresh=True)
+        assert asked.pop().intent == "echo 19.99"
+    assert convoke.Agent().batch(cells.to_frame("x"), "echo {{ x }}")["x"].dtype == "float32"
+
+
+def test_rows_are_chosen_from_an_arrow_table_of_views(convoke, asked):
+    table = pyarrow.table({"text": pyarrow.array(list("abc"), pyarrow.string_view())})
+    for rows in (table, table.to_batches()[0]):
+        chosen = convoke.Agent().batch(rows, "echo {{ text }}", where="text != 'b'", limit=2)
+        assert chosen["text"].type == pyarrow.string_view()
+        assert chosen["text"].to_pylist() == chosen["result"].to_pylist() == ["a", "c"]

@@ -2,14 +2,19 @@
 
 import asyncio
 import dataclasses
+import datetime
 import functools
 import json
 import os
 import signal
+import subprocess
 import threading
 import time
+from typing import Annotated
 
+import pandas
 import pytest
+from pydantic import Field
 
 from components.mock_model import call, say
 
@@ -187,3 +192,146 @@ def test_a_changed_config_is_read_again(convoke, project, mock_model):
             "[agents.a]\ndescription = 'A.'\nsystem_message = 'A.'",
         )
         assert convoke.agent("a").run("Which?").result == word
+
+
+def test_approval_is_required_by_function_or_by_name(convoke, asked):
+    def send(key: str = "") -> str:
+        return "sent"
+
+    renamed = convoke.tool(functools.partial(send, key="k"), name="mail")
+    for tool, guarded in [(send, "send"), (send, send), (renamed, [send]), (renamed, [renamed])]:
+        name = "send" if tool is send else "mail"
+        run = convoke.Agent(tools=[tool], require_approval=guarded).run(name + " {}")
+        assert (run.status, run.waiting["on"]) == ("running", "approval")
+    with pytest.raises(convoke.Error, match="not True"):
+        convoke.Agent(tools=[send], require_approval=True)
+
+
+def test_an_approved_run_is_resumed(convoke, asked, project):
+    agent = convoke.Agent(tools=[defined("def look(): return 1")], require_approval="look")
+    run = agent.run("look {}")
+    project.run("approve", run.id)
+    assert agent.run(resume=run.id).result == "1"
+
+
+async def counting():
+    yield 1
+    yield 2
+
+
+SALES = pandas.DataFrame({"k": ["eu", "eu"], "v": [3, 5]})
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: SALES["v"], [3, 5]),
+        (lambda: SALES[:1], [{"k": "eu", "v": 3}]),
+        (lambda: pandas.Series({2025: 3, 2026: None}), {"2025": 3, "2026": None}),
+        (lambda: pandas.Series([3], pandas.to_datetime(["2026-01-02"])), {"2026-01-02 00:00:00": 3}),
+        (lambda: SALES.set_index("k")["v"], [{"k": "eu", "v": 3}, {"k": "eu", "v": 5}]),
+        (lambda: SALES.value_counts()[:1], [{"k": "eu", "v": 3, "count": 1}]),
+        (lambda: SALES.groupby("k").sum(), [{"k": "eu", "v": 8}]),
+        (lambda: SALES.set_index("k", drop=False)[:1], [{"k_": "eu", "k": "eu", "v": 3}]),
+        (lambda: {"a": map(str, [1]), "b": float("nan")}, {"a": ["1"], "b": None}),
+        (lambda: {"a": 1}.keys(), ["a"]),
+        (counting, [1, 2]),
+    ],
+)
+def test_a_result_keeps_its_labels_and_items(convoke, asked, make, expected):
+    run = convoke.Agent(tools=[convoke.tool(make, name="make")]).run("make {}")
+    assert json.loads(run.result) == expected
+
+
+def test_a_pydantic_field_gives_its_default_and_its_bounds(convoke, asked):
+    def rate(
+        stars: Annotated[int | None, Field(ge=1, le=5)] = None,
+        n: int = Field(3, description="How many."),
+        tags: list[str] = Field(default_factory=list, max_length=1),  # noqa: B008
+        day: Annotated[datetime.date | None, Field(ge=datetime.date(2026, 1, 1))] = None,
+    ) -> list:
+        return [stars, n, tags]
+
+    agent = convoke.Agent(tools=[rate])
+    assert agent.run('rate {"stars": 5}').result == "[5,3,[]]"
+    assert convoke.tool(rate).schema["properties"]["n"]["description"] == "How many."
+    for arguments in ('{"stars": 6}', '{"tags": ["a", "b"]}', '{"day": "2025-01-01"}'):
+        assert agent.run("rate " + arguments).tool_errors == 1
+
+
+def fingerprint(convoke, source):
+    return convoke.tool(defined(source))._request(0)["code"]
+
+
+@pytest.mark.parametrize(
+    ("setup", "expression"),
+    [
+        ("class C: RATE = $", "C.RATE"),
+        ("class C: RATE = $", "getattr(C, 'RA' + 'TE')"),
+        ("class C:\n RATE = $\n def f(self): return self.RATE\nc = C()", "c.f()"),
+        ("class C:\n RATE = $\n def f(self, n): self.RATE = n", "C().RATE"),
+        ("class C:\n @property\n def f(self): return $", "C().f"),
+        ("class C:\n @functools.cached_property\n def f(self): return $", "C().f"),
+        ("class C:\n @functools.cache\n def f(self): return $", "C().f()"),
+        ("class C(pydantic.BaseModel): rate: int = $", "C().rate"),
+        (
+            "app = types.ModuleType('a'); app.settings = types.ModuleType('s'); app.settings.N = $",
+            "app.settings.N",
+        ),
+        ("@dataclasses.dataclass(frozen=True)\nclass C: rate: int\nc = C($)", "c.rate"),
+        ("class C(enum.Enum): A = $", "list(C)"),
+        ("N = decimal.Decimal($)", "N"),
+        ("N = datetime.date(2026, 1, $)", "N"),
+        ("N = numpy.int64($)", "N"),
+        ("N = re.compile('$')", "N"),
+    ],
+)
+def test_a_change_to_what_a_function_uses_is_noticed(convoke, setup, expression):
+    imports = "import dataclasses, datetime, decimal, enum, functools, numpy, pydantic, re, types"
+    source = f"{imports}\n{setup}\ndef look(): return {expression}"
+    first, same, changed = (fingerprint(convoke, source.replace("$", it)) for it in "112")
+    assert first == same != changed
+
+
+STATEFUL = """
+import convoke, enum, functools, os, time, settings
+
+class Mark(enum.Enum):
+    A = object()
+
+class Shop:
+    STARTED, KINDS, calls, only = time.time(), frozenset("abcdef"), 0, None
+
+    @classmethod
+    def get(cls):
+        cls.calls += 1
+        cls.only = cls.only or cls()
+        return cls.only
+
+    @functools.cached_property
+    def kinds(self):
+        return self.KINDS
+
+total = 0
+
+def count():
+    global total
+    total += 1
+
+def look():
+    count(), settings.count()
+    settings.HITS += 1
+    return Shop.get().kinds, Shop.calls, Mark.A, total, settings.CALLS, os.environ.get("A")
+
+for _ in range(2):
+    print(convoke.tool(look)._request(0)["code"])
+    look()
+"""
+
+
+def test_state_and_addresses_are_no_change(project, wheel_environment):
+    project.write("settings.py", "CALLS = HITS = 0\ndef count():\n global CALLS\n CALLS += 1\n return HITS")
+    project.write("job.py", STATEFUL)
+    command = [wheel_environment / "bin/python", project.folder / "job.py"]
+    printed = [it for _ in range(2) for it in subprocess.check_output(command).split()]
+    assert printed == printed[:1] * 4

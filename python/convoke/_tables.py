@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from . import _json
+from . import _floats, _json
 from ._native import Error
 
 # What the runtime calls the one cell of a row that is just text.
@@ -84,9 +84,11 @@ class Pandas(Table):
 
     def records(self) -> Iterable[Any]:
         columns = [
-            cells.astype(object).where(cells.notna(), None).tolist() for _, cells in self._frame.items()
+            cells.astype(object).where(cells.notna(), None).tolist()
+            for _, cells in _floats.widened(self._frame).items()
         ]
-        return (dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True))
+        rows = zip(*columns, strict=True) if columns else [()] * len(self._frame)
+        return (dict(zip(self.names, row, strict=True)) for row in rows)
 
     def extended(self, positions: list[int], kept: dict[str, str], added: dict[str, Column]) -> Any:
         table = self._frame if positions == list(range(len(self._frame))) else self._frame.take(positions)
@@ -120,7 +122,7 @@ class Polars(Table):
         self._frame, self.names = frame, frame.columns
 
     def records(self) -> Iterable[Any]:
-        rows: Iterable[Any] = self._frame.iter_rows(named=True)
+        rows: Iterable[Any] = _floats.widened(self._frame).iter_rows(named=True)
         return rows
 
     def extended(self, positions: list[int], kept: dict[str, str], added: dict[str, Column]) -> Any:
@@ -157,13 +159,19 @@ class Arrow(Table):
         self._table, self.names = table, table.column_names
 
     def records(self) -> Iterable[Any]:
-        rows: Iterable[Any] = self._table.to_pylist()
+        rows: Iterable[Any] = _floats.widened(self._table).to_pylist()
         return rows
 
     def extended(self, positions: list[int], kept: dict[str, str], added: dict[str, Column]) -> Any:
         table = self._table
         if positions != list(range(len(table))):
-            table = table.take(sys.modules["pyarrow"].array(positions, "int64"))
+            pyarrow = sys.modules["pyarrow"]
+            try:
+                table = table.take(pyarrow.array(positions, "int64"))
+            except NotImplementedError:
+                # `take` lacks some types, such as string_view, but every type can be sliced.
+                join = pyarrow.concat_tables if isinstance(table, pyarrow.Table) else pyarrow.concat_batches
+                table = join([table.slice(0, 0), *(table.slice(at, 1) for at in positions)])
         if list(kept.values()) != self.names:
             table = table.select(list(kept)).rename_columns(list(kept.values()))
         for name, column in added.items():

@@ -45,7 +45,10 @@ class Tool(Generic[P, R]):
         self._parameters = {
             it.name: it for it in parameters if it.kind not in _VARIADIC and it.name not in bound
         }
-        fields = {name: (_hint(it), it.default is it.empty) for name, it in self._parameters.items()}
+        self._fields = fields = {
+            name: _schema.declared(_hint(it), it.default, it.default is it.empty)
+            for name, it in self._parameters.items()
+        }
         try:
             self.schema = _schema.of_parameters(fields)
         except Error as error:
@@ -71,7 +74,8 @@ class Tool(Generic[P, R]):
 
     def _call(self, arguments: dict[str, Any]) -> object:
         """Calls it with a model's arguments, as the types that it asks for."""
-        values = {name: _schema.convert(_hint(self._parameters[name]), it) for name, it in arguments.items()}
+        values = {name: _schema.convert(self._fields[name][0], it) for name, it in arguments.items()}
+        values = _schema.with_defaults(values, self._parameters.values())
         by_place = (it for it in self._parameters.values() if it.kind is it.POSITIONAL_ONLY)
         function: Callable[..., object] = self.__wrapped__
         return function(*[values.pop(it.name, it.default) for it in by_place], **values)
@@ -108,6 +112,19 @@ def tool(function: Callable[..., Any] | None = None, /, **declared: Any) -> Any:
         version: Its answers are outdated when this changes, and no longer when its code does.
     """
     return functools.partial(Tool, **declared) if function is None else Tool(function, **declared)
+
+
+def names_of(given: Callable[..., Any] | str, tools: list[Tool[..., Any]]) -> list[str]:
+    """The names under which `tools` offer a function, which need not be its own."""
+    if isinstance(given, str):
+        return [given]
+    found = [it for it in tools if _wraps(it, given)] or [given if isinstance(given, Tool) else Tool(given)]
+    return [it.name for it in found]
+
+
+def _wraps(outer: object, function: object) -> bool:
+    inner = outer.func if isinstance(outer, functools.partial) else getattr(outer, "__wrapped__", None)
+    return outer == function or (inner is not None and _wraps(inner, function))
 
 
 def _hint(parameter: inspect.Parameter) -> Any:
