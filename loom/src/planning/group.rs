@@ -14,7 +14,7 @@ use crate::{
     connection::{Connection, params},
     error::Fault,
     owner::Work,
-    spending, sql,
+    spending, sql, tickets,
 };
 
 /// What a group of batches is.
@@ -155,6 +155,8 @@ pub(crate) fn tally(connection: &Connection, group: &BatchId) -> Result<Tally, F
         sum.reused += member.reused;
         saved += member.usage.saved.reuse_usd.nanos();
     }
+    let uncollected = tickets::count_uncollected(connection, &group.into(), false)?;
+    sum.usage.unreported_calls = sum.usage.unreported_calls.saturating_add(uncollected);
     sum.usage.saved.reuse_usd = Saving::from_nanos(saved);
     sum.rows += u64::from(sum.pending() == 0);
     Ok(sum)

@@ -30,7 +30,7 @@ pub(super) struct ListingParams {
     limit: Option<u32>,
     /// The `next` of the page before.
     before: Option<String>,
-    /// Of a run: `running`, `terminated`, `truncated` or `failed`.
+    /// Only for runs: `running`, `terminated`, `truncated` or `failed`.
     status: Option<String>,
     agent: Option<String>,
     /// Text in a run's intent or a batch's label.

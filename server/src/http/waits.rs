@@ -10,7 +10,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::{
     app::{App, Caller},
     error::ApiError,
-    extract::{Body, Id},
+    extract::{Body, Id, Params},
     runs::get_run,
     shapes::{Approval, Question, Run},
 };
@@ -61,6 +61,15 @@ struct Reply {
 }
 
 #[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Within {
+    /// A run or a batch, to list only its calls.
+    #[param(value_type = Option<String>)]
+    within: Option<RunId>,
+}
+
+#[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 struct CallPath {
     /// The `call` of an approval or a question.
@@ -86,9 +95,10 @@ struct Answered {
 }
 
 /// List the calls that wait for approval
-#[utoipa::path(get, path = "/v1/approvals", responses((status = 200, description = "In any run", body = Approvals)))]
-async fn list_approvals(app: Caller) -> Result<Response, ApiError> {
-    let requests = app.service().requests(WaitingOn::Approval.into(), None).await?;
+#[utoipa::path(get, path = "/v1/approvals", params(Within),
+    responses((status = 200, description = "Oldest first", body = Approvals)))]
+async fn list_approvals(app: Caller, Params(asked): Params<Within>) -> Result<Response, ApiError> {
+    let requests = app.service().requests(WaitingOn::Approval.into(), asked.within).await?;
     Ok(app.json(&Approvals { approvals: requests.into_iter().map(Approval::from).collect() }))
 }
 

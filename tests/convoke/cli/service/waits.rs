@@ -16,6 +16,8 @@ fn parked_runs_leave_the_queue_and_are_answered_together() {
         run
     });
     let calls = service.get("/v1/approvals")["approvals"].take();
+    let within = format!("/v1/approvals?within={}", calls[1]["run_id"].as_str().unwrap());
+    assert_eq!(service.get(&within)["approvals"], json!([calls[1]]));
     service.post("/v1/approvals", json!({ "approved": true }), 400);
     let refusal = json!({ "approved": false, "reason": "NOT-TODAY", "calls": calls });
     assert_eq!(service.post("/v1/approvals", refusal, 200)["answered"], 3);
