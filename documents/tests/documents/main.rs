@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+use std::io::{Cursor, Write};
+
 use convoke_documents::{Document, read_bytes};
 use convoke_testkit::{docx, pdf, pdf_drawing, png};
 use proptest::prelude::*;
@@ -67,6 +69,38 @@ fn a_word_file_is_known_by_its_text() {
     let id = |name, content| Document::read(name, content).unwrap().attachment.id;
     assert_eq!(text("a.docx", docx("3 * 4_5 &lt; 6")), "3 * 4_5 < 6");
     assert_eq!(id("a.docx", docx("Dear Ann")), id("b.txt", b"Dear Ann".to_vec()));
+}
+
+#[test]
+fn a_word_paragraph_is_numbered_by_its_style() {
+    let numbered = |list| format!("<w:numPr><w:numId w:val='{list}'/></w:numPr>");
+    let styles = format!(
+        "<w:style w:styleId='List'><w:pPr>{}</w:pPr></w:style>\
+         <w:style w:styleId='Clause'><w:basedOn w:val='List'/></w:style>\
+         <w:style w:type='paragraph' w:styleId='Heading1'><w:name w:val='heading 1'/>\
+         <w:pPr>{}<w:outlineLvl w:val='0'/></w:pPr></w:style>",
+        numbered(1),
+        numbered(2)
+    );
+    let lists = "<w:abstractNum w:abstractNumId='0'><w:lvl w:ilvl='0'><w:start w:val='1'/>\
+                 <w:numFmt w:val='decimal'/></w:lvl></w:abstractNum>\
+                 <w:num w:numId='1'><w:abstractNumId w:val='0'/></w:num>\
+                 <w:num w:numId='2'><w:abstractNumId w:val='0'/></w:num>";
+    let paragraphs = [
+        ("Heading1", "", "Terms"),
+        ("List", "", "Pay"),
+        ("Clause", "", "Hush"),
+        ("List", &*numbered(0), "End"),
+    ];
+    let body = paragraphs.map(|(style, own, text)| {
+        format!("</w:t></w:r></w:p><w:p><w:pPr><w:pStyle w:val='{style}'/>{own}</w:pPr><w:r><w:t>{text}")
+    });
+    let mut file = zip::ZipWriter::new_append(Cursor::new(docx(&body.concat()))).unwrap();
+    for (part, xml) in [("styles", &*styles), ("numbering", lists)] {
+        file.start_file(format!("word/{part}.xml"), zip::write::SimpleFileOptions::default()).unwrap();
+        write!(file, "<w:{part}>{xml}</w:{part}>").unwrap();
+    }
+    assert_eq!(text("a.docx", file.finish().unwrap().into_inner()), "# 1 Terms\n\n1. Pay\n2. Hush\n\nEnd");
 }
 
 #[test]
