@@ -186,7 +186,7 @@ pub(crate) enum Problem {
     #[error("the template fails on this row: {0}")]
     Render(String),
     #[error(
-        "the template uses `{column}` as a condition, and it holds both `{no}` and `{other}`, so `{no}` may be \
+        "`{column}` is used as a condition, and it holds both `{no}` and `{other}`, so `{no}` may be \
          false or just text; compare it, as in `{column} != \"\"` for any text, or `{column} not in [\"{no}\", \"\"]`"
     )]
     DoubtfulNo { column: Box<str>, no: Box<str>, other: Box<str> },

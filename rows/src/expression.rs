@@ -40,6 +40,11 @@ impl<'s> Template<'s> {
         Self(self.0.attaching(columns))
     }
 
+    /// As [`Expression::judge_rows_alone`].
+    pub fn judge_rows_alone(&mut self) {
+        self.0.judge_rows_alone();
+    }
+
     /// The columns that it names.
     pub fn columns(&self) -> &[String] {
         self.0.columns()
@@ -94,7 +99,7 @@ impl<'s> Template<'s> {
 pub struct Expression<'s> {
     source: &'s str,
     program: Program<'s>,
-    /// One for each of the program's columns.
+    /// One for each of the program's columns, unless rows are judged alone.
     answers: Vec<Answers>,
 }
 
@@ -116,6 +121,12 @@ impl<'s> Expression<'s> {
     /// The columns that it names.
     pub fn columns(&self) -> &[String] {
         &self.program.columns
+    }
+
+    /// Takes `no` as false whatever other rows hold. Otherwise a column with both `no` and other text is an error,
+    /// which is meant to refuse a whole input.
+    pub fn judge_rows_alone(&mut self) {
+        self.answers.clear();
     }
 
     /// The column that it is, if it is nothing more.

@@ -27,7 +27,7 @@ struct Template<'s> {
     source: &'s str,
     program: Program<'s>,
     totals: Totals,
-    /// One for each of the program's columns.
+    /// One for each of the program's columns, unless rows are judged alone.
     answers: Vec<Answers>,
     /// The first row that is asked although a cell that the template used was empty, and how many there are.
     partly_empty: Option<(Place, usize)>,
@@ -68,6 +68,10 @@ impl<'s> Intents<'s> {
         self.columns
             .extend(Vec::from_iter(columns.iter().filter(|name| !self.columns.contains(name)).cloned()));
         Self { files: FileColumns::new(columns), ..self }
+    }
+
+    pub(crate) fn judge_rows_alone(&mut self) {
+        self.template.iter_mut().for_each(|template| template.answers.clear());
     }
 
     /// Once every row has been seen: fails if a column of files was in none.

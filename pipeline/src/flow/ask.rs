@@ -191,8 +191,11 @@ impl Flow {
         step: &'a AgentStep,
         when: Option<&'a str>,
     ) -> Result<Sorter<'a>, Error> {
-        let (template, when) =
-            (Template::new(step.template.as_deref())?, when.map(Expression::new).transpose()?);
+        let mut template = Template::new(step.template.as_deref())?;
+        if self.follows_answers(at) {
+            template.judge_rows_alone();
+        }
+        let when = when.map(|when| self.condition(at, when)).transpose()?;
         let attacher = self.pipeline.attacher.as_ref().filter(|_| !step.attach.is_empty());
         let attacher = attacher.map(|attacher| attacher.after(&self.pipeline.steps[..at], &step.attach));
         Ok(Sorter { flow: self, at, template: template.attaching(&step.attach), when, attacher })

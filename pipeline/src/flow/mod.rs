@@ -14,7 +14,7 @@ mod rounds;
 use std::{collections::HashMap, fmt, ops::Range, sync::Arc};
 
 use convoke_domain::{BatchId, Content, Outcome, RunResult};
-use convoke_rows::{Input, RowInput};
+use convoke_rows::{Expression, Input, JinjaError, RowInput};
 use convoke_supervisor::{BatchReport, BatchStop, Canceller};
 use futures::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
@@ -166,10 +166,24 @@ impl Flow {
 
     /// Fails a row that step `at` can't work on. If no answer is needed to see that, the whole job is refused.
     fn reject(&self, at: usize, input: RowInput, why: impl fmt::Display) -> Result<Row, Error> {
-        if self.is_preview() && self.pipeline.first_agent_step().is_none_or(|first| at <= first) {
+        if self.is_preview() && !self.follows_answers(at) {
             return Err(self.pipeline.fault(at, input.line(), why));
         }
         Ok(self.row(input, Some(at), Outcome::failed(why)))
+    }
+
+    /// Whether an agent step comes before step `at`, so that its rows can't be checked before anything is spent.
+    fn follows_answers(&self, at: usize) -> bool {
+        self.pipeline.first_agent_step().is_some_and(|first| first < at)
+    }
+
+    /// The condition of step `at`.
+    fn condition<'s>(&self, at: usize, source: &'s str) -> Result<Expression<'s>, JinjaError> {
+        let mut condition = Expression::new(source)?;
+        if self.follows_answers(at) {
+            condition.judge_rows_alone();
+        }
+        Ok(condition)
     }
 
     /// The column that step `at` makes.

@@ -16,7 +16,7 @@ impl Flow {
         mut rows: Receiver<Row>,
         out: Sender<Row>,
     ) -> Result<(), Error> {
-        let mut condition = Expression::new(condition)?;
+        let mut condition = self.condition(at, condition)?;
         while let Some(row) = next_live(&mut rows, &out).await {
             match condition.is_true(&row.input) {
                 Ok(true) => send(&out, row).await,

@@ -72,9 +72,12 @@ pub(super) fn boolean(text: &str) -> Option<bool> {
 
 /// What a word such as `no`, `Oui` or `falsch` says. Unlike a [`boolean`], it may also be ordinary text.
 pub(super) fn answer(text: &str) -> Option<bool> {
-    let word = text.trim_matches(is_padding);
+    let written = text.trim_matches(is_padding);
+    // A model writes `No.` and `**False**`.
+    let word = written.trim_matches(['.', '!', '。', '！', '*', '"', '\'', '`']);
     listed(NO_AND_YES, word)
         .or_else(|| listed(EXCEL_BOOLEANS, word).filter(|_| word.contains(char::is_lowercase)))
+        .or_else(|| boolean(word).filter(|_| word != written))
 }
 
 fn listed([no, yes]: [&str; 2], word: &str) -> Option<bool> {

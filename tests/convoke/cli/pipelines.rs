@@ -339,3 +339,18 @@ fn a_mistake_in_any_step_is_found_before_any_call() {
     edit_config(&project, ">= 3", ">= ");
     convoke(&project, "check", 2).says(&["not a valid expression"]);
 }
+
+#[test]
+fn a_condition_on_an_answer_depends_on_that_row_alone() {
+    let echo = "id = 'a'\nagent = 'writer'\ntemplate = '{{ text }}'";
+    let again = "id = 'b'\nagent = 'writer'\nwhen = 'a'\ntemplate = 'x{{ id }}'";
+    let branch = "id = 'c'\nagent = 'writer'\ntemplate = '{{ id }}{% if a %}!{% endif %}'";
+    let (_mock, project) = tickets(0, &[echo, again, branch, "where = 'a'"], model);
+    project.write("in.csv", "id,text\n1,yes\n2,No\n3,No.\n4,Perhaps\n5,**False**\n6,Yes.\n");
+    convoke(&project, RUN, 0);
+    assert_eq!(column(&project, "c"), ["1!", "4!", "6!"]);
+
+    project
+        .write("convoke.toml", project.read("convoke.toml").replace("id = 'a'", "id = 'a'\nwhen = 'text'"));
+    convoke(&project, RUN, 2).says(&["`text` is used as a condition"]);
+}
