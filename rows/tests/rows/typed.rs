@@ -92,6 +92,24 @@ fn a_workbooks_cells_keep_their_values_and_their_formats() {
 }
 
 #[test]
+fn a_workbooks_empty_cell_is_null_and_leaves_its_columns_type() {
+    let rows = table("rate|day|paid|note")
+        + "<row><c><v>1.5</v></c><c s='1'><v>45351</v></c><c t='b'><v>1</v></c></row>\
+           <row><c/><c/><c/><c><v>7</v></c></row>";
+    let book = Book { formats: vec!["dd/mm/yyyy".into()], ..Book::of(rows) };
+    let parquet =
+        copied(&read("in.xlsx", book.bytes(), Some("{{ rate }}")), "rate,day,paid,note", "out.parquet");
+    assert_eq!(
+        rows_of("out.parquet", &parquet),
+        [
+            r#"{"rate":1.5,"day":"2024-02-29","paid":true,"note":null}"#,
+            r#"{"rate":null,"day":null,"paid":null,"note":7}"#
+        ]
+    );
+    assert!(schema_of(&parquet).contains("INT32 day (DATE)"));
+}
+
+#[test]
 fn a_row_that_has_gained_a_column_still_computes_with_its_cells_values() {
     let row = formatted_book("", 45_351).inputs().next().unwrap().unwrap();
     let row = row.with([("tag", serde_json::value::RawValue::TRUE)]).unwrap();

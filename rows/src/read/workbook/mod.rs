@@ -31,6 +31,7 @@ use crate::{
     collect::{Collector, Guess},
     error::{Place, Problem, listed, shown},
     row::{Cell, Notation, Row, alike},
+    typed::Typed,
     write::CONTINUED,
 };
 
@@ -161,7 +162,9 @@ impl Workbook<'_> {
             merges.fill(&mut record, &mut stored).map_err(|problem| problem.at(line))?;
             match &header {
                 _ if record.width() == 0 => {}
-                Some(header) => rows.add(Place::Row(line), rejoined(header.row(record, stored)?))?,
+                Some(header) => {
+                    rows.add(Place::Row(line), with_nulls(rejoined(header.row(record, stored)?)))?
+                }
                 None => rows.add(Place::Row(line), Row::bare(record.cells.join("\t").trim().to_owned()))?,
             }
         }
@@ -170,6 +173,13 @@ impl Workbook<'_> {
             header.map_or(Problem::NoRows.into(), |header| Problem::OnlyHeader.at(header.line()))
         })
     }
+}
+
+/// An empty cell has no type. As text, it would make text of a whole Parquet column.
+fn with_nulls(mut row: Row) -> Row {
+    let empty = row.cells.iter().filter(|(_, cell)| cell.text().is_empty());
+    row.natives.extend(empty.map(|(name, _)| (name.clone(), Typed::Null.into())));
+    row
 }
 
 /// Makes one cell again of text that convoke spread over several, because it was too long for one.
