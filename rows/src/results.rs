@@ -1,6 +1,6 @@
 //! Reads a batch's output back, in any of its formats.
 
-use std::{collections::HashSet, io, path::Path};
+use std::{collections::HashSet, fs::File, io, path::Path};
 
 use convoke_domain::{Cost, Usage};
 use serde::Deserialize;
@@ -10,12 +10,15 @@ use crate::{
     Input, InputError, MAX_COLUMNS, ReadOptions, RowInput, Source,
     error::Problem,
     row::{Cell, Row},
-    write::{input_name, is_own_column},
+    write::{input_name, is_own_column, reformatted_columns},
 };
 
 /// A file that a batch wrote.
 #[derive(Debug)]
-pub struct Results(Input);
+pub struct Results {
+    rows: Input,
+    reformatted: Vec<String>,
+}
 
 /// One row of [`Results`].
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +26,8 @@ pub struct Results(Input);
 pub struct Recorded {
     /// Its input's columns.
     pub input: RowInput,
+    /// Where it began in the input, if the file says.
+    pub line: Option<u64>,
     /// `None` if the file has no such column.
     pub status: Option<String>,
     /// Text, if it came from a format that has nothing else. `None` if the row has no answer.
@@ -39,15 +44,17 @@ impl Results {
         // No intent is wanted, and a constant one fits every row.
         let options = ReadOptions { template: Some("-".to_owned()), ..ReadOptions::default() };
         let rows = Input::read(Source::from_argument(path), &options)?;
+        // Opening a named pipe again would wait for ever.
+        let reformatted = path.is_file().then(|| reformatted_columns(&File::open(path).ok()?)).flatten();
         match rows.columns().is_some_and(|columns| columns.iter().any(|column| &**column == "result")) {
-            true => Ok(Self(rows)),
+            true => Ok(Self { rows, reformatted: reformatted.unwrap_or_default() }),
             false => Err(InputError::from(Problem::NotResults).within(path.display().to_string())),
         }
     }
 
     /// Every call starts again from the first.
     pub fn rows(&self) -> impl ExactSizeIterator<Item = io::Result<Recorded>> + use<> {
-        self.0.inputs().map(|row| recorded(&row?))
+        self.rows.inputs().map(|row| recorded(&row?))
     }
 
     /// The columns of the rows' inputs, in order, up to as many as a table may have.
@@ -61,8 +68,13 @@ impl Results {
         Ok(columns)
     }
 
+    /// Whether the input's `column` has a workbook's stored values, as in Parquet, and not the text that it showed.
+    pub fn is_reformatted(&self, column: &str) -> bool {
+        self.reformatted.iter().any(|name| input_name(name) == column)
+    }
+
     pub(crate) fn as_input(&self) -> &Input {
-        &self.0
+        &self.rows
     }
 }
 
@@ -71,6 +83,7 @@ fn recorded(line: &RowInput) -> io::Result<Recorded> {
     let fields: Map<String, Value> = serde_json::from_str(line.as_json())?;
     let text = |name: &str| row.cells.iter().find(|(key, _)| &**key == name).map(|(_, cell)| cell.text());
     let status = text("status").map(str::to_owned);
+    let began = text("line").and_then(|line| line.parse().ok());
     let is_answered = status.as_ref().map_or(text("result") != Some(""), |status| status == "terminated");
     let answer = fields.get("result").filter(|_| is_answered).cloned();
     let correct = text("correct").and_then(|correct| correct.to_lowercase().parse().ok());
@@ -83,7 +96,7 @@ fn recorded(line: &RowInput) -> io::Result<Recorded> {
         Some((_, input)) => row = serde_json::from_str(input.text())?,
         None => keep_inputs(&mut row, fields.contains_key("waiting")),
     }
-    Ok(Recorded { input: line.with_cells(&row)?, status, answer, correct, cost })
+    Ok(Recorded { input: line.with_cells(&row)?, line: began, status, answer, correct, cost })
 }
 
 /// Leaves a table's row with only its input's cells, under the names that those had.

@@ -88,6 +88,11 @@ impl Comparison {
         let [first, second] = [Results::read(paths[0])?, Results::read(paths[1])?];
         let (columns, mut shared) = (first.input_columns()?, second.input_columns()?);
         shared.retain(|column| columns.contains(column));
+        // `$3.50` can't be matched with the 3.499 that Parquet has, so the row's line stands in for such columns.
+        let all = shared.len();
+        shared.retain(|column| first.is_reformatted(column) == second.is_reformatted(column));
+        let has_lines = |file: &Results| matches!(file.rows().next(), Some(Ok(row)) if row.line.is_some());
+        let by_line = shared.len() < all && has_lines(&first) && has_lines(&second);
         if let Some(row) = first.rows().next().transpose()? {
             let columns = Vec::from_iter(columns.iter().map(String::as_str));
             expectations.iter().try_for_each(|expectation| expectation.check_column(&row.input, &columns))?;
@@ -99,7 +104,7 @@ impl Comparison {
         let mut waiting: HashMap<Fingerprint, Vec<Answered>> = HashMap::new();
         for row in second.rows() {
             let row = row?;
-            waiting.entry(identity(&row, &shared)).or_default().push(Answered::of(&row));
+            waiting.entry(identity(&row, &shared, by_line)).or_default().push(Answered::of(&row));
         }
         waiting.values_mut().for_each(|rows| rows.reverse());
 
@@ -108,7 +113,7 @@ impl Comparison {
             (Self { rows: 0, agree: 0, sides, test: None }, Scorer::new(expectations.to_vec(), false));
         for row in first.rows() {
             let row = row?;
-            let Some(other) = waiting.get_mut(&identity(&row, &shared)).and_then(Vec::pop) else {
+            let Some(other) = waiting.get_mut(&identity(&row, &shared, by_line)).and_then(Vec::pop) else {
                 found.sides[0].unmatched += 1;
                 continue;
             };
@@ -123,7 +128,7 @@ impl Comparison {
             }
         }
         found.sides[1].unmatched = waiting.values().map(|rows| rows.len() as u64).sum();
-        if found.rows == 0 || shared.is_empty() {
+        if found.rows == 0 || (shared.is_empty() && !by_line) {
             return Err(Error::NothingToCompare(paths.map(PathBuf::from)));
         }
         output.map(Output::finish).transpose()?;
@@ -169,9 +174,10 @@ impl Answered {
     }
 }
 
-fn identity(row: &Recorded, columns: &[String]) -> Fingerprint {
+fn identity(row: &Recorded, columns: &[String], by_line: bool) -> Fingerprint {
     let cells: Value = serde_json::from_str(row.input.as_json()).unwrap_or_default();
-    Fingerprint::of(&Vec::from_iter(columns.iter().map(|column| key(&cells[column]))))
+    let line = row.line.filter(|_| by_line).map(|line| line.to_string());
+    Fingerprint::of(&Vec::from_iter(columns.iter().map(|column| key(&cells[column])).chain(line)))
 }
 
 const FIELDS: [&str; 6] = ["result_a", "result_b", "correct_a", "correct_b", "status_a", "status_b"];

@@ -30,6 +30,7 @@ use self::{
 };
 pub(crate) use self::{
     columns::{input_name, is_own_column, is_own_header},
+    parquet::reformatted_columns,
     table::TABLE_OPENING,
     xlsx::CONTINUED,
 };

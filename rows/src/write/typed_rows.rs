@@ -16,6 +16,8 @@ pub(super) struct TypedRows<'a> {
 pub(super) struct TypedRow {
     /// One for each column.
     pub(super) cells: Vec<Native>,
+    /// The columns whose value is spelled otherwise than a workbook showed it.
+    pub(super) reformatted: Vec<usize>,
     /// The length of its JSON.
     pub(super) bytes: usize,
 }
@@ -32,11 +34,19 @@ impl TypedRows<'_> {
             let (json, natives) = held.split_once(NATIVES_MARK).unwrap_or((&held, "{}"));
             let mut natives = natives_of(natives);
             let cells = self.columns.of(json)?.cells.into_iter().zip(self.columns.input_keys());
-            let cells = cells.map(|((_, cell), key)| match key.and_then(|key| natives.remove(key)) {
-                Some(native) => Ok(native),
-                None => Typed::of_cell(cell).map(Native::from),
-            });
-            Ok(TypedRow { cells: cells.collect::<serde_json::Result<_>>()?, bytes: held.len() })
+            let mut row = TypedRow { cells: Vec::new(), reformatted: Vec::new(), bytes: held.len() };
+            for ((_, cell), key) in cells {
+                let native = match key.and_then(|key| natives.remove(key)) {
+                    Some(native) if native.formatted.is_some() && native.value.text()? != cell.text() => {
+                        row.reformatted.push(row.cells.len());
+                        native
+                    }
+                    Some(native) => native,
+                    None => Typed::of_cell(cell)?.into(),
+                };
+                row.cells.push(native);
+            }
+            Ok(row)
         })
     }
 }

@@ -151,3 +151,25 @@ fn a_small_gap_could_be_chance_and_outputs_can_be_scored_afterwards() {
     project.write("c.csv", "id,result\n99,red\n");
     convoke(&project, "compare a.csv c.csv", 2).says(&["no input row in common"]);
 }
+
+#[test]
+fn a_workbooks_formatted_cells_are_matched_across_formats() {
+    let (_mock, project) = scene(0, 0);
+    // A sheet shows these as `1E+21` and `0.3`.
+    project
+        .write("in.jsonl", r#"{"id":0,"size":1e21} {"id":0,"size":0.30000000000000004}"#.replace(' ', "\n"));
+    convoke(&project, "batch in.jsonl -t #{{id}} --columns id,size -o in.xlsx", 0);
+    for name in ["a.csv", "a.jsonl", "a.xlsx", "a.parquet"] {
+        convoke(&project, &format!("batch in.xlsx -t #{{{{id}}}} -o {name}"), 0);
+    }
+    for name in ["a.csv", "a.jsonl", "a.xlsx"] {
+        assert_eq!(
+            convoke(&project, &format!("compare {name} a.parquet --json"), 0).json()["rows"],
+            2,
+            "{name}"
+        );
+    }
+    convoke(&project, "batch in.xlsx -t #{{id}} --where size<1 -o last.csv", 0);
+    convoke(&project, "batch in.xlsx -t #{{id}} --where size>1 -o first.parquet", 0);
+    convoke(&project, "compare last.csv first.parquet", 2).says(&["no input row in common"]);
+}
