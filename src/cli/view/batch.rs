@@ -163,14 +163,20 @@ pub fn summary(
     output: Option<(&Path, Written)>,
 ) -> String {
     let is_done = report.tally.is_done();
-    let mark = if report.is_success() { text::good("✓") } else { text::wary("!") };
-    let mut lines =
-        vec![format!("{mark} {} in {}", tally_with(&report.tally, report.waiting), text::time(elapsed))];
+    let is_empty = report.tally.rows == 0;
+    let mark = if report.is_success() && !is_empty { text::good("✓") } else { text::wary("!") };
+    let mut lines = vec![match is_empty {
+        true => format!("{mark} No rows are left: the pipeline's `where` or `explode` removed them all"),
+        false => format!("{mark} {} in {}", tally_with(&report.tally, report.waiting), text::time(elapsed)),
+    }];
     lines.extend(step_lines(steps));
     lines.extend(bill::summary(&report.tally));
     lines.extend(output.map(|(path, written)| {
-        let kept =
-            if written == Written::Whole { "" } else { " is left as it was, since no row has an answer" };
+        let kept = match written {
+            Written::Whole if is_empty => " now has no rows",
+            Written::Whole => "",
+            Written::NotAtAll => " is left as it was, since no row has an answer",
+        };
         format!("  Results: {}{kept}", text::clean(&path.to_string_lossy()))
     }));
     let stop = report.stopped.as_ref().filter(|_| !is_done).map(BatchStop::to_string);

@@ -354,3 +354,12 @@ fn a_condition_on_an_answer_depends_on_that_row_alone() {
         .write("convoke.toml", project.read("convoke.toml").replace("id = 'a'", "id = 'a'\nwhen = 'text'"));
     convoke(&project, RUN, 2).says(&["`text` is used as a condition"]);
 }
+
+#[test]
+fn a_filter_that_leaves_no_rows_says_so_and_leaves_no_stale_output() {
+    let (_mock, project) = tickets(5, &[TAG, SEVERE], model);
+    convoke(&project, RUN, 0);
+    convoke(&project, &format!("{RUN} --limit 2"), 0)
+        .says(&["No rows are left", "out.jsonl now has no rows"]);
+    assert_eq!(project.read("out.jsonl"), "");
+}
