@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::{
     Error, Expectation, Output, Pipeline, Plan, Redo, Scorer,
     batch::{Batches, Naming},
+    step::Action,
 };
 
 /// How to run a job. Start from the default. Each setting holds for every step.
@@ -99,8 +100,26 @@ impl Job {
                 }
                 None => expectation.check_field(last.and_then(|step| step.agent.output_schema()))?,
             }
+            self.check_rows_reach_output(expectation)?;
         }
         Ok(Scorer::new(expectations.to_vec(), self.results.is_some()))
+    }
+
+    /// Only the output's rows are scored, so it fails if a step after the scored one drops or repeats rows.
+    fn check_rows_reach_output(&self, expectation: &Expectation) -> Result<(), Error> {
+        let steps = &self.pipeline.steps;
+        let scored = steps.iter().rposition(|step| match &expectation.field {
+            Some(field) => step.column() == field.split('.').next(),
+            None => step.agent_step().is_some(),
+        });
+        let Some(scored) = scored else { return Ok(()) };
+        let later = (scored + 1..steps.len()).find(|at| !matches!(steps[*at].action, Action::Ask { .. }));
+        let Some(later) = later else { return Ok(()) };
+        let [id, later] = [scored, later].map(|at| self.pipeline.step_name(at).unwrap_or_default());
+        Err(Error::Expectation(format!(
+            "step `{later}` changes the rows after `{id}`, which would skew its accuracy; score all of its \
+             answers with `--step {id}`, and the whole pipeline will reuse them"
+        )))
     }
 
     /// Whether a template shows the model `column`. Answers that are scored against it then say little.

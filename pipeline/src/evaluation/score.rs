@@ -168,9 +168,9 @@ impl Scorer {
     /// Counts `row`, and says whether it is right. `None` if it is not scored.
     pub fn add(&mut self, row: &crate::Row) -> Option<bool> {
         let RunResult { status, result, usage, .. } = &row.run;
-        let answer = Some(result).filter(|_| *status == Status::Terminated);
-        let Some(is_correct) = (*status != Status::Skipped).then(|| self.judge(&row.input, answer)).flatten()
-        else {
+        let answer = Some(result).filter(|_| *status == Status::Terminated || self.has_fields(&row.input));
+        let is_skipped = *status == Status::Skipped && answer.is_none();
+        let Some(is_correct) = (!is_skipped).then(|| self.judge(&row.input, answer)).flatten() else {
             self.score.unscored += 1;
             return None;
         };
@@ -184,6 +184,13 @@ impl Scorer {
         }
         score.cost = score.cost.into_iter().chain(usage.cost_without_reuse()).reduce(|sum, cost| sum + cost);
         Some(is_correct)
+    }
+
+    /// Whether a pipeline's row has all that is scored, as it does if it stopped only at a later step.
+    fn has_fields(&self, input: &RowInput) -> bool {
+        let has_all =
+            |row: Value| self.expectations.iter().all(|it| it.field.is_some() && !it.part_of(&row).is_null());
+        self.has_steps && serde_json::from_str(input.as_json()).is_ok_and(has_all)
     }
 
     /// `None` if every expected cell of `input` is blank.

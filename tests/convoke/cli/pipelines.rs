@@ -363,3 +363,18 @@ fn a_filter_that_leaves_no_rows_says_so_and_leaves_no_stale_output() {
         .says(&["No rows are left", "out.jsonl now has no rows"]);
     assert_eq!(project.read("out.jsonl"), "");
 }
+
+#[test]
+fn a_step_is_scored_on_every_row_that_it_answered() {
+    let (mock, project) = tickets(0, &[TAG, NOTE, SEVERE], |request| match request.intent() {
+        "note 1" => refuse(400, "no"),
+        _ => model(request),
+    });
+    project.write("in.csv", "id,text,gold\n1,red 5,red\n2,red 1,blue\n3,red 1,blue\n");
+    convoke(&project, &format!("{RUN} --expect tag.team=gold"), 2).says(&["--step tag"]);
+    convoke(&project, &format!("{RUN} --expect gold"), 2).says(&["--step note"]);
+    assert_eq!(mock.count(), 0);
+    convoke(&project, &format!("{RUN} --expect tag.team=gold --step tag"), 0).says(&["1 of 3 right"]);
+    convoke(&project, &format!("{RUN} --expect tag.team=gold --step note"), 1).says(&["1 of 3 right"]);
+    assert_eq!(mock.count(), 6);
+}
