@@ -18,7 +18,7 @@ pub(crate) fn key(value: &Value) -> String {
         scalar => match of_value(scalar).trim() {
             word @ ("TRUE" | "FALSE") => word.to_lowercase(),
             // Integers stay as they are spelled: `007` may be a code, and a long one would be rounded.
-            text if text.contains('.')
+            text if (text.contains('.') || text.contains("E+"))
                 && let Ok(number) = text.parse::<f64>() =>
             {
                 number.to_string()
@@ -69,6 +69,7 @@ mod tests {
     #[test]
     fn a_value_has_one_key_in_every_format() {
         assert_eq!(key(&json!({ "a": 1.0, "b": true, "c": null })), key(&json!(r#"{"b": "TRUE", "a": 1}"#)));
+        assert_eq!(key(&json!("1E+21")), key(&json!("1000000000000000000000")));
         for (a, b) in [("007", "7"), ("a", "A"), ("9007199254740993", "9007199254740992"), ("[1,2]", "[2,1]")]
         {
             assert_ne!(key(&json!(a)), key(&json!(b)));

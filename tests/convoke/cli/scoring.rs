@@ -155,7 +155,7 @@ fn a_small_gap_could_be_chance_and_outputs_can_be_scored_afterwards() {
 #[test]
 fn a_workbooks_formatted_cells_are_matched_across_formats() {
     let (_mock, project) = scene(0, 0);
-    // A sheet shows these as `1E+21` and `0.3`.
+    // A sheet shows neither number as Parquet spells it.
     project
         .write("in.jsonl", r#"{"id":0,"size":1e21} {"id":0,"size":0.30000000000000004}"#.replace(' ', "\n"));
     convoke(&project, "batch in.jsonl -t #{{id}} --columns id,size -o in.xlsx", 0);
