@@ -339,3 +339,42 @@ fn a_mistake_in_any_step_is_found_before_any_call() {
     edit_config(&project, ">= 3", ">= ");
     convoke(&project, "check", 2).says(&["not a valid expression"]);
 }
+
+#[test]
+fn a_condition_on_an_answer_depends_on_that_row_alone() {
+    let echo = "id = 'a'\nagent = 'writer'\ntemplate = '{{ text }}'";
+    let again = "id = 'b'\nagent = 'writer'\nwhen = 'a'\ntemplate = 'x{{ id }}'";
+    let branch = "id = 'c'\nagent = 'writer'\ntemplate = '{{ id }}{% if a %}!{% endif %}'";
+    let (_mock, project) = tickets(0, &[echo, again, branch, "where = 'a'"], model);
+    project.write("in.csv", "id,text\n1,yes\n2,No\n3,No.\n4,Perhaps\n5,**False**\n6,Yes.\n");
+    convoke(&project, RUN, 0);
+    assert_eq!(column(&project, "c"), ["1!", "4!", "6!"]);
+
+    project
+        .write("convoke.toml", project.read("convoke.toml").replace("id = 'a'", "id = 'a'\nwhen = 'text'"));
+    convoke(&project, RUN, 2).says(&["`text` is used as a condition"]);
+}
+
+#[test]
+fn a_filter_that_leaves_no_rows_says_so_and_leaves_no_stale_output() {
+    let (_mock, project) = tickets(5, &[TAG, SEVERE], model);
+    convoke(&project, RUN, 0);
+    convoke(&project, &format!("{RUN} --limit 2"), 0)
+        .says(&["No rows are left", "out.jsonl now has no rows"]);
+    assert_eq!(project.read("out.jsonl"), "");
+}
+
+#[test]
+fn a_step_is_scored_on_every_row_that_it_answered() {
+    let (mock, project) = tickets(0, &[TAG, NOTE, SEVERE], |request| match request.intent() {
+        "note 1" => refuse(400, "no"),
+        _ => model(request),
+    });
+    project.write("in.csv", "id,text,gold\n1,red 5,red\n2,red 1,blue\n3,red 1,blue\n");
+    convoke(&project, &format!("{RUN} --expect tag.team=gold"), 2).says(&["--step tag"]);
+    convoke(&project, &format!("{RUN} --expect gold"), 2).says(&["--step note"]);
+    assert_eq!(mock.count(), 0);
+    convoke(&project, &format!("{RUN} --expect tag.team=gold --step tag"), 0).says(&["1 of 3 right"]);
+    convoke(&project, &format!("{RUN} --expect tag.team=gold --step note"), 1).says(&["1 of 3 right"]);
+    assert_eq!(mock.count(), 6);
+}
