@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Draft, Tables, find_free};
 use crate::{
     LoomError, batches,
-    connection::params,
+    connection::{Connection, params},
     error::Fault,
     sql::{self, CUT_SHORT},
 };
@@ -46,6 +46,8 @@ pub struct Forecast {
     pub repeated_elsewhere: u64,
     /// The batch that has most of those, and its label.
     pub repeated_in: Option<(BatchId, String)>,
+    /// A batch that has calls in a provider's job for rows that are due here too, and how many.
+    pub in_jobs_elsewhere: Option<(BatchId, u64)>,
     /// What the agent was, if that is a cause.
     pub earlier_definition: Option<Value>,
     /// Whether the same cells now make another intent.
@@ -104,7 +106,7 @@ impl Draft {
         // The input has moved or the agent is renamed, and the rows' side effects or calls in jobs are to be kept.
         let other = match forecast.repeated_in.clone().filter(|_| self.spec.keep) {
             Some((other, _)) => Some(other),
-            None => self.query(|tables| tables.waiting_for_the_same()).await?,
+            None => self.under_another_name(forecast.in_jobs_elsewhere.clone()).await?,
         };
         if let Some(other) = other {
             self.continued =
@@ -115,6 +117,26 @@ impl Draft {
         Ok(forecast)
     }
 
+    /// The `other` batch, if it last ran with this very input and is not running.
+    async fn under_another_name(&self, other: Option<(BatchId, u64)>) -> Result<Option<BatchId>, LoomError> {
+        let Some((other, _)) = other.filter(|_| self.spec.name.is_some()) else { return Ok(None) };
+        let [plain, marked] = [false, true].map(|has_outdated_rows| self.input_key(has_outdated_rows));
+        let same = format!(
+            "SELECT owner FROM batches WHERE id = $1 AND input IN ($2, $3) AND name IS NOT NULL AND {}",
+            sql::IS_LISTED
+        );
+        let find = move |connection: &Connection| {
+            let owner = connection.one(
+                &same,
+                params![other.as_str(), plain.as_bytes(), marked.as_bytes()],
+                |row| row.get::<Option<String>>(0),
+            )?;
+            let Some(owner) = owner else { return Ok(None) };
+            Ok((!connection.is_working(owner.as_deref(), other.as_str())?).then(|| other.clone()))
+        };
+        self.loom.read(find).await
+    }
+
     async fn match_with_batch(&self) -> Result<Forecast, LoomError> {
         let (rows, is_new) = (self.size(), self.first_number() == 0);
         let replaced = self.named.as_ref().filter(|_| self.continued.is_none()).map(|batch| batch.id.clone());
@@ -122,7 +144,7 @@ impl Draft {
             let mut forecast = tables.match_rows(is_new)?;
             (forecast.repeated_elsewhere, forecast.repeated_in) =
                 tables.side_effects_elsewhere(replaced.as_ref())?;
-            tables.count(Forecast { rows, ..forecast })
+            tables.count(Forecast { rows, in_jobs_elsewhere: tables.in_jobs_elsewhere()?, ..forecast })
         })
         .await
     }

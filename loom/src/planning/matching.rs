@@ -104,7 +104,7 @@ impl Tables<'_> {
         self.create("unanswered", &unanswered, params![FRESH_START, self.spec.keep])?;
         self.index("unanswered", "cells, nth")?;
         let (had_side_effects, has_begun_again) = (had_side_effects("states.run"), had_side_effects("known"));
-        let is_bought = is_bought("states.run");
+        let (is_bought, is_in_tree) = (is_bought("states.run"), sql::is_in_tree("q.run", "states.run"));
         self.create(
             "judged",
             &format!(
@@ -123,14 +123,15 @@ impl Tables<'_> {
                    WHERE known IN (SELECT run FROM changed_{serial}))
                  SELECT position, states.run, definition, cause, NOT {has_begun_again} AS is_new,
                         status = 'terminated' AS is_finished, {had_side_effects} AS had_side_effects,
-                        cause != 'source' AND {is_bought} AND NOT {is_bought_again} AS is_bought
+                        cause != 'source' AND {is_bought} AND NOT {is_bought_again} AS is_bought,
+                        $3 AND EXISTS (SELECT 1 FROM questions q WHERE {is_in_tree}) AS is_asked
                  FROM candidates CROSS JOIN states WHERE states.run = candidates.run"
             ),
-            params![batch.as_str(), definition.as_bytes()],
+            params![batch.as_str(), definition.as_bytes(), self.spec.keep],
         )?;
         // A row that has had side effects and has not finished goes on, whatever became of its sources.
         let earlier = format!(
-            "SELECT * FROM judged_{serial} WHERE is_finished OR is_bought OR had_side_effects != (cause = 'source')"
+            "SELECT * FROM judged_{serial} WHERE is_finished OR is_bought OR is_asked OR had_side_effects != (cause = 'source')"
         );
         self.create("earlier", &earlier, params![])?;
         let unchanged = format!("UPDATE earlier_{serial} SET definition = NULL WHERE definition = $1");
@@ -191,7 +192,7 @@ impl Tables<'_> {
         })
     }
 
-    /// Gives each row its latest finished run, or else the latest that had side effects or is in a job, to go on with.
+    /// Gives each row its latest finished run, or else the latest that had side effects, is in a job or has asked a person, to go on with.
     fn keep_earlier_runs(&self) -> Result<(), Fault> {
         let serial = self.serial;
         self.connection.send(

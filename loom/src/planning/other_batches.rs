@@ -37,27 +37,21 @@ impl Tables<'_> {
         Ok(())
     }
 
-    /// The named batch whose calls in providers' jobs are all for rows of this draft, if its answers would be lent.
-    pub(super) fn waiting_for_the_same(&self) -> Result<Option<BatchId>, Fault> {
+    /// The batch with the most answers on their way that would be lent to this draft, and how many it has.
+    pub(super) fn in_jobs_elsewhere(&self) -> Result<Option<(BatchId, u64)>, Fault> {
         let Self { connection, serial, batch, spec } = *self;
-        if !spec.is_pure
-            || spec.name.is_none()
-            || !connection.exists("SELECT 1 FROM tickets LIMIT 1", params![])?
-        {
+        if !spec.is_pure || spec.fresh || !connection.exists("SELECT 1 FROM tickets LIMIT 1", params![])? {
             return Ok(None);
         }
         let other = format!(
-            "SELECT o.batch FROM matched_{serial} m CROSS JOIN {OTHER_ROWS} CROSS JOIN tickets t
-             WHERE {SAME_INTENT} AND o.definition = $3 AND b.name IS NOT NULL AND b.{} AND t.run = o.run AND {IS_BOUGHT}
-             GROUP BY o.batch
-             HAVING count(*) = (SELECT count(*) FROM tickets t WHERE t.run > o.batch AND t.run < o.batch || '~' AND {IS_BOUGHT})
-             ORDER BY count(*) DESC LIMIT 1",
-            sql::IS_LISTED
+            "SELECT o.batch, count(*) FROM matched_{serial} m CROSS JOIN {OTHER_ROWS} CROSS JOIN tickets t
+             WHERE m.known IS NULL AND m.lender IS NULL AND {SAME_INTENT} AND o.definition = $3
+             AND t.run = o.run AND {IS_BOUGHT} GROUP BY o.batch ORDER BY count(*) DESC LIMIT 1"
         );
         let definition = Fingerprint::of(&spec.definition);
-        let other: Option<String> =
-            connection.value(&other, params![batch.as_str(), spec.scope, definition.as_bytes()])?;
-        Ok(other.map(|other| other.as_str().into()))
+        connection.one(&other, params![batch.as_str(), spec.scope, definition.as_bytes()], |row| {
+            Ok((sql::text(row, 0)?.unwrap_or_default().into(), sql::unsigned(row, 1)?))
+        })
     }
 
     /// How many new rows had side effects in another batch, under an agent with a tool that could repeat them now,

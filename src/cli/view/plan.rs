@@ -1,7 +1,7 @@
 //! What a batch is about to do.
 
 use convoke::{
-    Budget,
+    Budget, RunId,
     pipeline::{Error, Plan, StepPlan},
 };
 
@@ -65,6 +65,16 @@ pub fn duplicates(plan: &Plan) -> Option<String> {
     })
 }
 
+/// Which rows another batch has already bought and not yet collected, if any.
+pub fn bought_elsewhere(plan: &Plan) -> Option<String> {
+    let (batch, rows) = plan.steps().iter().find_map(|step| step.batch().in_jobs_elsewhere())?;
+    Some(format!(
+        "{} will be paid for again, unless batch {} first collects its provider's job",
+        text::counted(*rows, "row"),
+        RunId::from(batch).work()
+    ))
+}
+
 /// Which finished rows a change has outdated, if any, and whether they are `kept`.
 pub fn outdated(plan: &Plan, kept: bool) -> Option<String> {
     let fate = if kept { "will be kept, in spite of" } else { "will be paid for again, because of" };
@@ -88,7 +98,8 @@ pub async fn dry_run(plan: &Plan, keeps: bool) -> Result<String, Error> {
         lines.push(String::new());
     }
     lines.extend(duplicates(plan));
-    lines.extend(outdated(plan, keeps).map(|notice| format!("{}.", text::clean(&notice))));
+    let notices = outdated(plan, keeps).into_iter().chain(bought_elsewhere(plan));
+    lines.extend(notices.map(|notice| format!("{}.", text::clean(&notice))));
     lines.extend(plan.check().err().map(|refusal| text::clean(&format!("It would be refused: {refusal}."))));
     for step in plan.steps() {
         lines.push(heading(step) + &bill::estimate(&step.estimate().await?));

@@ -415,6 +415,12 @@ impl BatchPlan {
         self.forecast.outdated_in_jobs
     }
 
+    /// A batch that waits for a provider's job with rows that are due here too, and how many. Once it has them, they
+    /// cost nothing here.
+    pub fn in_jobs_elsewhere(&self) -> Option<&(BatchId, u64)> {
+        self.forecast.in_jobs_elsewhere.as_ref()
+    }
+
     /// Those that would start over although their tools have had side effects, in this batch or another.
     pub fn repeated(&self) -> u64 {
         self.forecast.repeated + self.forecast.repeated_elsewhere

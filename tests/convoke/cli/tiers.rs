@@ -404,6 +404,12 @@ fn calls_in_a_job_count_as_paid_for_when_the_agent_changes() {
 fn a_job_is_not_left_behind_by_a_fresh_start_or_a_renamed_input() {
     let (mock, project) = detached(echo_task);
     convoke(&project, &format!("{CHEAPLY} --detach --fresh"), 2).says(&["10 calls in 1 job", "cancel it"]);
+    project.write("more.jsonl", project.read("in.jsonl") + "{\"intent\": \"task-10\"}\n");
+    let more = convoke(&project, "batch more.jsonl --tier batch --dry-run", 0).out;
+    assert!(
+        more.contains(&format!("10 rows will be paid for again, unless batch {}", batch_id(&project))),
+        "{more}"
+    );
     mock.account().holds = false;
     std::fs::rename(project.path().join("in.jsonl"), project.path().join("new.jsonl")).unwrap();
     convoke(&project, &CHEAPLY.replace("in.jsonl", "new.jsonl"), 0);

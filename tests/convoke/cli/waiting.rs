@@ -139,3 +139,13 @@ fn a_call_that_was_asked_about_waits_for_its_decision_whatever_the_config_become
         assert!(waiting(&project).is_empty());
     }
 }
+
+#[test]
+fn a_row_that_is_kept_through_a_change_gets_the_decision_on_its_call() {
+    let (_mock, project) = echoing(2);
+    convoke(&project, BATCH, 1);
+    convoke(&project, &format!("deny {} --reason wrong-customer", waiting(&project)[0]), 0);
+    edit_config(&project, "SYSTEM-worker", "SYSTEM-changed");
+    convoke(&project, &format!("{BATCH} --keep"), 0);
+    assert!(project.rows()[1]["result"].as_str().unwrap().contains("wrong-customer"));
+}

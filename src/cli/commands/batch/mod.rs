@@ -164,6 +164,7 @@ impl Args {
             return Ok(Exit::Done);
         }
         plan.check()?;
+        view::plan::bought_elsewhere(&plan).into_iter().for_each(screen::warn);
         if let Some(notice) = view::plan::outdated(&plan, keeps) {
             screen::warn(notice);
             if !self.yes && !keeps && blocking(|| screen::ask("Pay for them again?")).await? == Some(false) {
