@@ -104,6 +104,16 @@ pub enum Error {
          Rust or `run(resume=…)` in Python, or fork it there, with `Fork::agent`"
     )]
     AgentNotDeclared(RunId),
+    /// Its tools would work in another folder than the one that an editor gave them.
+    #[error(
+        "run {run} works in {directory}; go on with it from its editor, or with `convoke resume` or `convoke fork`"
+    )]
+    InAnotherFolder {
+        /// The run.
+        run: RunId,
+        /// Its folder, where [`Convoke::for_run`](crate::Convoke::for_run) works.
+        directory: String,
+    },
     /// Going on would mix the replies of two agents in one answer, or in one batch.
     #[error("{id} was begun before a change to {}, so going on would mix two agents", changes.join(" and "))]
     AgentChanged {

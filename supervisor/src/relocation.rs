@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use convoke_actors::{Agent, Runtime};
-use convoke_domain::mcp::McpServer;
+use convoke_domain::{RunId, mcp::McpServer};
 use convoke_tools::PreparedTool;
 use futures::future::join_all;
 
@@ -27,13 +27,28 @@ impl Convoke {
         catalog.servers = Arc::clone(&here.servers);
         catalog.brought = Some((agent.id().to_owned(), tools.clone()));
         let agent = match AgentSelection::of(agent.identity().1) {
-            Some(recipe) => catalog.get_or_prepare(recipe).await?,
+            Some(mut recipe) => {
+                let base = &catalog.briefing.base;
+                recipe.directory = (base != self.directory()).then(|| base.display().to_string());
+                catalog.get_or_prepare(recipe).await?
+            }
             None => agent.with_tools(&tools),
         };
         let catalog = Arc::new(catalog);
         let sources = Arc::clone(&catalog.sources);
         let runtime = Runtime { resolver: catalog.clone(), sources, ..Runtime::clone(&self.0.runtime) };
         Ok((Self(Core::start(catalog, runtime, Some(&self.0)).await?, Arc::clone(&self.1)), agent))
+    }
+
+    /// This runtime, or for a run that an editor began in another folder, one whose tools work there.
+    pub async fn for_run(self, run: &RunId) -> Result<Self, Error> {
+        let recipe = self.loom().identity_of(run.clone()).await?.as_ref().and_then(AgentSelection::of);
+        let Some((directory, recipe)) = recipe.and_then(|recipe| Some((recipe.directory.clone()?, recipe)))
+        else {
+            return Ok(self);
+        };
+        let agent = self.0.catalog.get_or_prepare(recipe).await?;
+        Ok(self.relocate(&agent, Path::new(&directory), Vec::new()).await?.0)
     }
 
     /// A runtime with the config as its files are now. It shares this one's loom, limiters, cluster and subscribers.

@@ -180,7 +180,12 @@ impl Handler {
         for update in past {
             teller.tell(update).await;
         }
+        let unanswered = dialogue.unanswered().await.map_err(|error| self.failed(error))?;
         self.keep(&id, dialogue)?;
+        if let Some(exchange) = unanswered {
+            // If it can't go on, as after a change to the agent, the session still loads.
+            let _ = self.follow(id, exchange, teller).await;
+        }
         Ok(json!(LoadSessionResponse::new()))
     }
 

@@ -90,6 +90,7 @@ impl From<ServiceError> for ApiError {
                 Error::ForkOfChild(_)
                 | Error::NotARoot(_)
                 | Error::AgentNotDeclared(_)
+                | Error::InAnotherFolder { .. }
                 | Error::ConversationBusy(_) => refusal(StatusCode::CONFLICT, "conflict"),
                 Error::Loom(_) | Error::ShutDown => refusal(StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
                 _ => refusal(StatusCode::INTERNAL_SERVER_ERROR, "misconfigured"),

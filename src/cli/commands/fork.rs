@@ -47,7 +47,7 @@ impl Args {
         refuse_batch(&history, &self.id).await?;
         // Before opening, which would create a loom where there is none.
         history.tree(&self.id).await?;
-        let convoke = context.open().await?;
+        let convoke = context.open().await?.for_run(&self.id).await?;
         let mut fork = convoke.fork(&self.id, self.turn);
         if let Some(intent) = self.intent {
             fork = fork.intent(intent);

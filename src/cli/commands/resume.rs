@@ -58,7 +58,7 @@ impl Args {
             Some(Entry::Run(stopped)) => {
                 let id = &stopped.result.run_id;
                 screen::note(format!("Resuming {id}: {}", text::intent(&stopped.intent, 60)));
-                let convoke = context.open().await?;
+                let convoke = context.open().await?.for_run(id).await?;
                 let cast =
                     convoke.resume(id).accept_changes(self.yes).max_tokens(self.max_tokens).tier(self.tier);
                 run::answer(context, &convoke, cast.budget(self.budget.budget()), self.json).await

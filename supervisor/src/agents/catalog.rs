@@ -81,6 +81,9 @@ pub(crate) struct AgentSelection {
     /// For the built-in lead of a client's tasks: the agents that those name.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     dispatches_to: BTreeSet<String>,
+    /// Where its tools work, if that is an editor's folder and not the config's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub directory: Option<String>,
     /// What a client's task narrowed it to, in a loom of format 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     wards: Option<Wards>,

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::ControlFlow, sync::Arc};
 
-use convoke_domain::RunResult;
+use convoke_domain::{RunId, RunResult};
 use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::{broadcast, mpsc};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -20,6 +20,12 @@ use crate::{
 /// `None` if it was cancelled.
 type Ending = Result<Option<RunResult>, ServiceError>;
 
+/// What an exchange begins with.
+pub(super) enum Opening {
+    Intent(String, Vec<Upload>),
+    Waiting(RunId),
+}
+
 /// An intent under way. Dropping it cancels the run.
 #[must_use = "nothing runs until this is listened to"]
 pub struct Exchange {
@@ -31,16 +37,10 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub(super) fn new(
-        dialogue: &Dialogue,
-        intent: String,
-        uploads: Vec<Upload>,
-        cancelled: CancellationToken,
-    ) -> Self {
+    pub(super) fn new(dialogue: &Dialogue, opening: Opening, cancelled: CancellationToken) -> Self {
         let (asked, questions) = mpsc::channel(1);
         let Dialogue { jobs, agent, name, person, standing, .. } = dialogue.clone();
         let (events, heard) = broadcast::channel(Events::CAPACITY);
-        let order = RunOrder { intent, uploads, conversation: Some(name.to_string()), ..RunOrder::default() };
         let respondent = Arc::new(Asker { person, standing, questions: asked });
         let client = Client {
             events: Some(events),
@@ -50,7 +50,8 @@ impl Exchange {
         };
         // A task of its own, so that a cancellation does not wait for a slow listener.
         let run = async {
-            let task = AbortOnDropHandle::new(tokio::spawn(run_to_end(jobs, order, client, cancelled)));
+            let task =
+                AbortOnDropHandle::new(tokio::spawn(run_to_end(jobs, (opening, name), client, cancelled)));
             task.await.unwrap_or(Err(Error::ShutDown.into()))
         };
         Self {
@@ -94,11 +95,24 @@ impl Exchange {
     }
 }
 
-async fn run_to_end(jobs: Service, order: RunOrder, client: Client, cancelled: CancellationToken) -> Ending {
+async fn run_to_end(
+    jobs: Service,
+    (opening, name): (Opening, Arc<str>),
+    client: Client,
+    cancelled: CancellationToken,
+) -> Ending {
     if cancelled.is_cancelled() {
         return Ok(None);
     }
-    let mut job = jobs.ask_as(order, Terms { streams: true, ..Terms::default() }, client).await?;
+    let terms = Terms { streams: true, ..Terms::default() };
+    let mut job = match opening {
+        Opening::Intent(intent, uploads) => {
+            let order =
+                RunOrder { intent, uploads, conversation: Some(name.to_string()), ..RunOrder::default() };
+            jobs.ask_as(order, terms, client).await?
+        }
+        Opening::Waiting(run) => jobs.resume_for(run, terms, client).await?,
+    };
     match cancelled.run_until_cancelled(job.end()).await {
         Some(ended) => Ok(Some(ended?.result)),
         None => job.cancel().await.map(|_| None),

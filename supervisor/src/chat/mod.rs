@@ -9,15 +9,16 @@ mod update;
 use std::{sync::Arc, time::Duration};
 
 use convoke_actors::Agent;
-use convoke_domain::RunId;
+use convoke_domain::{RunId, WaitSet, WaitingOn};
 pub use exchange::Exchange;
 use parking_lot::Mutex;
 pub use permission::{Question, StandingDecisions, Verdict};
 use tokio_util::sync::CancellationToken;
 pub use update::{Activity, ChatUpdate, Purpose};
 
+use self::exchange::Opening;
 use crate::{
-    Convoke,
+    Convoke, Error,
     jobs::{Service, Upload},
 };
 
@@ -56,7 +57,16 @@ impl Dialogue {
 
     /// Gives the agent an intent, and the files that go with it. Nothing runs until the exchange is listened to.
     pub fn ask(&self, intent: String, uploads: Vec<Upload>) -> Exchange {
-        Exchange::new(self, intent, uploads, self.cancelled.lock().clone())
+        Exchange::new(self, Opening::Intent(intent, uploads), self.cancelled.lock().clone())
+    }
+
+    /// The latest exchange again, if an earlier session left it waiting for the answer to a question.
+    pub async fn unanswered(&self) -> Result<Option<Exchange>, Error> {
+        let (loom, Some(run)) = (self.convoke().loom(), self.past().await?.pop()) else { return Ok(None) };
+        let first = loom.requests(Some(run.clone()), WaitSet::PERSON, 1).await?.pop();
+        let asks = first.is_some_and(|first| first.on == WaitingOn::Question)
+            && !loom.is_worked_on(run.clone()).await?;
+        Ok(asks.then(|| Exchange::new(self, Opening::Waiting(run), self.cancelled.lock().clone())))
     }
 
     /// Cancels every exchange so far, whether it is under way or still waits for its turn.

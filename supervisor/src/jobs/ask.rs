@@ -69,6 +69,22 @@ impl Service {
         .await
     }
 
+    /// Goes on with `run`, which a session that has ended left waiting.
+    pub(crate) async fn resume_for(
+        &self,
+        run: RunId,
+        terms: Terms,
+        client: Client,
+    ) -> Result<AwaitedRun, ServiceError> {
+        let service = self.clone();
+        self.awaited(terms, client, move |terms, client| async move {
+            // Otherwise it would be taken for abandoned, and cancelled.
+            service.shared.loom.close_submission(run.clone(), None).await?;
+            service.resume_as(run.clone(), terms, client).await.map(|()| run)
+        })
+        .await
+    }
+
     async fn awaited<Submitting>(
         &self,
         terms: Terms,

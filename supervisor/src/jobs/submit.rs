@@ -140,6 +140,15 @@ impl Service {
 
     /// Goes on with a run that has no answer. One that is under way here, or has one, is left as it is.
     pub async fn resume(&self, run: RunId, terms: Terms) -> Result<(), ServiceError> {
+        self.resume_as(run, terms, Client::default()).await
+    }
+
+    pub(super) async fn resume_as(
+        &self,
+        run: RunId,
+        terms: Terms,
+        client: Client,
+    ) -> Result<(), ServiceError> {
         self.loom_for("run", &run).await?;
         self.outlast_cancellation(&run).await?;
         let view = self.run(&run).await?;
@@ -165,7 +174,7 @@ impl Service {
                 self.order(terms, Work::Resume)
             }
         };
-        self.enqueue(Some(run), order, None).await.map(drop)
+        self.enqueue_as(Some(run), order, (None, None), client).await.map(drop)
     }
 
     /// The most rows that a batch may have.

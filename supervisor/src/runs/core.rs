@@ -1,6 +1,7 @@
 //! The state that the runs and batches of one runtime share.
 
 use std::{
+    path::Path,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -199,7 +200,13 @@ impl Core {
 
     pub(crate) async fn recipe(&self, run: &RunId) -> Result<AgentSelection, Error> {
         let identity = self.loom().identity_of(run.clone()).await?;
-        identity.as_ref().and_then(AgentSelection::of).ok_or_else(|| Error::AgentNotDeclared(run.clone()))
+        let recipe = identity.as_ref().and_then(AgentSelection::of);
+        let recipe = recipe.ok_or_else(|| Error::AgentNotDeclared(run.clone()))?;
+        match recipe.directory.clone().filter(|directory| self.catalog.briefing.base != Path::new(directory))
+        {
+            Some(directory) => Err(Error::InAnotherFolder { run: run.clone(), directory }),
+            None => Ok(recipe),
+        }
     }
 }
 

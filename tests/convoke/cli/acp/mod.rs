@@ -276,3 +276,38 @@ fn images_in_a_prompt_reach_the_model_and_a_torn_one_spoils_no_session() {
     assert_eq!(editor.prompt(&session, json!([image(&encoded(1)), resource])), "end_turn");
     assert_eq!(editor.said(), "[1, 2]");
 }
+
+#[test]
+fn a_question_is_put_again_when_its_session_is_loaded() {
+    for is_killed in [false, true] {
+        let (mock, project) = super::calling("ask_user", json!({ "question": "Where?" }), "", "");
+        let (mut editor, work) = (Editor::start(&project, ""), Project::empty());
+        let session = editor.session(work.path());
+        editor.prompt(&session, "go");
+        if is_killed {
+            drop(editor)
+        } else {
+            editor.leave()
+        }
+        let mut editor = Editor::start(&project, "");
+        editor.ask("session/load", json!({ "sessionId": session, "cwd": work.path(), "mcpServers": [] }));
+        assert_eq!(editor.said(), "Where?");
+        editor.prompt(&session, "Oslo");
+        assert_eq!((editor.said(), mock.requests()[1].said("user")), ("Oslo".into(), vec!["go"]));
+    }
+}
+
+#[test]
+fn a_run_that_is_resumed_elsewhere_works_in_its_editors_folder() {
+    let write = json!({ "path": "new.txt", "content": "x" });
+    let (_mock, project) = super::calling("file_write", write, "require_approval = ['file_write']", "");
+    let (mut editor, work) = (Editor::start(&project, ""), Project::empty());
+    let session = editor.session(work.path());
+    editor.request("session/prompt", json!({ "sessionId": session, "prompt": "go" }));
+    while editor.read()["method"] != "session/request_permission" {}
+    drop(editor);
+    let run = convoke(&project, "approvals --json", 0).json()["approvals"][0]["run_id"].take();
+    convoke(&project, &format!("approve {}", run.as_str().unwrap()), 0);
+    convoke(&project, &format!("resume {}", run.as_str().unwrap()), 0);
+    assert_eq!([&work, &project].map(|folder| folder.path().join("new.txt").exists()), [true, false]);
+}
