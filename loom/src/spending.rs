@@ -6,7 +6,7 @@ use crate::{
     Loom, Pending,
     connection::{Connection, Params, params},
     error::Fault,
-    sql,
+    sql, tickets,
 };
 
 /// What some runs used, and what they reserved and never settled.
@@ -44,7 +44,10 @@ pub(crate) fn of_tree(connection: &Connection, run: &RunId) -> Result<Spending, 
     let (after, before) = sql::below(run);
     let records = "(SELECT * FROM records WHERE run = $1
                     UNION ALL SELECT * FROM records WHERE run > $2 AND run < $3) chosen";
-    sum(connection, records, params![run.as_str(), after, before])
+    let mut spending = sum(connection, records, params![run.as_str(), after, before])?;
+    let uncollected = tickets::count_of_ended(connection, run)?;
+    spending.usage.unreported_calls = spending.usage.unreported_calls.saturating_add(uncollected);
+    Ok(spending)
 }
 
 pub(crate) fn of_batch(connection: &Connection, batch: &BatchId) -> Result<Spending, Fault> {

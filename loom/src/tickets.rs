@@ -188,6 +188,15 @@ pub(crate) fn count_uncollected(
     Ok(connection.value(&count, params![batch.as_str(), after, before, has_ended])?.unwrap_or(0))
 }
 
+/// How many calls in the tree of `run` were sent for entities that have since ended.
+pub(crate) fn count_of_ended(connection: &Connection, run: &RunId) -> Result<u32, Fault> {
+    let (after, before) = sql::descendants(run);
+    let count = format!(
+        "SELECT count(*) FROM tickets t CROSS JOIN states s WHERE {IN_SPAN} AND {IS_BOUGHT} AND s.run = t.run AND s.status != 'running'"
+    );
+    Ok(connection.value(&count, params![run.as_str(), after, before])?.unwrap_or(0))
+}
+
 /// What the calls of the tree or batch `id` that are yet to return have reserved.
 pub(crate) fn reserved(connection: &Connection, id: &RunId) -> Result<Spend, Fault> {
     let (after, before) = sql::descendants(id);

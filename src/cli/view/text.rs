@@ -58,6 +58,14 @@ pub fn usage(usage: &Usage) -> String {
     list([format!("{} tokens", tokens(usage)), cost(usage)])
 }
 
+/// Such as `3 more calls may have been billed`, or nothing for none.
+pub fn unreported(usage: &Usage) -> String {
+    match usage.unreported_calls {
+        0 => String::new(),
+        calls => format!("{} may have been billed", counted(calls.into(), "more call")),
+    }
+}
+
 /// The parts that are not empty, with commas between.
 pub fn list(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")

@@ -87,7 +87,8 @@ impl Tree {
     /// The top run's usage and time.
     pub fn totals(&self) -> String {
         let top = self.nodes.values().next();
-        top.map(|top| text::list([text::usage(&top.usage), top.time()])).unwrap_or_default()
+        top.map(|top| text::list([text::usage(&top.usage), text::unreported(&top.usage), top.time()]))
+            .unwrap_or_default()
     }
 
     /// At most `height` lines. Where that leaves runs out, those at work and those in trouble stay.
