@@ -1,5 +1,7 @@
 //! An entity's dealings with other entities: calling and spawning children, messages, and waiting for either.
 
+use std::time::Duration;
+
 use convoke_domain::{
     EventKind, InboxMessage, Outcome, Record, RunId, Status, ToolCall, WaitSet, Waiting, WaitingOn, controls,
     machine::{Delegation, Input, TeamCall, Wait},
@@ -18,6 +20,8 @@ use crate::{
     },
 };
 
+/// A longer wait for a child that waits for a person is not worth a slot.
+const SHORT_WAIT: Duration = Duration::from_secs(5);
 const NO_ONE: &str =
     "there is nothing to wait for: you have spawned no child, and no one is going to send you a message";
 const DEADLOCK: &str = "this wait would never end: those children are all waiting for a message from you. Send them one, \
@@ -216,12 +220,19 @@ impl Entity {
     fn end_of_wait(&mut self) -> Result<Input, Standing> {
         let may_be_messaged = self.may_be_messaged();
         let Phase::Awaiting(awaiting) = &mut self.phase else { return Err(Standing::Busy) };
-        let (Wait { targets, is_for_all, timeout }, team) = (&awaiting.wait, &self.team);
+        let (Wait { targets, is_for_all, timeout }, team) = (&mut awaiting.wait, &self.team);
         let (ended, unended): (Vec<_>, Vec<_>) =
             targets.iter().cloned().partition(|child| team.outcome(child).is_some());
-        if awaiting.is_over || (!ended.is_empty() && (unended.is_empty() || !is_for_all)) {
+        if awaiting.is_over || (!ended.is_empty() && (unended.is_empty() || !*is_for_all)) {
             return Ok(self.found(&ended));
         }
+        let waits =
+            unended.iter().filter_map(|child| team.parked_on(child)).fold(WaitSet::NONE, WaitSet::with);
+        // A provider's job takes hours, and is not submitted until this entity has parked too.
+        if waits.meets(WaitingOn::ProviderBatch.into()) {
+            (*timeout, awaiting._timer) = (None, None);
+        }
+        let stays = timeout.is_some_and(|timeout| timeout <= SHORT_WAIT || !waits.meets(WaitSet::PERSON));
         let only_message = Some(WaitSet::from(WaitingOn::Message));
         let is_stuck = timeout.is_none()
             && team.is_idle()
@@ -238,8 +249,8 @@ impl Entity {
             });
             return Err(Standing::Busy);
         }
-        match (timeout, is_stuck, targets.is_empty()) {
-            (Some(_), ..) => Err(Standing::Busy),
+        match (stays, is_stuck, targets.is_empty()) {
+            (true, ..) => Err(Standing::Busy),
             (_, false, _) => Err(Standing::Blocked(None)),
             (_, _, false) => Ok(refusal(DEADLOCK)),
             _ if may_be_messaged => Err(Standing::Blocked(Some(Waiting::new(

@@ -109,7 +109,11 @@ pub(crate) async fn restore(
             enter(parent, run, &child);
             (Some(child), None)
         }
-        (Err(why), _) => (None, Some(outcome.unwrap_or_else(|| Outcome::failed(why)))),
+        (Err(why), _) => {
+            let outcome = outcome.unwrap_or_else(|| Outcome::failed(why));
+            parent.scope.runtime.loom.end_idle(run.clone(), outcome.clone()).await?;
+            (None, Some(outcome))
+        }
     })
 }
 
@@ -140,6 +144,13 @@ async fn record_refusal(
     why: &str,
 ) -> Result<(), LoomError> {
     let (loom, (key, identity)) = (&parent.scope.runtime.loom, parent.agent.identity());
+    // It may have begun under an earlier config, and then has spent something, and may wait for a person.
+    if parent.has_begun {
+        loom.end_idle(run.clone(), Outcome::failed(why)).await?;
+        if loom.run(run.clone()).await?.is_some_and(|begun| begun.result.status != Status::Running) {
+            return Ok(());
+        }
+    }
     let agent = task.and_then(|task| task.agent.as_deref()).unwrap_or(parent.agent.id());
     let entry = RunStart {
         id: run.clone(),

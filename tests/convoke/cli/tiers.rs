@@ -447,3 +447,38 @@ fn cancelling_says_when_a_job_cannot_be_identified() {
     let id = convoke(&project, "runs --json", 0).json()[0]["batch_id"].take();
     convoke(&project, &format!("cancel {}", id.as_str().unwrap()), 0).says(&["may still run and be billed"]);
 }
+
+#[test]
+fn a_wait_with_a_timeout_holds_up_no_round() {
+    let mock = MockBatches::start(|request| match (request.intent(), &request.results()[..]) {
+        ("child", []) => call("echo", json!({ "message": "x" })),
+        ("child", _) => say("child's answer"),
+        (_, []) => call("spawn_agent", json!({ "name": "a", "intent": "child" })),
+        (_, [_]) => call("wait_agent", json!({ "timeout": 3000 })),
+        (_, [.., last]) => say(*last),
+    });
+    let project = project_at(
+        &mock,
+        "openai",
+        &agent("lead", "enable_tools = ['spawn_agent', 'wait_agent', 'echo']", ""),
+        1,
+    );
+    convoke(&project, CHEAPLY, 0);
+    assert!(project.rows()[0]["result"].to_string().contains("child's answer"));
+}
+
+#[test]
+fn a_run_owns_up_to_the_calls_of_children_that_it_left_in_a_job() {
+    let mock = MockBatches::start(|request| match (request.intent(), request.results().len()) {
+        ("child", _) => call("echo", json!({ "message": "x" })),
+        (_, 0) => call("spawn_agent", json!({ "name": "a", "intent": "child" })),
+        _ => say("over"),
+    });
+    let project =
+        project_at(&mock, "openai", &agent("lead", "enable_tools = ['spawn_agent', 'echo']", ""), 0);
+    let run = convoke(&project, "run go --tier batch --json", 1).json();
+    let usage = &run["usage"];
+    let counted =
+        usage["input_tokens"].as_u64().unwrap() / 20 + usage["unreported_calls"].as_u64().unwrap_or(0);
+    assert_eq!(counted, calls(&mock).0 as u64, "{usage}");
+}

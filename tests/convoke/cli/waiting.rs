@@ -149,3 +149,33 @@ fn a_row_that_is_kept_through_a_change_gets_the_decision_on_its_call() {
     convoke(&project, &format!("{BATCH} --keep"), 0);
     assert!(project.rows()[1]["result"].as_str().unwrap().contains("wrong-customer"));
 }
+
+/// A lead that waits an hour for a `worker`, whose call needs approval.
+fn patient_lead() -> (MockProvider, Project) {
+    let mock = MockProvider::start(|request| match (request.intent(), &request.results()[..]) {
+        ("child", []) => call("echo", json!({ "message": "x" })),
+        (_, []) => call("spawn_agent", json!({ "name": "a", "agent": "worker", "intent": "child" })),
+        ("go", [_]) => call("wait_agent", json!({ "timeout": 3600 })),
+        (_, [.., last]) => say(*last),
+    });
+    let agents = agent("lead", "enable_tools = ['spawn_agent', 'wait_agent']\ndelegates = ['worker']", "")
+        + &agent("worker", "enable_tools = ['echo']\nrequire_approval = ['echo']", "");
+    let project = Project::new(&mock, &agents);
+    convoke(&project, "run go --agent lead", 1).says(&["convoke approve"]);
+    (mock, project)
+}
+
+#[test]
+fn a_long_wait_for_a_child_that_needs_a_person_parks() {
+    let (_mock, project) = patient_lead();
+    convoke(&project, &format!("approve {}", waiting(&project)[0]), 0);
+    assert!(convoke(&project, "resume", 0).out.contains("terminated"));
+}
+
+#[test]
+fn a_child_whose_agent_has_gone_leaves_no_call_waiting() {
+    let (_mock, project) = patient_lead();
+    edit_config(&project, "delegates = ['worker']", "delegates = []");
+    convoke(&project, "resume --yes", 1);
+    assert!(waiting(&project).is_empty());
+}
