@@ -10,6 +10,9 @@ const CELL_GAP: f64 = 1.5;
 const LINE_GAP: f64 = 0.6;
 /// Bold type is sometimes faked by drawing each glyph again, this close.
 const OVERPRINT: f64 = 0.08;
+/// How far off the line a superscript or subscript is, in type of the same size and in smaller type.
+const SCRIPT_SHIFT: f64 = 0.2;
+const SMALL_SCRIPT_SHIFT: f64 = 0.05;
 
 #[derive(Default)]
 pub(super) struct Lines {
@@ -24,6 +27,8 @@ struct Placed {
     text: String,
     from: f64,
     to: f64,
+    /// How far above the line it is.
+    rise: f64,
     size: f64,
 }
 
@@ -38,6 +43,7 @@ impl Lines {
             self.start = (origin, em / size, size);
         }
         let from = self.start.1.dot(origin - self.start.0);
+        let rise = self.start.1.cross(origin - self.start.0);
         let mut letters = String::new();
         for letter in text.chars() {
             match letter {
@@ -46,7 +52,7 @@ impl Lines {
                 _ => letters.push(if letter.is_control() { ' ' } else { letter }),
             }
         }
-        self.line.push(Placed { text: in_other_order(letters), from, to: from + advance * size, size });
+        self.line.push(Placed { text: in_other_order(letters), from, to: from + advance * size, rise, size });
     }
 
     pub(super) fn finish(mut self) -> String {
@@ -61,8 +67,9 @@ impl Lines {
             glyphs.sort_by(|one, other| one.from.total_cmp(&other.from));
         }
         drop_overprints(&mut glyphs);
+        mark_scripts(&mut glyphs);
         let (mut line, mut end, mut is_after_space) = (String::new(), 0.0, false);
-        for Placed { text, from, to, size } in glyphs {
+        for Placed { text, from, to, size, .. } in glyphs {
             if !text.is_empty() && text.trim().is_empty() {
                 is_after_space = true;
                 continue;
@@ -95,6 +102,37 @@ fn drop_overprints(glyphs: &mut Vec<Placed>) {
     });
     kept.sort_by_key(|(at, _)| *at);
     glyphs.extend(kept.into_iter().map(|(_, glyph)| glyph));
+}
+
+/// Writes digits that are raised or lowered after a number as `²` or `₂`, so that they don't read as part of it.
+fn mark_scripts(glyphs: &mut [Placed]) {
+    // The rise and size of the number that the last glyph belongs to.
+    let (mut number, mut end) = (None::<(f64, f64)>, 0.0);
+    for glyph in glyphs {
+        let gap = (glyph.from - std::mem::replace(&mut end, glyph.to)) / glyph.size;
+        number = number.filter(|_| (-CELL_GAP..=WORD_GAP).contains(&gap));
+        if let Some((rise, size)) = number
+            && (glyph.rise - rise).abs()
+                > size * if glyph.size < 0.9 * size { SMALL_SCRIPT_SHIFT } else { SCRIPT_SHIFT }
+        {
+            let scripts = if glyph.rise > rise {
+                "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻"
+            } else {
+                "₀₁₂₃₄₅₆₇₈₉₊₋₋"
+            };
+            let script = |letter: char| scripts.chars().nth("0123456789+-−".find(letter)?);
+            if glyph.size > 1.1 * size {
+                // The number was itself a mark, as at the start of a footnote.
+                glyph.text.insert(0, ' ');
+            } else if let Some(text) = glyph.text.chars().map(script).collect() {
+                glyph.text = text;
+                continue;
+            }
+        }
+        if !matches!(&*glyph.text, "." | ",") {
+            number = glyph.text.ends_with(char::is_numeric).then_some((glyph.rise, glyph.size));
+        }
+    }
 }
 
 fn is_right_to_left(text: &str) -> bool {

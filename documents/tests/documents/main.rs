@@ -52,6 +52,15 @@ fn glyphs_become_words_cells_and_lines() {
 }
 
 #[test]
+fn raised_and_lowered_digits_stay_out_of_the_number_beside_them() {
+    assert_eq!(drawn("($19) Tj /F 6 Tf 4 Ts (99) Tj /F 10 Tf 0 Ts ( for 2) Tj"), "$19⁹⁹ for 2");
+    assert_eq!(drawn("(In 2020.) Tj 4 Ts (1,2) Tj"), "In 2020.¹,²");
+    assert_eq!(drawn("(101) Tj /F 6 Tf -1 Ts (2) Tj"), "101₂");
+    assert_eq!(drawn("/F 6 Tf 4 Ts (2) Tj /F 10 Tf 0 Ts (100 units) Tj"), "2 100 units");
+    assert_eq!(drawn("(10) Tj 0.5 Ts (0) Tj 40 3 Td (7) Tj"), "100\t7");
+}
+
+#[test]
 fn a_pdf_whose_forms_multiply_without_end_is_refused() {
     let pages = Vec::from_iter((1..24).map(|next| format!("/P{next} Do /P{next} Do")));
     assert!(text("a.pdf", pdf_drawing(&pages)).contains("far more than its size"));
