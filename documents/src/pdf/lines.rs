@@ -60,7 +60,7 @@ impl Lines {
         self.text.trim_end().to_owned()
     }
 
-    fn end_line(&mut self) {
+    pub(super) fn end_line(&mut self) {
         let mut glyphs = std::mem::take(&mut self.line);
         // Text that is drawn over other text, as a value over a row of dots, is only kept apart by the order of drawing.
         if glyphs.iter().any(|glyph| is_right_to_left(&glyph.text)) {

@@ -1,17 +1,23 @@
 //! A PDF's pages and text. hayro interprets each page, and `page` puts the glyphs that it draws into lines.
 
+mod annotations;
 mod lines;
 mod page;
 mod unpacking;
 
 use hayro_interpret::{
     Context, InterpreterCache, InterpreterSettings, RectExt, TransformExt,
-    hayro_syntax::{LoadPdfError, Pdf},
-    interpret_page,
+    hayro_syntax::{
+        LoadPdfError, Pdf,
+        content::TypedIter,
+        object::{Array, Dict},
+        page::Resources,
+    },
+    interpret,
 };
 use memchr::memmem;
 
-use self::page::PageReader;
+use self::{annotations::Annotation, page::PageReader};
 use crate::{MAX_TEXT_BYTES, Problem};
 
 /// How many pages it has, and its text, which is empty if no page has any.
@@ -31,15 +37,35 @@ pub(crate) fn read(file: &[u8]) -> Result<(u32, String), Problem> {
     for (page, number) in pdf.pages().iter().zip(1..) {
         let (transform, bounds) = (page.initial_transform(false).to_kurbo(), page.media_box().to_kurbo());
         let bounds = transform.transform_rect_bbox(bounds);
-        interpret_page(
-            page,
-            &mut Context::new(transform, bounds, &cache, pdf.xref(), settings.clone()),
-            &mut reader,
-        );
+        let context = || Context::new(transform, bounds, &cache, pdf.xref(), settings.clone());
+        interpret(page.typed_operations(), page.resources(), &mut context(), &mut reader);
+        let mut fields = String::new();
+        for annotation in
+            page.raw().get::<Array<'_>>(b"Annots").iter().flat_map(Array::filter_iter::<Dict<'_>>)
+        {
+            reader.begin_annotation();
+            let Annotation { field, appearance } = Annotation::read(&annotation);
+            fields.extend(field.iter().flat_map(|field| ["\n", field]));
+            if fields.len() > MAX_TEXT_BYTES {
+                return Err(Problem::TooMuchText);
+            }
+            if let Some(appearance) = appearance
+                && let Ok(content) = appearance.decoded()
+            {
+                let own = appearance.dict().get(b"Resources").map(Resources::new);
+                interpret(
+                    TypedIter::new(&content),
+                    own.as_ref().unwrap_or(page.resources()),
+                    &mut context(),
+                    &mut reader,
+                );
+            }
+        }
         let on_page = reader.finish_page();
-        has_text |= on_page.as_ref().is_some_and(|text| !text.is_empty());
+        has_text |= !fields.is_empty() || on_page.as_ref().is_some_and(|text| !text.is_empty());
         text += &on_page
             .unwrap_or_else(|| format!("[Page {number} has no text that can be read. It may be a scan.]"));
+        text += &fields;
         text += "\n\n";
         if text.len() > MAX_TEXT_BYTES {
             return Err(Problem::TooMuchText);

@@ -2,7 +2,6 @@
 
 use std::{mem, panic};
 
-use encoding_rs::WINDOWS_1252;
 use hayro_interpret::{
     BlendMode, ClipPath, Device, DrawMode, DrawProps, Image, ImageDrawProps, SoftMask,
     font::{Glyph, GlyphRun},
@@ -11,7 +10,7 @@ use hayro_interpret::{
     kurbo::{BezPath, Point},
 };
 
-use super::lines::Lines;
+use super::{annotations::decoded, lines::Lines};
 use crate::Problem;
 
 /// The size of a glyph's square, in its own coordinates.
@@ -52,6 +51,12 @@ impl PageReader {
         let text = lines.finish();
         let is_picture = text.is_empty() && (has_image || shapes > FEW_SHAPES);
         (!is_picture && unknown_glyphs * 2 <= glyphs).then_some(text)
+    }
+
+    /// Keeps an annotation's text off the line that was drawn before it.
+    pub(super) fn begin_annotation(&mut self) {
+        self.spend(FORM_STEPS);
+        self.page.lines.end_line();
     }
 
     fn spend(&mut self, steps: usize) {
@@ -101,8 +106,7 @@ impl<'a> Device<'a> for PageReader {
             && let Some(text) =
                 properties.and_then(|properties| properties.get::<object::String<'_>>(b"ActualText"))
         {
-            // A byte-order mark overrules this encoding, as it does PDF's own.
-            *actual_text = Some((*depth, WINDOWS_1252.decode(text.as_bytes()).0.into_owned()));
+            *actual_text = Some((*depth, decoded(text.as_bytes())));
         }
     }
 

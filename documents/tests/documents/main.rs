@@ -61,6 +61,27 @@ fn raised_and_lowered_digits_stay_out_of_the_number_beside_them() {
 }
 
 #[test]
+fn a_form_gives_each_answer_once_with_its_name() {
+    let plan = "/Parent<</FT/Btn/T(Plan)/V/1/Opt[(gold)(silver)]>>";
+    let annotations = [
+        "/Subtype/FreeText/AP<</N 7 0 R>>",
+        r"/FT/Tx/T(Gross)/V(\2405000)/AP<</N 7 0 R>>",
+        "/FT/Tx/T(f2)/TU(Tax)",
+        "/FT/Tx/T(Hidden)/V(1)/F 2",
+        "/FT/Ch/T(Land)/V(FR)/Opt[[(FR)(France)]]",
+        "/FT/Btn/T(Smoker)/AS/Yes/AP<</N<</Off 7 0 R/Yes 7 0 R>>>>",
+        &format!("{plan}/AS/Off/AP<</N<</0 7 0 R>>>>"),
+        &format!("{plan}/AP<</N<</1 7 0 R>>>>"),
+    ];
+    let page = format!("/Annots[<<{}>>]/Contents 5", annotations.join(">><<"));
+    let file = String::from_utf8(pdf(&["Form", "Note"])).unwrap().replace("/Contents 5", &page);
+    assert_eq!(
+        text("a.pdf", file),
+        "Form\nNote\nGross: €5000\nf2 (Tax):\nLand: France\nSmoker: [x] Yes\nPlan: [ ] gold\nPlan: [x] silver\n\nNote"
+    );
+}
+
+#[test]
 fn a_pdf_whose_forms_multiply_without_end_is_refused() {
     let pages = Vec::from_iter((1..24).map(|next| format!("/P{next} Do /P{next} Do")));
     assert!(text("a.pdf", pdf_drawing(&pages)).contains("far more than its size"));
