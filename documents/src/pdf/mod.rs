@@ -38,6 +38,7 @@ pub(crate) fn read(file: &[u8]) -> Result<(u32, String), Problem> {
         let (transform, bounds) = (page.initial_transform(false).to_kurbo(), page.media_box().to_kurbo());
         let bounds = transform.transform_rect_bbox(bounds);
         let context = || Context::new(transform, bounds, &cache, pdf.xref(), settings.clone());
+        reader.begin_page(page.render_dimensions());
         interpret(page.typed_operations(), page.resources(), &mut context(), &mut reader);
         let mut fields = String::new();
         for annotation in
@@ -61,10 +62,14 @@ pub(crate) fn read(file: &[u8]) -> Result<(u32, String), Problem> {
                 );
             }
         }
-        let on_page = reader.finish_page();
-        has_text |= !fields.is_empty() || on_page.as_ref().is_some_and(|text| !text.is_empty());
-        text += &on_page
-            .unwrap_or_else(|| format!("[Page {number} has no text that can be read. It may be a scan.]"));
+        let (on_page, is_unreadable) = reader.finish_page();
+        has_text |= !fields.is_empty() || !(is_unreadable || on_page.is_empty());
+        if is_unreadable {
+            text += format!("[Page {number} has no text that can be read. It may be a scan.]\n{on_page}")
+                .trim_end();
+        } else {
+            text += &on_page;
+        }
         text += &fields;
         text += "\n\n";
         if text.len() > MAX_TEXT_BYTES {

@@ -7,7 +7,7 @@ use hayro_interpret::{
     font::{Glyph, GlyphRun},
     hayro_cmap::{BfString, WritingMode},
     hayro_syntax::object::{self, Dict},
-    kurbo::{BezPath, Point},
+    kurbo::{BezPath, Point, Rect},
 };
 
 use super::{annotations::decoded, lines::Lines};
@@ -19,6 +19,11 @@ const EM: f64 = 1_000.0;
 const FEW_SHAPES: usize = 50;
 /// Each form begins with a clip, and takes far longer than a glyph.
 const FORM_STEPS: usize = 40;
+/// The share of a page, at each edge, where scanners and filing systems put their stamps.
+const MARGIN: f64 = 0.08;
+/// The most glyphs that stamps add to a scan, in all and between the margins.
+const STAMP_GLYPHS: usize = 200;
+const BODY_STAMP_GLYPHS: usize = 30;
 
 pub(super) struct PageReader {
     /// How much more the whole file may draw.
@@ -33,7 +38,12 @@ struct Page {
     /// Those whose font does not say what they stand for.
     unknown_glyphs: usize,
     shapes: usize,
-    has_image: bool,
+    bounds: Rect,
+    /// The glyphs between the margins.
+    body_glyphs: usize,
+    /// OCR draws its text this way.
+    has_invisible_text: bool,
+    image_area: f64,
     /// How many marked spans are open.
     depth: usize,
     /// The depth of a span that says what its glyphs stand for, and that text until the first of them takes it.
@@ -45,12 +55,20 @@ impl PageReader {
         Self { steps_left: steps, page: Page::default() }
     }
 
-    /// The text of the page that was just drawn. `None` if it shows something, and no text can be made of that.
-    pub(super) fn finish_page(&mut self) -> Option<String> {
-        let Page { lines, glyphs, unknown_glyphs, shapes, has_image, .. } = mem::take(&mut self.page);
+    pub(super) fn begin_page(&mut self, (width, height): (f32, f32)) {
+        self.page.bounds = Rect::new(0.0, 0.0, width.into(), height.into());
+    }
+
+    /// The text of the page that was just drawn, and whether the page mainly shows something that can't be read.
+    pub(super) fn finish_page(&mut self) -> (String, bool) {
+        let is_scan = self.page.is_scan();
+        let Page { lines, glyphs, unknown_glyphs, shapes, image_area, .. } = mem::take(&mut self.page);
+        if unknown_glyphs * 2 > glyphs {
+            return (String::new(), true);
+        }
         let text = lines.finish();
-        let is_picture = text.is_empty() && (has_image || shapes > FEW_SHAPES);
-        (!is_picture && unknown_glyphs * 2 <= glyphs).then_some(text)
+        let is_picture = text.is_empty() && (image_area > 0.0 || shapes > FEW_SHAPES);
+        (text, is_scan || is_picture)
     }
 
     /// Keeps an annotation's text off the line that was drawn before it.
@@ -67,6 +85,16 @@ impl PageReader {
 }
 
 impl Page {
+    /// Whether images cover most of it, and its text is no more than stamps.
+    fn is_scan(&self) -> bool {
+        // A wide page may be a slide, whose title is as short as a stamp.
+        let body_stamp = if self.bounds.width() > self.bounds.height() { 0 } else { BODY_STAMP_GLYPHS };
+        self.image_area > self.bounds.area() / 2.0
+            && !self.has_invisible_text
+            && self.glyphs <= STAMP_GLYPHS
+            && self.body_glyphs <= body_stamp
+    }
+
     fn text_of(&mut self, glyph: &Glyph<'_>) -> String {
         self.glyphs += 1;
         match (&mut self.actual_text, glyph.as_unicode()) {
@@ -82,7 +110,10 @@ impl Page {
 }
 
 impl<'a> Device<'a> for PageReader {
-    fn draw_glyph_run(&mut self, run: &GlyphRun<'_, 'a>, props: DrawProps<'a>, _: &DrawMode) {
+    fn draw_glyph_run(&mut self, run: &GlyphRun<'_, 'a>, props: DrawProps<'a>, mode: &DrawMode) {
+        self.page.has_invisible_text |= matches!(mode, DrawMode::Invisible);
+        let bounds = self.page.bounds;
+        let body = bounds.inflate(-MARGIN * bounds.width(), -MARGIN * bounds.height());
         for glyph in run.glyphs() {
             self.spend(1);
             let width = match &**glyph {
@@ -95,6 +126,7 @@ impl<'a> Device<'a> for PageReader {
             };
             let place = props.transform * glyph.transform();
             let (origin, text) = (place * Point::ZERO, self.page.text_of(glyph));
+            self.page.body_glyphs += usize::from(body.contains(origin));
             self.page.lines.add(&text, origin, place * ahead - origin, advance);
         }
     }
@@ -116,9 +148,10 @@ impl<'a> Device<'a> for PageReader {
         *depth = depth.saturating_sub(1);
     }
 
-    fn draw_image(&mut self, _: Image<'a, '_>, _: ImageDrawProps<'a>) {
+    fn draw_image(&mut self, image: Image<'a, '_>, props: ImageDrawProps<'a>) {
         self.spend(1);
-        self.page.has_image = true;
+        let pixels = f64::from(image.width()) * f64::from(image.height());
+        self.page.image_area += pixels * props.transform.determinant().abs();
     }
 
     fn draw_path(&mut self, _: &BezPath, _: DrawProps<'a>, _: &DrawMode) {

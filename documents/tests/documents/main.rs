@@ -41,6 +41,27 @@ fn a_pdf_gives_its_pages_in_order_and_says_which_are_scans() {
 }
 
 #[test]
+fn a_scan_is_still_a_scan_with_a_few_words_stamped_on_it() {
+    let page = |words| {
+        format!("q 842 0 0 595 0 0 cm BI /W 2 /H 1 /BPC 8 /CS /G ID xx EI Q BT /F 10 Tf {words} Tj ET")
+    };
+    let tall = |words| text("a.pdf", pdf_drawing(&[page(words)]));
+    let wide = |words| {
+        text("a.pdf", String::from_utf8(pdf_drawing(&[page(words)])).unwrap().replace("595 842", "842 595"))
+    };
+    let stamp = "400 10 Td (Scanned with CamScanner)";
+    for scan in [tall(stamp), wide(stamp), tall("200 400 Td (COPY)")] {
+        assert!(scan.starts_with("`a.pdf` has no text"), "{scan}");
+    }
+    assert_eq!(tall("3 Tr 200 400 Td (Total 9)"), "Total 9");
+    assert_eq!(wide("200 400 Td (Results)"), "Results");
+    assert_eq!(
+        text("a.pdf", pdf_drawing(&[page(stamp), "BT /F 10 Tf (Two) Tj ET".to_owned()])),
+        "[Page 1 has no text that can be read. It may be a scan.]\nScanned with CamScanner\n\nTwo"
+    );
+}
+
+#[test]
 fn glyphs_become_words_cells_and_lines() {
     assert_eq!(
         drawn("[(To) 80 (tal) -300 (due)] TJ 200 0 Td (9.50) Tj -200 -12 Td (Paid) Tj"),
