@@ -116,6 +116,21 @@ fn a_page_gives_its_text_in_its_own_encoding() {
 }
 
 #[test]
+fn cells_stay_in_their_columns_beside_merged_ones() {
+    let page = "<table><tr><th>Item<th>Debit<th>Credit<tr><td rowspan=2>A<td>1<td>2<tr><td>3<td>4\
+                <tr><td colspan=999999>Note<tfoot><tr><td colspan=2>Sum<td>6</table>";
+    assert_eq!(text("a.html", page), "Item | Debit | Credit\nA | 1 | 2\n | 3 | 4\nNote\nSum |  | 6");
+    assert!(text("a.html", format!("<table>{}", "<td colspan=1000>".repeat(2_000))).contains("far more"));
+}
+
+#[test]
+fn a_select_gives_only_what_is_chosen() {
+    let page = "Size <select><option>S<option>M</select> with <select multiple><option>A\
+                <optgroup><option selected>B<option selected>C</select>";
+    assert_eq!(text("a.html", page), "Size [S] with [B][C]");
+}
+
+#[test]
 fn a_word_file_is_known_by_its_text() {
     let id = |name, content| Document::read(name, content).unwrap().attachment.id;
     assert_eq!(text("a.docx", docx("3 * 4_5 &lt; 6")), "3 * 4_5 < 6");
