@@ -10,7 +10,7 @@ use quick_xml::{
     Reader,
     events::{BytesStart, Event},
 };
-use undoc::{Block, Document, Error, FormatType, OoxmlContainer, TextRun, render::RenderOptions};
+use undoc::{Block, Document, Error, FormatType, OoxmlContainer, Table, TextRun, render::RenderOptions};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
 use crate::Problem;
@@ -39,6 +39,11 @@ pub(crate) fn text(file: &[u8]) -> Result<String, Problem> {
     let mut document =
         undoc::parse_bytes(with_style_numbering(file).as_deref().unwrap_or(file)).map_err(problem)?;
     number_headings(&mut document);
+    for block in document.sections.iter_mut().flat_map(|section| &mut section.content) {
+        if let Block::Table(table) = block {
+            escape_pipes(table);
+        }
+    }
     undoc::render::to_markdown(&document, &options).map_err(problem)
 }
 
@@ -132,5 +137,18 @@ fn number_headings(document: &mut Document) {
             numbers.push(number.to_string());
             paragraph.runs.insert(0, TextRun::plain(numbers.join(".") + " "));
         }
+    }
+}
+
+/// A bare `|` would end its cell. `undoc` escapes it only along with `*`, `_` and the rest.
+fn escape_pipes(table: &mut Table) {
+    for cell in table.rows.iter_mut().flat_map(|row| &mut row.cells) {
+        // It does escape one in code.
+        for run in
+            cell.content.iter_mut().flat_map(|paragraph| &mut paragraph.runs).filter(|run| !run.style.code)
+        {
+            run.text = run.text.replace('|', r"\|");
+        }
+        cell.nested_tables.iter_mut().for_each(escape_pipes);
     }
 }

@@ -138,6 +138,13 @@ fn a_word_file_is_known_by_its_text() {
 }
 
 #[test]
+fn a_pipe_does_not_end_a_word_cell() {
+    let table = "a|b</w:t></w:r></w:p><w:tbl><w:tr><w:tc><w:p><w:r><w:t>c|d</w:t></w:r></w:p></w:tc></w:tr></w:tbl><w:p><w:r><w:t>";
+    let read = text("a.docx", docx(table));
+    assert!(read.starts_with("a|b") && read.contains(r"| c\|d |"), "{read}");
+}
+
+#[test]
 fn a_word_paragraph_is_numbered_by_its_style() {
     let numbered = |list| format!("<w:numPr><w:numId w:val='{list}'/></w:numPr>");
     let styles = format!(
