@@ -41,6 +41,27 @@ fn a_pdf_gives_its_pages_in_order_and_says_which_are_scans() {
 }
 
 #[test]
+fn a_scan_is_still_a_scan_with_a_few_words_stamped_on_it() {
+    let page = |words| {
+        format!("q 842 0 0 595 0 0 cm BI /W 2 /H 1 /BPC 8 /CS /G ID xx EI Q BT /F 10 Tf {words} Tj ET")
+    };
+    let tall = |words| text("a.pdf", pdf_drawing(&[page(words)]));
+    let wide = |words| {
+        text("a.pdf", String::from_utf8(pdf_drawing(&[page(words)])).unwrap().replace("595 842", "842 595"))
+    };
+    let stamp = "400 10 Td (Scanned with CamScanner)";
+    for scan in [tall(stamp), wide(stamp), tall("200 400 Td (COPY)")] {
+        assert!(scan.starts_with("`a.pdf` has no text"), "{scan}");
+    }
+    assert_eq!(tall("3 Tr 200 400 Td (Total 9)"), "Total 9");
+    assert_eq!(wide("200 400 Td (Results)"), "Results");
+    assert_eq!(
+        text("a.pdf", pdf_drawing(&[page(stamp), "BT /F 10 Tf (Two) Tj ET".to_owned()])),
+        "[Page 1 has no text that can be read. It may be a scan.]\nScanned with CamScanner\n\nTwo"
+    );
+}
+
+#[test]
 fn glyphs_become_words_cells_and_lines() {
     assert_eq!(
         drawn("[(To) 80 (tal) -300 (due)] TJ 200 0 Td (9.50) Tj -200 -12 Td (Paid) Tj"),
@@ -49,6 +70,36 @@ fn glyphs_become_words_cells_and_lines() {
     assert_eq!(drawn("2 Tr (Bold 1100) Tj"), "Bold 1100");
     assert_eq!(drawn("3 Tr (Under a scan) Tj"), "Under a scan");
     assert_eq!(drawn("(o) Tj /Span <</ActualText (ff)>> BDC (XY) Tj EMC (ice) Tj"), "office");
+}
+
+#[test]
+fn raised_and_lowered_digits_stay_out_of_the_number_beside_them() {
+    assert_eq!(drawn("($19) Tj /F 6 Tf 4 Ts (99) Tj /F 10 Tf 0 Ts ( for 2) Tj"), "$19⁹⁹ for 2");
+    assert_eq!(drawn("(In 2020.) Tj 4 Ts (1,2) Tj"), "In 2020.¹,²");
+    assert_eq!(drawn("(101) Tj /F 6 Tf -1 Ts (2) Tj"), "101₂");
+    assert_eq!(drawn("/F 6 Tf 4 Ts (2) Tj /F 10 Tf 0 Ts (100 units) Tj"), "2 100 units");
+    assert_eq!(drawn("(10) Tj 0.5 Ts (0) Tj 40 3 Td (7) Tj"), "100\t7");
+}
+
+#[test]
+fn a_form_gives_each_answer_once_with_its_name() {
+    let plan = "/Parent<</FT/Btn/T(Plan)/V/1/Opt[(gold)(silver)]>>";
+    let annotations = [
+        "/Subtype/FreeText/AP<</N 7 0 R>>",
+        r"/FT/Tx/T(Gross)/V(\2405000)/AP<</N 7 0 R>>",
+        "/FT/Tx/T(f2)/TU(Tax)",
+        "/FT/Tx/T(Hidden)/V(1)/F 2",
+        "/FT/Ch/T(Land)/V(FR)/Opt[[(FR)(France)]]",
+        "/FT/Btn/T(Smoker)/AS/Yes/AP<</N<</Off 7 0 R/Yes 7 0 R>>>>",
+        &format!("{plan}/AS/Off/AP<</N<</0 7 0 R>>>>"),
+        &format!("{plan}/AP<</N<</1 7 0 R>>>>"),
+    ];
+    let page = format!("/Annots[<<{}>>]/Contents 5", annotations.join(">><<"));
+    let file = String::from_utf8(pdf(&["Form", "Note"])).unwrap().replace("/Contents 5", &page);
+    assert_eq!(
+        text("a.pdf", file),
+        "Form\nNote\nGross: €5000\nf2 (Tax):\nLand: France\nSmoker: [x] Yes\nPlan: [ ] gold\nPlan: [x] silver\n\nNote"
+    );
 }
 
 #[test]
@@ -65,10 +116,32 @@ fn a_page_gives_its_text_in_its_own_encoding() {
 }
 
 #[test]
+fn cells_stay_in_their_columns_beside_merged_ones() {
+    let page = "<table><tr><th>Item<th>Debit<th>Credit<tr><td rowspan=2>A<td>1<td>2<tr><td>3<td>4\
+                <tr><td colspan=999999>Note<tfoot><tr><td colspan=2>Sum<td>6</table>";
+    assert_eq!(text("a.html", page), "Item | Debit | Credit\nA | 1 | 2\n | 3 | 4\nNote\nSum |  | 6");
+    assert!(text("a.html", format!("<table>{}", "<td colspan=1000>".repeat(2_000))).contains("far more"));
+}
+
+#[test]
+fn a_select_gives_only_what_is_chosen() {
+    let page = "Size <select><option>S<option>M</select> with <select multiple><option>A\
+                <optgroup><option selected>B<option selected>C</select>";
+    assert_eq!(text("a.html", page), "Size [S] with [B][C]");
+}
+
+#[test]
 fn a_word_file_is_known_by_its_text() {
     let id = |name, content| Document::read(name, content).unwrap().attachment.id;
     assert_eq!(text("a.docx", docx("3 * 4_5 &lt; 6")), "3 * 4_5 < 6");
     assert_eq!(id("a.docx", docx("Dear Ann")), id("b.txt", b"Dear Ann".to_vec()));
+}
+
+#[test]
+fn a_pipe_does_not_end_a_word_cell() {
+    let table = "a|b</w:t></w:r></w:p><w:tbl><w:tr><w:tc><w:p><w:r><w:t>c|d</w:t></w:r></w:p></w:tc></w:tr></w:tbl><w:p><w:r><w:t>";
+    let read = text("a.docx", docx(table));
+    assert!(read.starts_with("a|b") && read.contains(r"| c\|d |"), "{read}");
 }
 
 #[test]
