@@ -133,7 +133,7 @@ def test_a_filled_form_gives_its_values(project, folder):
     canvas.drawString(50, 700, "Name:")
     canvas.acroForm.textfield(name="name", value="Ada King", x=120, y=690)
     canvas.save()
-    assert read(project)[0].split() == ["Name:", "Ada", "King"]
+    assert read(project)[0] == "Name:\nname: Ada King"
 
 
 def test_a_word_file_gives_its_header_and_its_changes_as_accepted(project, folder):
