@@ -177,6 +177,8 @@ impl ModelClient {
         bytes: u64,
     ) -> Result<Completion, ModelError> {
         leak::hide_key(&mut completion.reply, &self.0.provider);
+        // The entity keeps it for as long as it lives.
+        completion.reply.calls.shrink_to_fit();
         estimate_missing_usage(&mut completion, bytes, request.max_tokens);
         completion.usage = self.priced(completion.usage, completion.tier);
         match completion.reply.validate() {

@@ -231,7 +231,8 @@ impl ModelClient {
     /// Asks the model, retrying what can be retried. Dropping the future cancels the call.
     pub async fn call(&self, prompt: &Prompt, attempts: &mut dyn Attempts) -> Result<Answer, CallError> {
         match &self.1 {
-            Some(fallbacks) => fallbacks.call(self, prompt, attempts).await,
+            // Boxed, so that a call with none does not carry its state.
+            Some(fallbacks) => Box::pin(fallbacks.call(self, prompt, attempts)).await,
             None => self.call_alone(prompt, attempts, false).await,
         }
     }
