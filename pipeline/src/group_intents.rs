@@ -4,7 +4,7 @@ use std::{io, ops::Range};
 
 use convoke_domain::Fingerprint;
 use convoke_rows::{JinjaError, RowInput, Template};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::to_raw_value;
 use tokio::task::coop::consume_budget;
 
 use crate::{
@@ -60,7 +60,7 @@ pub(crate) struct GroupIntents<'a> {
     of_answers: Template<'a>,
 }
 
-/// One group, whose `member` gives the JSON of each of its `count` members.
+/// One group, whose `member` gives each of its `count` members, as [`Template::text_with_list`] takes them.
 pub(crate) struct OneGroup<'a, M> {
     template: &'a Template<'a>,
     /// What the template has besides the members.
@@ -83,8 +83,9 @@ impl<'a> GroupIntents<'a> {
     pub(crate) fn trimmed(&self, keys: &RowInput, row: &RowInput) -> Option<RowInput> {
         let is_large = row.as_json().len() > MAX_BYTES / MAX_MEMBERS;
         let trimmed = is_large.then(|| self.of_rows.mentioned_in(row))?.ok()?;
-        let intent =
-            |row: &RowInput| render(&self.of_rows, keys, ROWS, row.as_json()).ok().map(|(_, intent)| intent);
+        let intent = |row: &RowInput| {
+            self.of_rows.text_with_list(keys, ROWS, &[row.to_member()]).ok().map(|(_, intent)| intent)
+        };
         (intent(&trimmed)? == intent(row)?).then_some(trimmed)
     }
 
@@ -92,7 +93,8 @@ impl<'a> GroupIntents<'a> {
         if level == Level::Rows {
             return OneGroup { template: &self.of_rows, scope: keys.clone(), level, count, member };
         }
-        let request = render(&self.of_rows, keys, ROWS, "").map(|(_, request)| request).unwrap_or_default();
+        let request =
+            self.of_rows.text_with_list(keys, ROWS, &[]).map(|(_, request)| request).unwrap_or_default();
         let scope = to_raw_value(&request).ok().and_then(|request| keys.with([(REQUEST, &*request)]).ok());
         OneGroup {
             template: &self.of_answers,
@@ -111,13 +113,13 @@ impl<M: Fn(usize) -> io::Result<String>> OneGroup<'_, M> {
         if self.count <= least || (self.count <= MAX_MEMBERS && self.fits(whole.clone(), room)?) {
             return Ok(vec![whole]);
         }
-        let first = (self.member)(0)?;
-        let (once, twice) = (self.render(&first)?.1, self.render(&format!("{first},{first}"))?.1);
+        let first = vec![(self.member)(0)?; 2];
+        let (once, twice) = (self.render(&first[..1])?.1, self.render(&first)?.1);
         let fixed = (2 * weight(&once)).saturating_sub(weight(&twice));
         let mut members = Vec::with_capacity(self.count);
         for at in whole {
-            let json = (self.member)(at)?;
-            let (_, alone) = self.render(&json)?;
+            let member = [(self.member)(at)?];
+            let (json, (_, alone)) = (RowInput::json_of_member(&member[0]), self.render(&member)?);
             let [a, b, c, d, ..] = *Fingerprint::of_text(&alone).as_bytes();
             let (weight, bytes) = (weight(&alone).saturating_sub(fixed) as u32, json.len() as u32);
             members.push(Member { weight, bytes, hash: u32::from_le_bytes([a, b, c, d]) });
@@ -142,35 +144,24 @@ impl<M: Fn(usize) -> io::Result<String>> OneGroup<'_, M> {
     /// All that the template is given for `part`, and the intent that it makes.
     pub(crate) fn intent(&self, part: Range<usize>) -> Result<(RowInput, String), Fault> {
         let members = part.map(&self.member).collect::<io::Result<Vec<_>>>()?;
-        self.render(&members.join(","))
+        self.render(&members)
     }
 
     fn fits(&self, part: Range<usize>, room: usize) -> Result<bool, Fault> {
-        let mut members = String::new();
+        let (mut members, mut bytes) = (Vec::new(), 0);
         for at in part.clone() {
-            members.extend((at > part.start).then_some(','));
-            members += &(self.member)(at)?;
-            if members.len() > MAX_BYTES + MAX_MEMBERS {
+            let member = (self.member)(at)?;
+            bytes += usize::from(at > part.start) + RowInput::json_of_member(&member).len();
+            if bytes > MAX_BYTES + MAX_MEMBERS {
                 return Ok(false);
             }
+            members.push(member);
         }
         Ok(weight(&self.render(&members)?.1) <= room)
     }
 
-    fn render(&self, members: &str) -> Result<(RowInput, String), Fault> {
-        render(self.template, &self.scope, if self.level == Level::Rows { ROWS } else { ANSWERS }, members)
+    fn render(&self, members: &[String]) -> Result<(RowInput, String), Fault> {
+        let list = if self.level == Level::Rows { ROWS } else { ANSWERS };
+        Ok(self.template.text_with_list(&self.scope, list, members)?)
     }
-}
-
-/// `members` are JSON, with commas between them.
-fn render(
-    template: &Template<'_>,
-    scope: &RowInput,
-    name: &str,
-    members: &str,
-) -> Result<(RowInput, String), Fault> {
-    let list = RawValue::from_string(format!("[{members}]")).map_err(io::Error::from)?;
-    let scope = scope.with([(name, &*list)])?;
-    let intent = template.text(&scope)?;
-    Ok((scope, intent))
 }

@@ -11,7 +11,9 @@ use crate::{
     error::{Place, Problem, shown},
     intent::{Intents, cause, render_problem, with_plain_line_ends},
     jinja::{self, Lookups, Program, Segment},
+    record::unusable,
     row::{Row, alike},
+    typed::NATIVES_MARK,
 };
 
 /// A template or an expression is not valid, or does not fit a row.
@@ -66,13 +68,27 @@ impl<'s> Template<'s> {
         Ok(self.0.make(row.line().map_or(Place::File, Place::Line), &Arc::new(row.to_row()?))?)
     }
 
-    /// What it prints for `row`, even if all the cells that it uses are empty.
-    pub fn text(&self, row: &RowInput) -> Result<String, JinjaError> {
-        let (Some(program), row) = (self.0.program(), Arc::new(row.to_row()?)) else {
-            return Ok(String::new());
-        };
+    /// `scope` with `members` as the column `list`, and what it prints for that, even if all the cells that it uses
+    /// are empty. A member is any JSON, or a row from [`RowInput::to_member`].
+    pub fn text_with_list(
+        &self,
+        scope: &RowInput,
+        list: &str,
+        members: &[String],
+    ) -> Result<(RowInput, String), JinjaError> {
+        let json = Vec::from_iter(members.iter().map(|member| RowInput::json_of_member(member)));
+        let items = RawValue::from_string(format!("[{}]", json.join(","))).map_err(unusable)?;
+        let input = scope.with([(list, &*items)])?;
+        let Some(program) = self.0.program() else { return Ok((input, String::new())) };
+        let mut row = input.to_row()?;
+        if members.iter().any(|member| member.contains(NATIVES_MARK)) {
+            let rows = members.iter().map(|member| scope.member(member).to_row().map(Arc::new));
+            row.members = Some((list.into(), rows.collect::<Result<_, _>>()?));
+        }
+        let row = Arc::new(row);
         let (text, lookups) = jinja::render(program, &row);
-        Ok(with_plain_line_ends(text.map_err(|error| render_problem(&error, lookups.last_miss()))?, row.kind))
+        let text = text.map_err(|error| render_problem(&error, lookups.last_miss()))?;
+        Ok((input, with_plain_line_ends(text, row.kind)))
     }
 
     /// The fields that it needs of the items of `list`, as `text` in `{% for row in rows %}{{ row.text }}`.
@@ -148,7 +164,11 @@ impl<'s> Expression<'s> {
 
     /// Its value for `row`, as JSON.
     pub fn value(&self, row: &RowInput) -> Result<Box<RawValue>, JinjaError> {
-        let (value, lookups) = self.evaluate(&Arc::new(row.to_row()?))?;
+        self.value_for(&Arc::new(row.to_row()?))
+    }
+
+    pub(crate) fn value_for(&self, row: &Arc<Row>) -> Result<Box<RawValue>, JinjaError> {
+        let (value, lookups) = self.evaluate(row)?;
         jinja::to_json(&value, &lookups).map_err(|why| self.failure(why))
     }
 

@@ -87,6 +87,28 @@ impl RowInput {
         format!("{}{}{line}{}{}", self.kind as u8, self.notation as u8, self.json, self.natives)
     }
 
+    /// Its JSON and its natives, as a member for [`Template::text_with_list`](crate::Template::text_with_list).
+    pub fn to_member(&self) -> String {
+        format!("{}{}", self.json, self.natives)
+    }
+
+    /// The JSON in what [`Self::to_member`] made.
+    pub fn json_of_member(member: &str) -> &str {
+        member.split_once(NATIVES_MARK).map_or(member, |(json, _)| json)
+    }
+
+    /// A row that is read as this one is, from what [`Self::to_member`] made.
+    pub(crate) fn member(&self, member: &str) -> Self {
+        let (json, natives) = member.split_at(Self::json_of_member(member).len());
+        Self { line: None, json: json.to_owned(), natives: natives.to_owned(), ..*self }
+    }
+
+    /// The same row, without the values that its file stores behind its cells' text.
+    #[must_use]
+    pub fn as_shown(&self) -> Self {
+        self.member(&self.json)
+    }
+
     /// The row that [`Self::to_spool`] made `kept` of.
     pub fn from_spool(mut kept: String) -> Self {
         let natives = kept.split_off(kept.find(NATIVES_MARK).unwrap_or(kept.len()));

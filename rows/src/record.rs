@@ -1,9 +1,11 @@
 //! Making and changing rows that have been read.
 
+use std::sync::Arc;
+
 use serde_json::value::RawValue;
 
 use crate::{
-    JinjaError, RowInput,
+    Expression, JinjaError, RowInput,
     row::{Cell, Row, is_empty_cell},
     typed::{Native, Typed, natives_of},
 };
@@ -39,12 +41,18 @@ impl RowInput {
         self.to_row().ok()?.get(name).map(text)
     }
 
-    /// A row with just `columns`, whose cells are read as this one's are.
-    pub fn with_only<'a>(
-        &self,
-        columns: impl IntoIterator<Item = (&'a str, &'a RawValue)>,
-    ) -> Result<Self, JinjaError> {
-        Self::of(None, &self.blank()).map_err(unusable)?.with(columns)
+    /// A row of just the values of `columns` for this one. A cell that is only named keeps its stored value.
+    pub fn select(&self, columns: &[(&str, Expression<'_>)]) -> Result<Self, JinjaError> {
+        let (row, mut selected) = (Arc::new(self.to_row()?), self.blank());
+        for (name, expression) in columns {
+            let cell = Cell::from_json(&expression.value_for(&row)?).map_err(unusable)?;
+            selected.cells.push(((*name).into(), cell));
+            let source = expression.as_column().and_then(|column| row.get(column));
+            let source = source.and_then(|cell| row.cells.iter().find(|(_, it)| std::ptr::eq(it, cell)));
+            let native = source.and_then(|(column, _)| row.natives.get(column));
+            selected.natives.extend(native.map(|native| ((*name).into(), native.clone())));
+        }
+        Self::of(None, &selected).map_err(unusable)
     }
 
     /// The text of the column that a template finds under `name`, and the row without that column.
@@ -71,6 +79,6 @@ impl RowInput {
     }
 }
 
-fn unusable(error: serde_json::Error) -> JinjaError {
+pub(crate) fn unusable(error: serde_json::Error) -> JinjaError {
     JinjaError(format!("the row is not valid JSON: {error}"))
 }

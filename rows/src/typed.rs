@@ -1,6 +1,6 @@
 //! Values with the types that a workbook and a Parquet file have, and that JSON lacks.
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize, Serializer, ser::Error};
 use serde_json::value::RawValue;
@@ -36,8 +36,8 @@ pub(crate) struct Native {
     pub(crate) formatted: Option<(f64, Arc<str>)>,
 }
 
-/// By column.
-pub(crate) type Natives = HashMap<Arc<str>, Native>;
+/// By column. Sorted, so that equal rows have equal JSON.
+pub(crate) type Natives = BTreeMap<Arc<str>, Native>;
 
 /// What parts a row's JSON from that of its [`Natives`] in a spool. JSON never holds it.
 pub(crate) const NATIVES_MARK: char = '\0';

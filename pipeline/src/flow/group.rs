@@ -1,7 +1,7 @@
 //! The step that asks about each group of rows, once all its rows have come.
 
 use convoke_domain::{Reason, RunResult, Status};
-use convoke_rows::{Expression, JinjaError, RowInput};
+use convoke_rows::{Expression, JinjaError};
 use convoke_supervisor::BatchStop;
 use tokio::sync::mpsc::{Receiver, Sender};
 
@@ -34,7 +34,7 @@ impl Flow {
         let mut groups = Groups::new(self, at, grouping)?;
         let ((mut stopped, mut reader), mut missing) = (Queue::new()?, Missing::default());
         while let Some(row) = rows.recv().await {
-            let row = match row.step.is_none().then(|| keys_of(&keys, &row.input)) {
+            let row = match row.step.is_none().then(|| row.input.select(&keys)) {
                 None => row,
                 Some(Err(why)) => self.reject(at, row.input, why)?,
                 Some(Ok(keys)) => {
@@ -69,11 +69,6 @@ impl Flow {
         }
         failed <= self.options.allow_failed
     }
-}
-
-fn keys_of(keys: &[(&str, Expression<'_>)], row: &RowInput) -> Result<RowInput, JinjaError> {
-    let values = keys.iter().map(|(_, key)| key.value(row)).collect::<Result<Vec<_>, _>>()?;
-    row.with_only(keys.iter().zip(&values).map(|((name, _), value)| (*name, &**value)))
 }
 
 impl Missing {

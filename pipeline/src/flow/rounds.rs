@@ -61,7 +61,8 @@ pub(super) struct Groups<'a> {
     intents: GroupIntents<'a>,
     spool: SpoolWriter,
     records: SpoolReader,
-    numbers: HashMap<Fingerprint, u32>,
+    /// By its keys as they are shown: a group's number, and its keys as they are stored, while all its rows agree.
+    numbers: HashMap<Fingerprint, (u32, Option<Fingerprint>)>,
     groups: Vec<Group>,
     /// Of the groups that the next round asks about.
     members: Vec<Member>,
@@ -86,13 +87,20 @@ impl<'a> Groups<'a> {
 
     pub(super) fn add(&mut self, keys: &RowInput, row: &RowInput) -> io::Result<()> {
         let next = u32::try_from(self.groups.len()).map_err(io::Error::other)?;
-        let number = *self.numbers.entry(Fingerprint::of_text(keys.as_json())).or_insert(next);
+        let stored = Fingerprint::of_text(&keys.to_member());
+        let (number, agreed) =
+            self.numbers.entry(Fingerprint::of_text(keys.as_json())).or_insert((next, Some(stored)));
+        let number = *number;
+        // Days that all show as `Mar 2024` have no one date to stand for them.
+        if agreed.take_if(|agreed| *agreed != stored).is_some() {
+            self.groups[number as usize].keys = self.keep(&keys.as_shown().to_spool())?;
+        }
         if number == next {
             let keys = self.keep(&keys.to_spool())?;
             self.groups.push(Group { keys, level: Level::Rows, result: None });
         }
         let trimmed = self.intents.trimmed(keys, row);
-        let place = self.keep(trimmed.as_ref().unwrap_or(row).as_json())?;
+        let place = self.keep(&trimmed.as_ref().unwrap_or(row).to_member())?;
         self.members.push((number, place));
         Ok(())
     }

@@ -71,7 +71,8 @@ pub(crate) struct Miss {
 impl Lookups {
     pub(super) fn new(row: &Row) -> Self {
         let mut lookups = Self { notation: row.notation, kind: row.kind, ..Self::default() };
-        for (_, cell) in &row.cells {
+        let members = row.members.iter().flat_map(|(_, members)| members.iter());
+        for (_, cell) in row.cells.iter().chain(members.flat_map(|member| &member.cells)) {
             if let Cell::Formatted { shown, stored } = cell {
                 lookups.stored.insert(shown, stored.clone());
             }
@@ -181,7 +182,8 @@ impl Fields {
                 Some(Miss { name: name.to_owned(), row: Arc::clone(&self.row) });
             return None;
         };
-        let value = value_of(cell, &self.lookups);
+        let members = self.row.members.as_ref().filter(|(list, _)| **list == *name);
+        let value = value_of(cell, members.map(|(_, members)| members), &self.lookups);
         if !matches!(cell, Cell::Text(text) if spelling::answer(text) == Some(false)) {
             return Some(value);
         }
@@ -211,6 +213,8 @@ impl Object for Fields {
 #[derive(Debug)]
 struct Items {
     cells: Vec<Cell>,
+    /// The same items, if they are rows that have stored values.
+    members: Option<Arc<[Arc<Row>]>>,
     lookups: Arc<Lookups>,
 }
 
@@ -220,7 +224,14 @@ impl Object for Items {
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        Some(value_of(self.cells.get(key.as_usize()?)?, &self.lookups))
+        let at = key.as_usize()?;
+        Some(match &self.members {
+            Some(rows) => Value::from_object(Fields {
+                row: Arc::clone(rows.get(at)?),
+                lookups: Arc::clone(&self.lookups),
+            }),
+            None => value_of(self.cells.get(at)?, None, &self.lookups),
+        })
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -238,7 +249,7 @@ fn is_integer(number: &str) -> bool {
     !number.contains(['.', 'e', 'E'])
 }
 
-fn value_of(cell: &Cell, lookups: &Arc<Lookups>) -> Value {
+fn value_of(cell: &Cell, members: Option<&Arc<[Arc<Row>]>>, lookups: &Arc<Lookups>) -> Value {
     if !cell.is_nested() {
         if cell.is_empty() { &lookups.found_empty } else { &lookups.found_value }.store(true, Relaxed);
     }
@@ -259,7 +270,9 @@ fn value_of(cell: &Cell, lookups: &Arc<Lookups>) -> Value {
         Some(b'[') => serde_json::from_str::<Vec<&RawValue>>(json)
             .and_then(|items| items.into_iter().map(Cell::from_json).collect())
             .ok()
-            .map(|cells| Value::from_object(Items { cells, lookups: Arc::clone(lookups) })),
+            .map(|cells| {
+                Value::from_object(Items { cells, members: members.cloned(), lookups: Arc::clone(lookups) })
+            }),
         _ if is_integer(json) => json.parse::<i64>().ok().map(Value::from),
         _ => lookups.fraction(json).map(Value::from),
     };

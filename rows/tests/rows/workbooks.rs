@@ -1,6 +1,6 @@
 //! Sheets of xlsx workbooks.
 
-use convoke_rows::{Format, ReadOptions};
+use convoke_rows::{Expression, Format, ReadOptions, RowInput, Template};
 
 use crate::{
     inputs, intents, options, read, read_with,
@@ -195,4 +195,23 @@ fn expressions_use_the_stored_value_and_print_the_shown_one() {
     ] {
         assert_eq!(intents(&read("in.xlsx", book.bytes(), Some(template))), [wanted; 2]);
     }
+}
+
+/// Amounts that show as `1`, and days of March 2024 and December 2023 that show with the day first.
+fn formatted_rows() -> Vec<RowInput> {
+    let row = |day| format!("<row><c s='1'><v>1.4</v></c><c s='2'><v>{day}</v></c></row>");
+    let rows = table("amount|due") + &row(45352) + &row(45262);
+    let book = Book { formats: vec!["0".into(), "dd/mm/yyyy".into()], ..Book::of(rows) };
+    read("in.xlsx", book.bytes(), Some("{{ amount }}{{ due }}")).inputs().map(Result::unwrap).collect()
+}
+
+#[test]
+fn a_groups_rows_and_keys_compute_with_stored_values() {
+    let rows = formatted_rows();
+    let keys = rows[0].select(&[("day", Expression::new("row['Due']").unwrap())]).unwrap();
+    let source = "{{ day }} {{ day > '2024-01-01' }} {{ rows | sum(attribute='amount') }} \
+                  {{ rows | sort(attribute='due') | map(attribute='due') | join(' ') }} {{ rows[0] }}";
+    let members = Vec::from_iter(rows.iter().map(RowInput::to_member));
+    let (_, text) = Template::new(Some(source)).unwrap().text_with_list(&keys, "rows", &members).unwrap();
+    assert_eq!(text, r#"01/03/2024 true 2.8 02/12/2023 01/03/2024 {"amount":"1","due":"01/03/2024"}"#);
 }
