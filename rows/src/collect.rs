@@ -9,11 +9,13 @@ use crate::{
     intent::Intents,
     row::{Kind, Row},
     spool::{Spool, SpoolWriter},
+    totals::Totals,
 };
 
 pub(crate) struct Collector<'a> {
     maker: Intents<'a>,
     choice: Choice<'a>,
+    totals: Totals,
     limit: Option<usize>,
     inputs: SpoolWriter,
     intents: SpoolWriter,
@@ -58,6 +60,7 @@ impl<'a> Collector<'a> {
         Ok(Self {
             maker,
             choice: Choice::new(options)?,
+            totals: Totals::default(),
             limit: options.limit,
             inputs: spool()?,
             intents: spool()?,
@@ -95,7 +98,9 @@ impl<'a> Collector<'a> {
         })
     }
 
-    fn keep(&mut self, place: Place, row: Row) -> Result<(), Problem> {
+    fn keep(&mut self, place: Place, mut row: Row) -> Result<(), Problem> {
+        // A pipeline's steps can't tell, once earlier ones have dropped rows or added columns.
+        row.is_total = !self.maker.makes_any() && self.totals.is_total(&row);
         let row = Arc::new(row);
         self.columns.add(&row);
         if !self.choice.admits(&row)? {

@@ -46,6 +46,7 @@ pub struct RowInput {
     natives: String,
     kind: Kind,
     notation: Notation,
+    is_total: bool,
 }
 
 impl RowInput {
@@ -59,6 +60,11 @@ impl RowInput {
         self.line
     }
 
+    /// Whether a pipeline's input had it as a line of totals.
+    pub fn is_total(&self) -> bool {
+        self.is_total
+    }
+
     /// The same row, with the cells of `row`.
     pub(crate) fn with_cells(&self, row: &Row) -> serde_json::Result<Self> {
         Self::of(self.line, row)
@@ -69,7 +75,14 @@ impl RowInput {
             true => String::new(),
             false => format!("{NATIVES_MARK}{}", serde_json::to_string(&row.natives)?),
         };
-        Ok(Self { line, json: serde_json::to_string(row)?, natives, kind: row.kind, notation: row.notation })
+        Ok(Self {
+            line,
+            json: serde_json::to_string(row)?,
+            natives,
+            kind: row.kind,
+            notation: row.notation,
+            is_total: row.is_total,
+        })
     }
 
     /// A row with no cells, which is read as this one is.
@@ -81,10 +94,17 @@ impl RowInput {
         &self.natives
     }
 
-    /// All of it as text: a digit each for its kind and its notation, its line, its JSON and its natives.
+    /// All of it as text: a digit each for its kind, its notation and `is_total`, then its line, its JSON and its natives.
     pub fn to_spool(&self) -> String {
         let line = self.line.map(|line| line.to_string()).unwrap_or_default();
-        format!("{}{}{line}{}{}", self.kind as u8, self.notation as u8, self.json, self.natives)
+        format!(
+            "{}{}{}{line}{}{}",
+            self.kind as u8,
+            self.notation as u8,
+            u8::from(self.is_total),
+            self.json,
+            self.natives
+        )
     }
 
     /// Its JSON and its natives, as a member for [`Template::text_with_list`](crate::Template::text_with_list).
@@ -117,8 +137,15 @@ impl RowInput {
         let kind = [Kind::Table, Kind::Bare].into_iter().find(|kind| is_at(0, *kind as u8));
         let notation =
             [Notation::Point, Notation::Either].into_iter().find(|notation| is_at(1, *notation as u8));
-        let line = kept.get(2..).and_then(|line| line.parse().ok());
-        Self { line, json, natives, kind: kind.unwrap_or_default(), notation: notation.unwrap_or_default() }
+        let line = kept.get(3..).and_then(|line| line.parse().ok());
+        Self {
+            line,
+            json,
+            natives,
+            kind: kind.unwrap_or_default(),
+            notation: notation.unwrap_or_default(),
+            is_total: is_at(2, 1),
+        }
     }
 }
 

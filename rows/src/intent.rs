@@ -166,7 +166,7 @@ impl Template<'_> {
             return Err(Problem::SingleBraces(shown(name)));
         }
         let (intent, lookups) = jinja::render(&self.program, row);
-        let is_total = self.totals.is_total(row) && !has_files;
+        let is_total = (self.totals.is_total(row) || row.is_total) && !has_files;
         for (answers, column) in self.answers.iter_mut().zip(&self.program.columns).filter(|_| !is_total) {
             answers.check(column, row, &lookups)?;
         }

@@ -66,7 +66,8 @@ impl RowInput {
 
     pub(crate) fn to_row(&self) -> Result<Row, JinjaError> {
         let Row { cells, .. } = serde_json::from_str(self.as_json()).map_err(unusable)?;
-        let mut row = Row { cells, natives: natives_of(self.natives()), ..self.blank() };
+        let mut row =
+            Row { cells, natives: natives_of(self.natives()), is_total: self.is_total(), ..self.blank() };
         // So that a workbook's cell computes as its value, as it did when it was read.
         for (name, cell) in &mut row.cells {
             if let Some(Native { value, formatted: Some(_) }) = row.natives.get(name)

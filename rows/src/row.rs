@@ -80,6 +80,8 @@ pub(crate) struct Row {
     /// For a folder's file whose text can't be had: what fails the row.
     pub(crate) unreadable: Option<Box<Attachment>>,
     pub(crate) natives: Natives,
+    /// Whether a pipeline's input had it as a line of totals.
+    pub(crate) is_total: bool,
     /// A column that lists rows, and those rows with the stored values that its JSON lacks.
     pub(crate) members: Option<(Arc<str>, Arc<[Arc<Row>]>)>,
 }

@@ -1,6 +1,6 @@
 //! The step that asks about each group of rows, once all its rows have come.
 
-use convoke_domain::{Reason, RunResult, Status};
+use convoke_domain::{Outcome, Reason, RunResult, Status};
 use convoke_rows::{Expression, JinjaError};
 use convoke_supervisor::BatchStop;
 use tokio::sync::mpsc::{Receiver, Sender};
@@ -36,6 +36,9 @@ impl Flow {
         while let Some(row) = rows.recv().await {
             let row = match row.step.is_none().then(|| row.input.select(&keys)) {
                 None => row,
+                Some(_) if row.input.is_total() => {
+                    self.row(row.input, Some(at), Outcome::open(Status::Skipped))
+                }
                 Some(Err(why)) => self.reject(at, row.input, why)?,
                 Some(Ok(keys)) => {
                     groups.add(&keys, &row.input)?;

@@ -378,3 +378,15 @@ fn a_step_is_scored_on_every_row_that_it_answered() {
     convoke(&project, &format!("{RUN} --expect tag.team=gold --step note"), 1).says(&["1 of 3 right"]);
     assert_eq!(mock.count(), 6);
 }
+
+#[test]
+fn a_group_skips_a_line_of_totals() {
+    let sum = "id = 'sum'\ngroup_by = {}\nagent = 'writer'\ntemplate = '{{ rows | sum(attribute=\"n\") }}'";
+    for (steps, wanted) in [(&[sum][..], "35"), (&["where = 'n > 5'", NOTE, sum][..], "30")] {
+        let (_mock, project) = tickets(0, steps, model);
+        project.write("in.csv", "id,text,n\n1,a,10\n2,b,20\n3,c,5\nTotal,,35\n");
+        convoke(&project, RUN, 0);
+        assert_eq!(column(&project, "sum"), [wanted]);
+        assert_eq!(stopped(&project), ["skipped at sum"]);
+    }
+}
