@@ -102,17 +102,28 @@ impl Job {
             }
             self.check_rows_reach_output(expectation)?;
         }
-        Ok(Scorer::new(expectations.to_vec(), self.results.is_some()))
+        let conditional = |expectation| {
+            let step = &self.pipeline.steps[self.scored_step(expectation)?];
+            step.column()
+                .filter(|_| matches!(step.action, Action::Ask { when: Some(_), .. }))
+                .map(str::to_owned)
+        };
+        let mut scorer = Scorer::new(expectations.to_vec(), self.results.is_some());
+        scorer.conditional = expectations.iter().map(conditional).collect();
+        Ok(scorer)
+    }
+
+    fn scored_step(&self, expectation: &Expectation) -> Option<usize> {
+        self.pipeline.steps.iter().rposition(|step| match &expectation.field {
+            Some(field) => step.column() == field.split('.').next(),
+            None => step.agent_step().is_some(),
+        })
     }
 
     /// Only the output's rows are scored, so it fails if a step after the scored one drops or repeats rows.
     fn check_rows_reach_output(&self, expectation: &Expectation) -> Result<(), Error> {
         let steps = &self.pipeline.steps;
-        let scored = steps.iter().rposition(|step| match &expectation.field {
-            Some(field) => step.column() == field.split('.').next(),
-            None => step.agent_step().is_some(),
-        });
-        let Some(scored) = scored else { return Ok(()) };
+        let Some(scored) = self.scored_step(expectation) else { return Ok(()) };
         let later = (scored + 1..steps.len()).find(|at| !matches!(steps[*at].action, Action::Ask { .. }));
         let Some(later) = later else { return Ok(()) };
         let [id, later] = [scored, later].map(|at| self.pipeline.step_name(at).unwrap_or_default());

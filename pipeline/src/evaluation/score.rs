@@ -131,7 +131,7 @@ pub struct Confusion {
 pub struct Score {
     /// A row is right if it meets every expectation.
     pub accuracy: Accuracy,
-    /// The rows that are not scored, because they were skipped or their right answer is blank.
+    /// The rows that are not scored, because they were not asked or their right answer is blank.
     pub unscored: u64,
     /// The scored rows that have no answer. They count as wrong.
     pub unanswered: u64,
@@ -156,13 +156,21 @@ pub struct Scorer {
     expectations: Vec<Expectation>,
     /// Whether a field is one of the row's own, as a pipeline's answers are.
     has_steps: bool,
+    /// For each expectation, the column of the step that it scores, if that has a `when`.
+    pub(crate) conditional: Vec<Option<String>>,
     score: Score,
     confusions: HashMap<Confusion, u64>,
 }
 
 impl Scorer {
     pub(crate) fn new(expectations: Vec<Expectation>, has_steps: bool) -> Self {
-        Self { expectations, has_steps, score: Score::default(), confusions: HashMap::new() }
+        Self {
+            expectations,
+            has_steps,
+            conditional: Vec::new(),
+            score: Score::default(),
+            confusions: HashMap::new(),
+        }
     }
 
     /// Counts `row`, and says whether it is right. `None` if it is not scored.
@@ -193,12 +201,16 @@ impl Scorer {
         self.has_steps && serde_json::from_str(input.as_json()).is_ok_and(has_all)
     }
 
-    /// `None` if every expected cell of `input` is blank.
+    /// `None` if every expected cell of `input` is blank, or is for a step that passed it over.
     pub(super) fn judge(&mut self, input: &RowInput, answer: Option<&Value>) -> Option<bool> {
         let mut verdict = None;
         let columns =
             self.has_steps.then(|| serde_json::from_str::<Value>(input.as_json()).unwrap_or_default());
-        for expectation in &self.expectations {
+        for (at, expectation) in self.expectations.iter().enumerate() {
+            let step = self.conditional.get(at).and_then(Option::as_ref);
+            if step.and_then(|step| columns.as_ref()?.get(step)).is_some_and(Value::is_null) {
+                continue;
+            }
             let Some(expected) = input.text(&expectation.column).filter(|cell| !cell.is_empty()) else {
                 continue;
             };

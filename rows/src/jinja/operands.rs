@@ -25,7 +25,9 @@ pub(super) const ADD: &str = "$add";
 pub(super) const CONTAINS: &str = "$contains";
 pub(super) const EQUAL: &str = "$equal";
 pub(super) const IS_GIVEN: &str = "$given";
+pub(super) const IS_NOT_NULL: &str = "$not_null";
 pub(super) const ITEM: &str = "$item";
+pub(super) const ITEM_OR_NULL: &str = "$item_or_null";
 pub(super) const MULTIPLY: &str = "$multiply";
 pub(super) const NUMBERS: &str = "$numbers";
 pub(super) const ORDER: &str = "$order";
@@ -41,11 +43,12 @@ const MAX_VALUES_VISITED: usize = 1000;
 pub(super) type Step = fn(&Cells, &mut [Value]) -> Result<(), Error>;
 
 pub(super) fn add_to(environment: &mut Environment<'static>) {
-    let steps: [(&str, Step); 10] = [
+    let steps: [(&str, Step); 11] = [
         (ADD, add),
         (CONTAINS, contains),
         (EQUAL, equal),
         (ITEM, item),
+        (ITEM_OR_NULL, item_or_null),
         (MULTIPLY, multiply),
         (NUMBERS, numbers),
         (ORDER, order),
@@ -66,6 +69,7 @@ pub(super) fn add_to(environment: &mut Environment<'static>) {
     }
     environment.add_filter(TRUTH, |state: &State, value: &Value| Cells::of(state).truth(value));
     environment.add_filter(IS_GIVEN, |state: &State, value: &Value| Cells::of(state).is_given(value));
+    environment.add_filter(IS_NOT_NULL, |value: &Value| !value.is_none());
     environment.add_filter(RESULT, |value: &Value| result(value));
 }
 
@@ -317,6 +321,16 @@ fn item(cells: &Cells, operands: &mut [Value]) -> Result<(), Error> {
         *key = found;
     }
     Ok(())
+}
+
+/// Any item of null is null.
+fn item_or_null(cells: &Cells, operands: &mut [Value]) -> Result<(), Error> {
+    if let [container, key] = operands
+        && container.is_none()
+    {
+        (*container, *key) = (vec![Value::from(())].into(), 0.into());
+    }
+    item(cells, operands)
 }
 
 fn slice(cells: &Cells, operands: &mut [Value]) -> Result<(), Error> {

@@ -179,11 +179,13 @@ fn insert_steps(program: &mut Instructions<'_>) {
     for at in 0..end {
         let has_fallback = matches!(program.get(at), Some(Instruction::JumpIfTrueOrPop(target)) if *target == at + 2)
             && matches!(program.get(at + 1), Some(Instruction::LoadConst(value)) if value.as_str().is_some());
+        let is_lookup = matches!(program.get(at), Some(Instruction::GetAttr(_) | Instruction::GetItem));
+        let passes_null = is_lookup && !may_be_undefined(program, at);
         let Some(instruction) = program.get_mut(at) else { break };
         if let Instruction::LoadConst(value) = instruction {
             *value = as_literal(value);
         }
-        let Some(longer) = with_steps(instruction, has_fallback) else { continue };
+        let Some(longer) = with_steps(instruction, at + 1, has_fallback, passes_null) else { continue };
         let back = Instruction::Jump(at + 1);
         let start = longer.into_iter().chain([back]).map(|instruction| program.add(instruction)).min();
         if let Some((instruction, start)) = program.get_mut(at).zip(start) {
@@ -192,8 +194,23 @@ fn insert_steps(program: &mut Instructions<'_>) {
     }
 }
 
-/// It `has_fallback` if it is the `or` of `cell or "text"`.
-fn with_steps<'s>(instruction: &Instruction<'s>, has_fallback: bool) -> Option<Vec<Instruction<'s>>> {
+/// Whether the lookup at `at` leads to `default` or `is defined`, for which a field of null has to stay undefined.
+fn may_be_undefined(program: &Instructions<'_>, at: u32) -> bool {
+    use Instruction::*;
+    let mut rest = (at..).map_while(|at| program.get(at));
+    matches!(
+        rest.find(|next| !matches!(next, GetAttr(_) | GetItem | LoadConst(_) | Lookup(_))),
+        Some(ApplyFilter("default" | "d", ..) | PerformTest("defined" | "undefined", ..))
+    )
+}
+
+/// It `has_fallback` if it is the `or` of `cell or "text"`. A lookup that `passes_null` gives null for a field of null.
+fn with_steps<'s>(
+    instruction: &Instruction<'s>,
+    next: u32,
+    has_fallback: bool,
+    passes_null: bool,
+) -> Option<Vec<Instruction<'s>>> {
     use Instruction::*;
     let apply = |name, operands| ApplyFilter(name, Some(operands), u8::MAX);
     let after =
@@ -215,6 +232,10 @@ fn with_steps<'s>(instruction: &Instruction<'s>, has_fallback: bool) -> Option<V
             "In" | "NotIn" => return None,
             _ => after(step::ORDER, 2),
         },
+        GetAttr(_) if passes_null => {
+            vec![DupTop, apply(step::IS_NOT_NULL, 1), JumpIfFalse(next), instruction.clone()]
+        }
+        GetItem if passes_null => after(step::ITEM_OR_NULL, 2),
         GetItem => after(step::ITEM, 2),
         Slice => after(step::SLICE, 4),
         SetAttr(_) => after(step::STORE, 2),

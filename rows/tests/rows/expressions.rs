@@ -70,3 +70,19 @@ fn a_name_that_no_row_will_have_is_found_without_a_row() {
         assert!(check(wrong).is_err_and(|error| error.starts_with(said)), "{wrong}: {:?}", check(wrong));
     }
 }
+
+#[test]
+fn a_field_of_null_is_null_and_still_takes_a_default() {
+    let row = row(r#"{"a": null, "b": {"c": 1}}"#);
+    let value = |source| Expression::new(source).unwrap().value(&row).map(|value| value.get().to_owned());
+    for (source, wanted) in [
+        ("a.items", "null"),
+        ("a['x'][0].y", "null"),
+        ("a.team == 'x'", "false"),
+        ("a.team | default(b.c)", "1"),
+        ("a['team'] is defined", "false"),
+    ] {
+        assert_eq!(value(source).as_deref(), Ok(wanted), "{source}");
+    }
+    assert!(value("b.d").is_err() && value("z.d").is_err());
+}

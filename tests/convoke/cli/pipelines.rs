@@ -390,3 +390,15 @@ fn a_group_skips_a_line_of_totals() {
         assert_eq!(stopped(&project), ["skipped at sum"]);
     }
 }
+
+#[test]
+fn a_row_that_when_passes_over_has_null_fields_and_is_not_scored() {
+    let (_mock, project) = tickets(0, &[&format!("{TAG}\nwhen = 'id > 0'"), SUMMARY], model);
+    project.write("in.csv", "id,text,team\n0,red 1,red\n1,blue 1,blue\n");
+    convoke(&project, RUN, 0);
+    assert_eq!(column(&project, "summary"), [": 0", "blue: 1"]);
+    for expect in ["team", "tag.team=team"] {
+        convoke(&project, &format!("{RUN} --step tag --expect {expect}"), 0)
+            .says(&["1 of 1 right", "Not scored: 1 row"]);
+    }
+}
