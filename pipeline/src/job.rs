@@ -110,6 +110,8 @@ impl Job {
         };
         let mut scorer = Scorer::new(expectations.to_vec(), self.results.is_some());
         scorer.conditional = expectations.iter().map(conditional).collect();
+        let schemas = self.pipeline.agent_steps().filter_map(|step| step.agent.output_schema());
+        schemas.for_each(|schema| scorer.codes.add_schema(schema));
         Ok(scorer)
     }
 

@@ -9,7 +9,7 @@ use convoke_domain::{Cost, Fingerprint};
 use convoke_rows::{Output, Recorded, Results};
 use serde_json::{Map, Value, json};
 
-use super::{Accuracy, Expectation, Scorer, key};
+use super::{Accuracy, Expectation, Scorer, key, sameness::cell_key};
 use crate::{Error, statistics};
 
 /// The p-value above which a gap could be chance.
@@ -102,15 +102,20 @@ impl Comparison {
             .transpose()?;
 
         let mut waiting: HashMap<Fingerprint, Vec<Answered>> = HashMap::new();
+        let mut scorer = Scorer::new(expectations.to_vec(), false);
         for row in second.rows() {
             let row = row?;
+            // A file of results has no schema, so the expected cells stand in for its labels.
+            expectations
+                .iter()
+                .filter_map(|it| row.input.text(&it.column))
+                .for_each(|cell| scorer.codes.add(&cell));
             waiting.entry(identity(&row, &shared, by_line)).or_default().push(Answered::of(&row));
         }
         waiting.values_mut().for_each(|rows| rows.reverse());
 
         let sides = paths.map(|path| Side { path: path.to_owned(), ..Side::default() });
-        let (mut found, mut scorer) =
-            (Self { rows: 0, agree: 0, sides, test: None }, Scorer::new(expectations.to_vec(), false));
+        let mut found = Self { rows: 0, agree: 0, sides, test: None };
         for row in first.rows() {
             let row = row?;
             let Some(other) = waiting.get_mut(&identity(&row, &shared, by_line)).and_then(Vec::pop) else {
@@ -177,7 +182,7 @@ impl Answered {
 fn identity(row: &Recorded, columns: &[String], by_line: bool) -> Fingerprint {
     let cells: Value = serde_json::from_str(row.input.as_json()).unwrap_or_default();
     let line = row.line.filter(|_| by_line).map(|line| line.to_string());
-    Fingerprint::of(&Vec::from_iter(columns.iter().map(|column| key(&cells[column])).chain(line)))
+    Fingerprint::of(&Vec::from_iter(columns.iter().map(|column| cell_key(&cells[column])).chain(line)))
 }
 
 const FIELDS: [&str; 6] = ["result_a", "result_b", "correct_a", "correct_b", "status_a", "status_b"];

@@ -1,11 +1,29 @@
 //! When two values are the same, although a file, a person and a model each spell them in their own way.
 
+use std::collections::{HashMap, HashSet};
+
 use convoke_domain::text::of_value;
 use serde_json::Value;
 
-/// Text that is equal for equal values, whichever format they have been through. A table has them all as text,
-/// and Parquet gives an object a null for each field that it lacks.
+/// Text that is equal for equal answers, whichever format they have been through. No format writes a number as
+/// `1.10`, so that was text, and differs from `1.1`.
 pub(crate) fn key(value: &Value) -> String {
+    key_keeping(value, &|text, number| {
+        !text.contains("E+")
+            && text != format!("{number:?}")
+            && text != Value::from(number).to_string().as_str()
+    })
+}
+
+/// The same for an input's cell, whose number may be spelled in any way.
+pub(super) fn cell_key(value: &Value) -> String {
+    key_keeping(value, &|_, _| false)
+}
+
+/// A table has all values as text, and Parquet gives an object a null for each field that it lacks. Text that
+/// spells a number stands for it, unless it `is_kept`.
+fn key_keeping(value: &Value, is_kept: &dyn Fn(&str, f64) -> bool) -> String {
+    let key = |value: &Value| key_keeping(value, is_kept);
     match value {
         Value::Array(items) => format!("{:?}", Vec::from_iter(items.iter().map(key))),
         Value::Object(fields) => {
@@ -19,7 +37,8 @@ pub(crate) fn key(value: &Value) -> String {
             word @ ("TRUE" | "FALSE") => word.to_lowercase(),
             // Integers stay as they are spelled: `007` may be a code, and a long one would be rounded.
             text if (text.contains('.') || text.contains("E+"))
-                && let Ok(number) = text.parse::<f64>() =>
+                && let Ok(number) = text.parse::<f64>()
+                && !(scalar.is_string() && is_kept(text, number)) =>
             {
                 number.to_string()
             }
@@ -32,9 +51,38 @@ fn nested(text: &str) -> Option<Value> {
     text.trim_start().starts_with(['{', '[']).then(|| serde_json::from_str(text).ok())?
 }
 
+/// Labels that spell the same number as another label, as `1.1` and `1.10` do. Only their text tells them apart.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Codes(HashMap<u64, HashSet<String>>);
+
+impl Codes {
+    pub(super) fn add(&mut self, label: &str) {
+        if let Ok(number) = label.trim().parse::<f64>() {
+            self.0.entry(number.to_bits()).or_default().insert(label.trim().to_owned());
+        }
+    }
+
+    /// Adds the labels of every `enum` in `schema`.
+    pub(crate) fn add_schema(&mut self, schema: &Value) {
+        schema["enum"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .for_each(|label| self.add(label));
+        let fields = schema.as_object().into_iter().flat_map(|fields| fields.values());
+        fields.chain(schema.as_array().into_iter().flatten()).for_each(|part| self.add_schema(part));
+    }
+
+    pub(super) fn contains(&self, text: &str) -> bool {
+        let spellings = text.parse::<f64>().ok().and_then(|number| self.0.get(&number.to_bits()));
+        spellings.is_some_and(|spellings| spellings.len() > 1 && spellings.contains(text))
+    }
+}
+
 /// Whether `answer` is what a person meant by the cell `expected`. Case does not count, nor does a list's order.
-pub(super) fn is_expected(answer: &Value, expected: &str) -> bool {
-    let loose = |value: &Value| key(value).to_lowercase();
+pub(super) fn is_expected(answer: &Value, expected: &str, codes: &Codes) -> bool {
+    let loose = |value: &Value| key_keeping(value, &|text, _| codes.contains(text)).to_lowercase();
     let sorted = |items: &[Value]| {
         let mut items = Vec::from_iter(items.iter().map(loose));
         items.sort_unstable();
@@ -80,9 +128,9 @@ mod tests {
     fn an_answer_is_held_to_what_the_cell_means() {
         let right =
             [(json!("Spam"), " spam"), (json!(3), "3.0"), (json!(true), "Yes"), (json!(["b", "a"]), "a; b")];
-        assert!(right.iter().all(|(answer, cell)| is_expected(answer, cell)));
+        assert!(right.iter().all(|(answer, cell)| is_expected(answer, cell, &Codes::default())));
         let wrong =
             [(json!("spam"), "not spam"), (json!(false), "TRUE"), (json!(["a"]), "a, b"), (json!(2), "yes")];
-        assert!(!wrong.iter().any(|(answer, cell)| is_expected(answer, cell)));
+        assert!(!wrong.iter().any(|(answer, cell)| is_expected(answer, cell, &Codes::default())));
     }
 }

@@ -10,7 +10,7 @@ use convoke_rows::RowInput;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::sameness::is_expected;
+use super::sameness::{Codes, is_expected};
 use crate::{Error, statistics};
 
 /// Free-form answers could each make a confusion of their own. Later kinds are not counted.
@@ -158,6 +158,7 @@ pub struct Scorer {
     has_steps: bool,
     /// For each expectation, the column of the step that it scores, if that has a `when`.
     pub(crate) conditional: Vec<Option<String>>,
+    pub(crate) codes: Codes,
     score: Score,
     confusions: HashMap<Confusion, u64>,
 }
@@ -168,6 +169,7 @@ impl Scorer {
             expectations,
             has_steps,
             conditional: Vec::new(),
+            codes: Codes::default(),
             score: Score::default(),
             confusions: HashMap::new(),
         }
@@ -217,7 +219,7 @@ impl Scorer {
             let answered = answer.map(|answer| {
                 expectation.part_of(expectation.field.as_ref().and(columns.as_ref()).unwrap_or(answer))
             });
-            let is_right = answered.is_some_and(|answered| is_expected(answered, &expected));
+            let is_right = answered.is_some_and(|answered| is_expected(answered, &expected, &self.codes));
             verdict = Some(is_right && verdict != Some(false));
             if let Some(answered) = answered.filter(|_| !is_right) {
                 let confusion = Confusion {

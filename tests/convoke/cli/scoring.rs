@@ -173,3 +173,19 @@ fn a_workbooks_formatted_cells_are_matched_across_formats() {
     convoke(&project, "batch in.xlsx -t #{{id}} --where size>1 -o first.parquet", 0);
     convoke(&project, "compare last.csv first.parquet", 2).says(&["no input row in common"]);
 }
+
+#[test]
+fn labels_that_spell_one_number_are_told_apart() {
+    let mock =
+        MockProvider::start(|request| say(if request.intent().starts_with('a') { "1.10" } else { "1.1" }));
+    let project = labelled(&mock, 0);
+    project.write("in.csv", "id,section\n0,1.1\n1,1.10\n");
+    for name in ["a", "b"] {
+        let batch = format!(
+            "batch in.csv -t {name}{{{{id}}}} --labels 1.1,1.10 --expect section -o {name}.csv --yes"
+        );
+        convoke(&project, &batch, 0).says(&["1 of 2 right"]);
+    }
+    let found = convoke(&project, "compare a.csv b.csv --expect section --json", 0).json();
+    assert_eq!(json!([found["agree"], found["a"]["correct"]]), json!([0, 1]));
+}
