@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     Expression, JinjaError, RowInput,
+    jinja::likely_number,
     row::{Cell, Row, is_empty_cell},
     typed::{Native, Typed, natives_of},
 };
@@ -39,6 +40,24 @@ impl RowInput {
     pub fn text(&self, name: &str) -> Option<String> {
         let text = |cell: &Cell| if is_empty_cell(cell.text()) { "" } else { cell.text() }.to_owned();
         self.to_row().ok()?.get(name).map(text)
+    }
+
+    /// The plain spellings of a formatted number or date in the column `name`: `1200.5` for `$1,200.50`, `0.15` for
+    /// `15%`, and ISO 8601 for a workbook's date.
+    pub fn unformatted(&self, name: &str) -> Vec<String> {
+        let Ok(row) = self.to_row() else { return Vec::new() };
+        let Some(cell) = row.get(name) else { return Vec::new() };
+        let (text, number) = (cell.text().trim(), likely_number(cell, row.notation));
+        // A sheet has 15 digits. Further ones are a formula's rounding error.
+        let tidy = |number: f64| format!("{number:.14e}").parse::<f64>().unwrap_or(number).to_string();
+        match (cell, number) {
+            (Cell::Formatted { stored, .. }, Some(number)) => vec![stored.clone(), tidy(number)],
+            (Cell::Formatted { stored, .. }, None) => vec![stored.clone(), stored.replace(' ', "T")],
+            (_, Some(number)) if text.ends_with('%') => vec![tidy(number / 100.0)],
+            // Bare digits, such as `007`, may be a code.
+            (_, Some(number)) if text.parse::<f64>().is_err() => vec![number.to_string()],
+            _ => Vec::new(),
+        }
     }
 
     /// A row of just the values of `columns` for this one. A cell that is only named keeps its stored value.

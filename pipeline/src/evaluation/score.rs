@@ -219,7 +219,11 @@ impl Scorer {
             let answered = answer.map(|answer| {
                 expectation.part_of(expectation.field.as_ref().and(columns.as_ref()).unwrap_or(answer))
             });
-            let is_right = answered.is_some_and(|answered| is_expected(answered, &expected, &self.codes));
+            let is =
+                |cell: &String| answered.is_some_and(|answered| is_expected(answered, cell, &self.codes));
+            let is_right = is(&expected)
+                || (!self.codes.contains(expected.trim())
+                    && input.unformatted(&expectation.column).iter().any(is));
             verdict = Some(is_right && verdict != Some(false));
             if let Some(answered) = answered.filter(|_| !is_right) {
                 let confusion = Confusion {

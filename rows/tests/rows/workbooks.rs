@@ -215,3 +215,9 @@ fn a_groups_rows_and_keys_compute_with_stored_values() {
     let (_, text) = Template::new(Some(source)).unwrap().text_with_list(&keys, "rows", &members).unwrap();
     assert_eq!(text, r#"01/03/2024 true 2.8 02/12/2023 01/03/2024 {"amount":"1","due":"01/03/2024"}"#);
 }
+
+#[test]
+fn a_formatted_cell_gives_its_stored_value() {
+    let row = &formatted_rows()[0];
+    assert_eq!([&row.unformatted("amount")[0], &row.unformatted("due")[0]], ["1.4", "2024-03-01"]);
+}

@@ -189,3 +189,14 @@ fn labels_that_spell_one_number_are_told_apart() {
     let found = convoke(&project, "compare a.csv b.csv --expect section --json", 0).json();
     assert_eq!(json!([found["agree"], found["a"]["correct"]]), json!([0, 1]));
 }
+
+#[test]
+fn an_expected_number_may_be_formatted() {
+    let mock = MockProvider::start(|request| say(request.intent()));
+    let project = labelled(&mock, 0);
+    project
+        .write("in.csv", "a,e\n12.5,$12.50\n1200.5,\"1,200.50\"\n0.144,14.4%\n1.10,1.1\n12,$12.50\n7,007\n");
+    convoke(&project, "batch in.csv -t {{a}} --expect e -o out.jsonl", 0);
+    let correct = Vec::from_iter(project.rows().iter().map(|row| row["correct"].clone()));
+    assert_eq!(correct, [true, true, true, true, false, false]);
+}
