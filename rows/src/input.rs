@@ -123,12 +123,6 @@ impl RowInput {
         Self { line: None, json: json.to_owned(), natives: natives.to_owned(), ..*self }
     }
 
-    /// The same row, without the values that its file stores behind its cells' text.
-    #[must_use]
-    pub fn as_shown(&self) -> Self {
-        self.member(&self.json)
-    }
-
     /// The row that [`Self::to_spool`] made `kept` of.
     pub fn from_spool(mut kept: String) -> Self {
         let natives = kept.split_off(kept.find(NATIVES_MARK).unwrap_or(kept.len()));

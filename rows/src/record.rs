@@ -74,6 +74,13 @@ impl RowInput {
         Self::of(None, &selected).map_err(unusable)
     }
 
+    /// The same row, with only those of its stored values that `other` has too.
+    pub fn agreeing_with(&self, other: &Self) -> Result<Self, JinjaError> {
+        let (mut row, others) = (self.to_row()?, natives_of(other.natives()));
+        row.natives.retain(|name, native| others.get(name).is_some_and(|other| other.value == native.value));
+        self.with_cells(&row).map_err(unusable)
+    }
+
     /// The text of the column that a template finds under `name`, and the row without that column.
     pub fn take(&self, name: &str) -> Result<(String, Self), JinjaError> {
         let mut row = self.to_row()?;

@@ -61,8 +61,8 @@ pub(super) struct Groups<'a> {
     intents: GroupIntents<'a>,
     spool: SpoolWriter,
     records: SpoolReader,
-    /// By its keys as they are shown: a group's number, and its keys as they are stored, while all its rows agree.
-    numbers: HashMap<Fingerprint, (u32, Option<Fingerprint>)>,
+    /// By its keys as they are shown: a group's number, and its first row's keys as they are stored.
+    numbers: HashMap<Fingerprint, (u32, Fingerprint)>,
     groups: Vec<Group>,
     /// Of the groups that the next round asks about.
     members: Vec<Member>,
@@ -88,12 +88,16 @@ impl<'a> Groups<'a> {
     pub(super) fn add(&mut self, keys: &RowInput, row: &RowInput) -> io::Result<()> {
         let next = u32::try_from(self.groups.len()).map_err(io::Error::other)?;
         let stored = Fingerprint::of_text(&keys.to_member());
-        let (number, agreed) =
-            self.numbers.entry(Fingerprint::of_text(keys.as_json())).or_insert((next, Some(stored)));
-        let number = *number;
+        let (number, first) =
+            *self.numbers.entry(Fingerprint::of_text(keys.as_json())).or_insert((next, stored));
         // Days that all show as `Mar 2024` have no one date to stand for them.
-        if agreed.take_if(|agreed| *agreed != stored).is_some() {
-            self.groups[number as usize].keys = self.keep(&keys.as_shown().to_spool())?;
+        if stored != first {
+            self.spool.flush()?;
+            let known = RowInput::from_spool(self.records.read_at(self.groups[number as usize].keys)?);
+            let agreed = known.agreeing_with(keys).map_err(io::Error::other)?;
+            if agreed != known {
+                self.groups[number as usize].keys = self.keep(&agreed.to_spool())?;
+            }
         }
         if number == next {
             let keys = self.keep(&keys.to_spool())?;

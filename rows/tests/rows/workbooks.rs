@@ -221,3 +221,11 @@ fn a_formatted_cell_gives_its_stored_value() {
     let row = &formatted_rows()[0];
     assert_eq!([&row.unformatted("amount")[0], &row.unformatted("due")[0]], ["1.4", "2024-03-01"]);
 }
+
+#[test]
+fn two_rows_share_only_the_stored_values_that_are_equal() {
+    let rows = formatted_rows();
+    let agreed = rows[0].agreeing_with(&rows[1]).unwrap();
+    assert_eq!(Expression::new("amount * 2").unwrap().value(&agreed).unwrap().get(), "2.8");
+    assert!(agreed.unformatted("due").is_empty());
+}
