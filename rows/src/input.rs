@@ -94,17 +94,12 @@ impl RowInput {
         &self.natives
     }
 
-    /// All of it as text: a digit each for its kind, its notation and `is_total`, then its line, its JSON and its natives.
+    /// All of it as text: a digit each for its kind and its notation, `=` if it is a total, its line, its JSON and its
+    /// natives. A service keeps results in this form, so earlier ones have to stay readable.
     pub fn to_spool(&self) -> String {
         let line = self.line.map(|line| line.to_string()).unwrap_or_default();
-        format!(
-            "{}{}{}{line}{}{}",
-            self.kind as u8,
-            self.notation as u8,
-            u8::from(self.is_total),
-            self.json,
-            self.natives
-        )
+        let total = if self.is_total { "=" } else { "" };
+        format!("{}{}{total}{line}{}{}", self.kind as u8, self.notation as u8, self.json, self.natives)
     }
 
     /// Its JSON and its natives, as a member for [`Template::text_with_list`](crate::Template::text_with_list).
@@ -131,14 +126,14 @@ impl RowInput {
         let kind = [Kind::Table, Kind::Bare].into_iter().find(|kind| is_at(0, *kind as u8));
         let notation =
             [Notation::Point, Notation::Either].into_iter().find(|notation| is_at(1, *notation as u8));
-        let line = kept.get(3..).and_then(|line| line.parse().ok());
+        let line = kept.get(2..).and_then(|line| line.trim_start_matches('=').parse().ok());
         Self {
             line,
             json,
             natives,
             kind: kind.unwrap_or_default(),
             notation: notation.unwrap_or_default(),
-            is_total: is_at(2, 1),
+            is_total: kept.contains('='),
         }
     }
 }

@@ -86,3 +86,11 @@ fn a_field_of_null_is_null_and_still_takes_a_default() {
     }
     assert!(value("b.d").is_err() && value("z.d").is_err());
 }
+
+#[test]
+fn a_kept_row_is_read_with_or_without_the_mark_of_a_total() {
+    for (kept, is_total) in [(r#"1112{"a":"="}"#, false), (r#"11=12{"a":"="}"#, true)] {
+        let row = RowInput::from_spool(kept.to_owned());
+        assert_eq!((row.line(), row.is_total(), &*row.to_spool()), (Some(12), is_total, kept));
+    }
+}
