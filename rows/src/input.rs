@@ -46,6 +46,7 @@ pub struct RowInput {
     natives: String,
     kind: Kind,
     notation: Notation,
+    is_total: bool,
 }
 
 impl RowInput {
@@ -59,6 +60,11 @@ impl RowInput {
         self.line
     }
 
+    /// Whether a pipeline's input had it as a line of totals.
+    pub fn is_total(&self) -> bool {
+        self.is_total
+    }
+
     /// The same row, with the cells of `row`.
     pub(crate) fn with_cells(&self, row: &Row) -> serde_json::Result<Self> {
         Self::of(self.line, row)
@@ -69,7 +75,14 @@ impl RowInput {
             true => String::new(),
             false => format!("{NATIVES_MARK}{}", serde_json::to_string(&row.natives)?),
         };
-        Ok(Self { line, json: serde_json::to_string(row)?, natives, kind: row.kind, notation: row.notation })
+        Ok(Self {
+            line,
+            json: serde_json::to_string(row)?,
+            natives,
+            kind: row.kind,
+            notation: row.notation,
+            is_total: row.is_total,
+        })
     }
 
     /// A row with no cells, which is read as this one is.
@@ -81,10 +94,28 @@ impl RowInput {
         &self.natives
     }
 
-    /// All of it as text: a digit each for its kind and its notation, its line, its JSON and its natives.
+    /// All of it as text: a digit each for its kind and its notation, `=` if it is a total, its line, its JSON and its
+    /// natives. A service keeps results in this form, so earlier ones have to stay readable.
     pub fn to_spool(&self) -> String {
         let line = self.line.map(|line| line.to_string()).unwrap_or_default();
-        format!("{}{}{line}{}{}", self.kind as u8, self.notation as u8, self.json, self.natives)
+        let total = if self.is_total { "=" } else { "" };
+        format!("{}{}{total}{line}{}{}", self.kind as u8, self.notation as u8, self.json, self.natives)
+    }
+
+    /// Its JSON and its natives, as a member for [`Template::text_with_list`](crate::Template::text_with_list).
+    pub fn to_member(&self) -> String {
+        format!("{}{}", self.json, self.natives)
+    }
+
+    /// The JSON in what [`Self::to_member`] made.
+    pub fn json_of_member(member: &str) -> &str {
+        member.split_once(NATIVES_MARK).map_or(member, |(json, _)| json)
+    }
+
+    /// A row that is read as this one is, from what [`Self::to_member`] made.
+    pub(crate) fn member(&self, member: &str) -> Self {
+        let (json, natives) = member.split_at(Self::json_of_member(member).len());
+        Self { line: None, json: json.to_owned(), natives: natives.to_owned(), ..*self }
     }
 
     /// The row that [`Self::to_spool`] made `kept` of.
@@ -95,8 +126,15 @@ impl RowInput {
         let kind = [Kind::Table, Kind::Bare].into_iter().find(|kind| is_at(0, *kind as u8));
         let notation =
             [Notation::Point, Notation::Either].into_iter().find(|notation| is_at(1, *notation as u8));
-        let line = kept.get(2..).and_then(|line| line.parse().ok());
-        Self { line, json, natives, kind: kind.unwrap_or_default(), notation: notation.unwrap_or_default() }
+        let line = kept.get(2..).and_then(|line| line.trim_start_matches('=').parse().ok());
+        Self {
+            line,
+            json,
+            natives,
+            kind: kind.unwrap_or_default(),
+            notation: notation.unwrap_or_default(),
+            is_total: kept.contains('='),
+        }
     }
 }
 

@@ -1,9 +1,12 @@
 //! Making and changing rows that have been read.
 
+use std::sync::Arc;
+
 use serde_json::value::RawValue;
 
 use crate::{
-    JinjaError, RowInput,
+    Expression, JinjaError, RowInput,
+    jinja::likely_number,
     row::{Cell, Row, is_empty_cell},
     typed::{Native, Typed, natives_of},
 };
@@ -39,12 +42,43 @@ impl RowInput {
         self.to_row().ok()?.get(name).map(text)
     }
 
-    /// A row with just `columns`, whose cells are read as this one's are.
-    pub fn with_only<'a>(
-        &self,
-        columns: impl IntoIterator<Item = (&'a str, &'a RawValue)>,
-    ) -> Result<Self, JinjaError> {
-        Self::of(None, &self.blank()).map_err(unusable)?.with(columns)
+    /// The plain spellings of a formatted number or date in the column `name`: `1200.5` for `$1,200.50`, `0.15` for
+    /// `15%`, and ISO 8601 for a workbook's date.
+    pub fn unformatted(&self, name: &str) -> Vec<String> {
+        let Ok(row) = self.to_row() else { return Vec::new() };
+        let Some(cell) = row.get(name) else { return Vec::new() };
+        let (text, number) = (cell.text().trim(), likely_number(cell, row.notation));
+        // A sheet has 15 digits. Further ones are a formula's rounding error.
+        let tidy = |number: f64| format!("{number:.14e}").parse::<f64>().unwrap_or(number).to_string();
+        match (cell, number) {
+            (Cell::Formatted { stored, .. }, Some(number)) => vec![stored.clone(), tidy(number)],
+            (Cell::Formatted { stored, .. }, None) => vec![stored.clone(), stored.replace(' ', "T")],
+            (_, Some(number)) if text.ends_with('%') => vec![tidy(number / 100.0)],
+            // Bare digits, such as `007`, may be a code.
+            (_, Some(number)) if text.parse::<f64>().is_err() => vec![number.to_string()],
+            _ => Vec::new(),
+        }
+    }
+
+    /// A row of just the values of `columns` for this one. A cell that is only named keeps its stored value.
+    pub fn select(&self, columns: &[(&str, Expression<'_>)]) -> Result<Self, JinjaError> {
+        let (row, mut selected) = (Arc::new(self.to_row()?), self.blank());
+        for (name, expression) in columns {
+            let cell = Cell::from_json(&expression.value_for(&row)?).map_err(unusable)?;
+            selected.cells.push(((*name).into(), cell));
+            let source = expression.as_column().and_then(|column| row.get(column));
+            let source = source.and_then(|cell| row.cells.iter().find(|(_, it)| std::ptr::eq(it, cell)));
+            let native = source.and_then(|(column, _)| row.natives.get(column));
+            selected.natives.extend(native.map(|native| ((*name).into(), native.clone())));
+        }
+        Self::of(None, &selected).map_err(unusable)
+    }
+
+    /// The same row, with only those of its stored values that `other` has too.
+    pub fn agreeing_with(&self, other: &Self) -> Result<Self, JinjaError> {
+        let (mut row, others) = (self.to_row()?, natives_of(other.natives()));
+        row.natives.retain(|name, native| others.get(name).is_some_and(|other| other.value == native.value));
+        self.with_cells(&row).map_err(unusable)
     }
 
     /// The text of the column that a template finds under `name`, and the row without that column.
@@ -58,7 +92,8 @@ impl RowInput {
 
     pub(crate) fn to_row(&self) -> Result<Row, JinjaError> {
         let Row { cells, .. } = serde_json::from_str(self.as_json()).map_err(unusable)?;
-        let mut row = Row { cells, natives: natives_of(self.natives()), ..self.blank() };
+        let mut row =
+            Row { cells, natives: natives_of(self.natives()), is_total: self.is_total(), ..self.blank() };
         // So that a workbook's cell computes as its value, as it did when it was read.
         for (name, cell) in &mut row.cells {
             if let Some(Native { value, formatted: Some(_) }) = row.natives.get(name)
@@ -71,6 +106,6 @@ impl RowInput {
     }
 }
 
-fn unusable(error: serde_json::Error) -> JinjaError {
+pub(crate) fn unusable(error: serde_json::Error) -> JinjaError {
     JinjaError(format!("the row is not valid JSON: {error}"))
 }

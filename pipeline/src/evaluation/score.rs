@@ -10,7 +10,7 @@ use convoke_rows::RowInput;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::sameness::is_expected;
+use super::sameness::{Codes, is_expected};
 use crate::{Error, statistics};
 
 /// Free-form answers could each make a confusion of their own. Later kinds are not counted.
@@ -131,7 +131,7 @@ pub struct Confusion {
 pub struct Score {
     /// A row is right if it meets every expectation.
     pub accuracy: Accuracy,
-    /// The rows that are not scored, because they were skipped or their right answer is blank.
+    /// The rows that are not scored, because they were not asked or their right answer is blank.
     pub unscored: u64,
     /// The scored rows that have no answer. They count as wrong.
     pub unanswered: u64,
@@ -156,13 +156,23 @@ pub struct Scorer {
     expectations: Vec<Expectation>,
     /// Whether a field is one of the row's own, as a pipeline's answers are.
     has_steps: bool,
+    /// For each expectation, the column of the step that it scores, if that has a `when`.
+    pub(crate) conditional: Vec<Option<String>>,
+    pub(crate) codes: Codes,
     score: Score,
     confusions: HashMap<Confusion, u64>,
 }
 
 impl Scorer {
     pub(crate) fn new(expectations: Vec<Expectation>, has_steps: bool) -> Self {
-        Self { expectations, has_steps, score: Score::default(), confusions: HashMap::new() }
+        Self {
+            expectations,
+            has_steps,
+            conditional: Vec::new(),
+            codes: Codes::default(),
+            score: Score::default(),
+            confusions: HashMap::new(),
+        }
     }
 
     /// Counts `row`, and says whether it is right. `None` if it is not scored.
@@ -193,19 +203,27 @@ impl Scorer {
         self.has_steps && serde_json::from_str(input.as_json()).is_ok_and(has_all)
     }
 
-    /// `None` if every expected cell of `input` is blank.
+    /// `None` if every expected cell of `input` is blank, or is for a step that passed it over.
     pub(super) fn judge(&mut self, input: &RowInput, answer: Option<&Value>) -> Option<bool> {
         let mut verdict = None;
         let columns =
             self.has_steps.then(|| serde_json::from_str::<Value>(input.as_json()).unwrap_or_default());
-        for expectation in &self.expectations {
+        for (at, expectation) in self.expectations.iter().enumerate() {
+            let step = self.conditional.get(at).and_then(Option::as_ref);
+            if step.and_then(|step| columns.as_ref()?.get(step)).is_some_and(Value::is_null) {
+                continue;
+            }
             let Some(expected) = input.text(&expectation.column).filter(|cell| !cell.is_empty()) else {
                 continue;
             };
             let answered = answer.map(|answer| {
                 expectation.part_of(expectation.field.as_ref().and(columns.as_ref()).unwrap_or(answer))
             });
-            let is_right = answered.is_some_and(|answered| is_expected(answered, &expected));
+            let is =
+                |cell: &String| answered.is_some_and(|answered| is_expected(answered, cell, &self.codes));
+            let is_right = is(&expected)
+                || (!self.codes.contains(expected.trim())
+                    && input.unformatted(&expectation.column).iter().any(is));
             verdict = Some(is_right && verdict != Some(false));
             if let Some(answered) = answered.filter(|_| !is_right) {
                 let confusion = Confusion {
