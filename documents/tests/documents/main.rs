@@ -131,6 +131,37 @@ fn a_select_gives_only_what_is_chosen() {
 }
 
 #[test]
+fn a_field_gives_what_a_browser_shows() {
+    let page = "Sum <input value='<b>5 &amp;amp; 6'> paid <input type=CHECKBOX checked> late <input type=radio>\
+                <input type=hidden value=token><input type=password value=secret><input>";
+    assert_eq!(text("a.html", page), "Sum [<b>5 &amp; 6] paid [x] late [ ]");
+}
+
+#[test]
+fn no_text_of_a_page_is_lost_or_run_together() {
+    for page in [
+        "<table><caption>1</caption><tbody id=a><tr id=b><td id=c>2<tfoot><tr><td>3</table>",
+        "<dl><div><dt id=a>1<dd>2</div><dt>3</dl>",
+        "<section>1</section><article>2</article><footer>3</footer>",
+        "1<hr>2<details><summary>3</summary></details>",
+        "<ol> <div><li>1</li><li>2</li></div> <input value=3></ol>",
+        "<ol start=7>\n<li id=a>1</li>\n<ul><li>2</li></ul>\n<li>3</li></ol>",
+    ] {
+        let read = text("a.html", page);
+        let words = read.split_whitespace().map(|word| word.trim_matches(['[', ']']));
+        assert_eq!(
+            Vec::from_iter(words.filter(|word| word.parse::<u8>().is_ok())),
+            ["1", "2", "3"],
+            "{read}"
+        );
+    }
+    assert_eq!(
+        text("a.html", "<ol>\n<li>a</li>\n<ol><li>b</li></ol>\n<li>c</li></ol>"),
+        "1. a\n   1. b\n2. c"
+    );
+}
+
+#[test]
 fn a_word_file_is_known_by_its_text() {
     let id = |name, content| Document::read(name, content).unwrap().attachment.id;
     assert_eq!(text("a.docx", docx("3 * 4_5 &lt; 6")), "3 * 4_5 < 6");
