@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
+    os::unix::process::CommandExt,
     sync::Arc,
 };
 
@@ -55,9 +56,18 @@ fn calls_in_flight_are_waited_for_and_cost_a_budget_only_what_they_used() {
 }
 
 #[test]
+#[expect(unsafe_code, reason = "tests that run under `nohup` would hand an ignored SIGHUP on")]
 fn closing_the_terminal_writes_the_output_although_it_signals_twice() {
     let (mock, project, gate) = held();
-    let mut child = start(&project, &format!("{BATCH} --concurrency 3"));
+    let mut batch = command(&project, &format!("{BATCH} --concurrency 3"));
+    // SAFETY: `signal` may be called between fork and exec.
+    unsafe {
+        batch.pre_exec(|| {
+            libc::signal(libc::SIGHUP, libc::SIG_DFL);
+            Ok(())
+        });
+    }
+    let mut child = batch.spawn().unwrap();
     until("three calls", || mock.count() == 3);
     signal(&child, Signal::HUP);
     notice(&mut child);
