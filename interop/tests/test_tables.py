@@ -7,6 +7,7 @@ import json
 import uuid
 
 import openpyxl
+import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -81,6 +82,20 @@ def test_rarer_types_are_read(configured):
     (row,) = configured.batch("in.parquet", *ANY_ROW)
 
     assert list(row["input"].values()) == ["2024-02-29T18:05:01.25", 0.1, None, str(key), {"7": "seven"}]
+
+
+def test_a_duration_keeps_its_unit(configured):
+    took = datetime.timedelta(minutes=90)
+    columns = {unit: pa.array([took], pa.duration(unit)) for unit in ("s", "ms", "us", "ns")}
+    legs = pa.list_(pa.struct([("s", pa.int64()), ("late", pa.duration("ms"))]))
+    table = pa.table({"legs": pa.array([[{"s": 5, "late": -took}]], legs), **columns})
+    pq.write_table(table, configured.folder / "pyarrow.parquet")
+    polars.from_arrow(table).write_parquet(configured.folder / "polars.parquet")
+
+    for name in ("pyarrow.parquet", "polars.parquet"):
+        (row,) = configured.batch(name, *ANY_ROW)
+
+        assert row["input"] == {"legs": [{"s": 5, "late": "-PT1H30M"}], **dict.fromkeys(columns, "PT1H30M")}
 
 
 def test_pyarrow_reads_the_inputs_values_and_the_answers_fields(configured):

@@ -1,5 +1,7 @@
 //! The rows of a Parquet file.
 
+mod durations;
+
 use std::{fs::File, panic::AssertUnwindSafe};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -16,6 +18,7 @@ use parquet::{
     schema::types::{SchemaDescriptor, Type},
 };
 
+use self::durations::Durations;
 use crate::{
     InputError, MAX_COLUMNS, MAX_DEPTH, MAX_ROW_BYTES, ReadOptions,
     collect::Collector,
@@ -43,6 +46,7 @@ fn read_rows(file: File, rows: &mut Collector<'_>) -> Result<(), InputError> {
     let reader = SerializedFileReader::new(file).map_err(damaged)?;
     let schema = reader.metadata().file_metadata().schema_descr();
     check(schema)?;
+    let durations = Durations::of(reader.metadata().file_metadata());
     let mut number = 0;
     for group in 0..reader.num_row_groups() {
         let group = reader.get_row_group(group).map_err(damaged)?;
@@ -51,7 +55,8 @@ fn read_rows(file: File, rows: &mut Collector<'_>) -> Result<(), InputError> {
                 return Ok(());
             }
             number += 1;
-            let row = fields.map_err(damaged).and_then(|fields| row(&fields, schema.root_schema()));
+            let row =
+                fields.map_err(damaged).and_then(|fields| row(&fields, schema.root_schema(), &durations));
             rows.add(Place::Row(number), row.map_err(|problem| problem.at(number))?)?;
         }
     }
@@ -73,9 +78,9 @@ fn check(schema: &SchemaDescriptor) -> Result<(), Problem> {
     })
 }
 
-fn row(fields: &parquet::record::Row, schema: &Type) -> Result<Row, Problem> {
+fn row(fields: &parquet::record::Row, schema: &Type, durations: &Durations) -> Result<Row, Problem> {
     let mut row = Row { notation: Notation::Point, ..Row::default() };
-    for (name, value) in object(fields, schema) {
+    for (name, value) in object(fields, schema, durations) {
         row.cells.push((name.clone(), value.to_cell().map_err(|error| Problem::Json(error.to_string()))?));
         row.natives.extend((!value.is_plain()).then(|| (name, value.into())));
     }
@@ -83,13 +88,17 @@ fn row(fields: &parquet::record::Row, schema: &Type) -> Result<Row, Problem> {
     if bytes > MAX_ROW_BYTES { Err(Problem::RowTooLong) } else { Ok(row) }
 }
 
-fn object(fields: &parquet::record::Row, kind: &Type) -> Vec<(std::sync::Arc<str>, Typed)> {
+fn object(
+    fields: &parquet::record::Row,
+    kind: &Type,
+    durations: &Durations,
+) -> Vec<(std::sync::Arc<str>, Typed)> {
     let fields = fields.get_column_iter().zip(kind.get_fields());
-    fields.map(|((name, field), kind)| (name.as_str().into(), typed(field, kind))).collect()
+    fields.map(|((name, field), kind)| (name.as_str().into(), typed(field, kind, durations))).collect()
 }
 
 /// The library gives nanoseconds as a plain integer and a UUID as bytes, so `kind` is needed beside `field`.
-fn typed(field: &Field, kind: &Type) -> Typed {
+fn typed(field: &Field, kind: &Type, durations: &Durations) -> Typed {
     let logical = kind.get_basic_info().logical_type_ref();
     let moment = |since: SignedDuration| match (UNIX_EPOCH.checked_add(since), logical) {
         (Ok(moment), Some(LogicalType::Timestamp(about))) if about.is_adjusted_to_u_t_c => {
@@ -114,18 +123,24 @@ fn typed(field: &Field, kind: &Type) -> Typed {
         (Field::TimestampMicros(since), _) => moment(SignedDuration::from_micros(*since)),
         (Field::Long(since), Some(LogicalType::Time(about))) => time(duration(*since, &about.unit)),
         (Field::Long(since), Some(LogicalType::Timestamp(about))) => moment(duration(*since, &about.unit)),
+        (Field::Long(count), _) if let Some(duration) = durations.get(kind, *count) => {
+            Typed::Text(duration.to_string())
+        }
         (Field::Bytes(bytes), Some(LogicalType::Uuid)) => Typed::Text(uuid(bytes.data())),
         // Older programs write text without saying that it is.
         (Field::Bytes(bytes), _) => match bytes.as_utf8() {
             Ok(text) if !text.contains('\0') => Typed::Text(text.to_owned()),
             _ => Typed::Bytes(BASE64_STANDARD.encode(bytes.data())),
         },
-        (Field::Group(fields), _) => Typed::Object(object(fields, kind)),
-        (Field::ListInternal(list), _) => self::list(list.elements(), kind),
+        (Field::Group(fields), _) => Typed::Object(object(fields, kind, durations)),
+        (Field::ListInternal(list), _) => self::list(list.elements(), kind, durations),
         (Field::MapInternal(map), _) => {
             let kinds = kind.get_fields()[0].get_fields();
             let entry = |(key, value): &(Field, Field)| {
-                (typed(key, &kinds[0]).text().unwrap_or_default().into(), typed(value, &kinds[1]))
+                (
+                    typed(key, &kinds[0], durations).text().unwrap_or_default().into(),
+                    typed(value, &kinds[1], durations),
+                )
             };
             Typed::Object(map.entries().iter().map(entry).collect())
         }
@@ -134,8 +149,8 @@ fn typed(field: &Field, kind: &Type) -> Typed {
 }
 
 /// Follows the format's rules for lists, those of two levels included (LogicalTypes.md, "Backward-compatibility").
-fn list(items: &[Field], kind: &Type) -> Typed {
-    let of = |kind: &Type| Typed::List(items.iter().map(|item| typed(item, kind)).collect());
+fn list(items: &[Field], kind: &Type, durations: &Durations) -> Typed {
+    let of = |kind: &Type| Typed::List(items.iter().map(|item| typed(item, kind, durations)).collect());
     let (ConvertedType::LIST | ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE) =
         kind.get_basic_info().converted_type()
     else {
@@ -148,7 +163,7 @@ fn list(items: &[Field], kind: &Type) -> Typed {
         || repeated.name().ends_with("_tuple");
     match (is_item, items) {
         // The library puts such a list inside another.
-        (true, [inner @ Field::ListInternal(_)]) => typed(inner, repeated),
+        (true, [inner @ Field::ListInternal(_)]) => typed(inner, repeated, durations),
         (true, _) => of(repeated),
         (false, _) => of(&repeated.get_fields()[0]),
     }
