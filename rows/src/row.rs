@@ -83,8 +83,10 @@ pub(crate) struct Row {
     /// Whether a pipeline's input had it as a line of totals.
     pub(crate) is_total: bool,
     /// A column that lists rows, and those rows with the stored values that its JSON lacks.
-    pub(crate) members: Option<(Arc<str>, Arc<[Arc<Row>]>)>,
+    pub(crate) members: Option<(Arc<str>, Members)>,
 }
+
+type Members = Arc<[Arc<Row>]>;
 
 /// What marks the fraction in a file's numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
