@@ -193,15 +193,8 @@ impl Actor for EntityActor {
         event: SupervisionEvent,
         entity: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        if let Some((child, report)) = entity.team.actors.on_exit(event).await? {
-            let outcome = entity.team.on_report(&child, &report);
-            entity.settle(&child, outcome);
-            if let Some(halt) = report.halt {
-                entity.on_child_halted(halt);
-            }
-            entity.tend().await?;
-        }
-        Ok(())
+        // Boxed, so that an entity with no children does not carry its state.
+        Box::pin(entity.on_child_event(event)).await
     }
 }
 
@@ -258,6 +251,16 @@ impl Entity {
             is_cancelled: self.is_cancelled,
             messages_seen: self.inbox.seen,
         })
+    }
+
+    async fn on_child_event(&mut self, event: SupervisionEvent) -> Result<(), ActorProcessingErr> {
+        let Some((child, report)) = self.team.actors.on_exit(event).await? else { return Ok(()) };
+        let outcome = self.team.on_report(&child, &report);
+        self.settle(&child, outcome);
+        if let Some(halt) = report.halt {
+            self.on_child_halted(halt);
+        }
+        self.tend().await
     }
 
     fn begin(&mut self) {

@@ -48,8 +48,8 @@ impl Model for AnthropicModel {
         let Self(server @ Server { endpoint, .. }) = self;
         let origin = self.origin(request);
         let (body, prefix) = request::body(request, &origin)?;
-        let post = server.post(server.url(["messages"]), body, request)?;
-        let mut events = endpoint.ask(post, request.listener.is_some()).await?;
+        let mut post = server.post(server.url(["messages"]), body, request)?;
+        let mut events = endpoint.ask(&mut post, request.listener.is_some()).await?;
         let rates = events.rates();
         let message = self.assemble(&mut events, request.listener.as_ref()).await;
         let message = message.map_err(|error| error.with_rates(rates))?;

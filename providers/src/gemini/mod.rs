@@ -48,8 +48,8 @@ impl Model for GeminiModel {
         if request.listener.is_some() {
             url.query_pairs_mut().append_pair("alt", "sse");
         }
-        let post = server.post(url, request::body(request, origin), request)?;
-        let mut events = endpoint.ask(post, request.listener.is_some()).await?;
+        let mut post = server.post(url, request::body(request, origin), request)?;
+        let mut events = endpoint.ask(&mut post, request.listener.is_some()).await?;
         match self.read(&mut events, Reader::new(endpoint, request)).await {
             Ok(completion) => Ok(completion.with_rates(events.rates())),
             Err(error) => Err(error.with_rates(events.rates())),

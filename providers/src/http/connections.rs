@@ -125,11 +125,16 @@ impl Connections {
         &self.first
     }
 
+    /// Sends `request` with `body` by the first connection's client.
+    pub(super) async fn send_once(&self, request: &Request, body: Body) -> reqwest::Result<Response> {
+        self.first.execute(with_body(request, body)).await
+    }
+
     /// Sends `request` with `body`, and again if the server is known to have done nothing with it.
     pub(super) async fn send(&self, request: &Request, body: Option<&Bytes>) -> reqwest::Result<Response> {
         let Some(body) = body else { return self.first.execute(head_of(request)).await };
         let response = match self.is_http1.load(SeqCst) {
-            true => self.first.execute(with_body(request, body.clone().into())).await?,
+            true => self.send_once(request, body.clone().into()).await?,
             // Boxed, so that a call over HTTP/1.1 does not carry its state.
             false => Box::pin(self.send_on_a_stream(request, body)).await?,
         };
@@ -194,16 +199,21 @@ impl Connection {
 }
 
 impl Call {
-    async fn attempt(self: Arc<Self>, request: &Request, body: &Bytes) -> Attempt {
-        let call = Arc::downgrade(&self);
+    /// `request` with a body that tells this call when it has a stream.
+    fn watched(self: &Arc<Self>, request: &Request, body: &Bytes) -> Request {
+        let call = Arc::downgrade(self);
         let first = stream::iter([Ok(body.slice(..body.len().min(1)))]);
         let rest = stream::once(async move {
             call.upgrade().and_then(|call| call.take_body()).ok_or_else(|| io::Error::other("withdrawn"))
         });
         let mut request = with_body(request, Body::wrap_stream(first.chain(rest)));
         request.headers_mut().insert(header::CONTENT_LENGTH, body.len().into());
+        request
+    }
+
+    async fn attempt(self: Arc<Self>, request: &Request, body: &Bytes) -> Attempt {
         let Connection { client, ready, streams, .. } = &*self.connection;
-        let mut response = pin!(maybe_done(client.execute(request)));
+        let mut response = pin!(maybe_done(client.execute(self.watched(request, body))));
         let connect = async {
             let began = Instant::now();
             tokio::select! {

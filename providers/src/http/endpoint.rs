@@ -130,7 +130,9 @@ impl Endpoint {
     }
 
     /// Sends `request`, with the extra headers over its own. Any status but a success is an error.
-    pub(crate) async fn send(&self, mut request: reqwest::Request) -> Result<Response, ModelError> {
+    ///
+    /// Its body is taken. The rest is borrowed, since each future on the way would otherwise hold room for it twice.
+    pub(crate) async fn send(&self, request: &mut reqwest::Request) -> Result<Response, ModelError> {
         for (name, value) in &self.extra_headers {
             request.headers_mut().insert(name, value.clone());
         }

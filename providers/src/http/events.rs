@@ -61,7 +61,7 @@ impl Endpoint {
     /// end early.
     pub(crate) async fn ask(
         self: &Arc<Self>,
-        request: reqwest::Request,
+        request: &mut reqwest::Request,
         is_streamed: bool,
     ) -> Result<Events, ModelError> {
         let response = self.unless_stalled(is_streamed, pin!(self.send(request))).await?;

@@ -11,10 +11,10 @@ use super::Connections;
 const MOST_REDIRECTS: usize = 3;
 
 /// Sends `request`. A redirect that is not followed is returned as the response.
-pub(super) async fn send(connections: &Connections, mut request: Request) -> reqwest::Result<Response> {
+pub(super) async fn send(connections: &Connections, request: &mut Request) -> reqwest::Result<Response> {
     // A file can be sent only once.
-    if request.body().is_some_and(|body| body.as_bytes().is_none()) {
-        return connections.client().execute(request).await;
+    if let Some(file) = request.body_mut().take_if(|body| body.as_bytes().is_none()) {
+        return connections.send_once(request, file).await;
     }
     let mut body = match request.body_mut().take() {
         Some(body) => Some(body.collect().await?.to_bytes()),
@@ -24,7 +24,7 @@ pub(super) async fn send(connections: &Connections, mut request: Request) -> req
     request.headers_mut().entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
     let mut followed = 0;
     loop {
-        let response = connections.send(&request, body.as_ref()).await?;
+        let response = connections.send(request, body.as_ref()).await?;
         let Some(target) = target(&response, request.url()).filter(|_| followed < MOST_REDIRECTS) else {
             return Ok(response);
         };

@@ -79,7 +79,7 @@ impl OpenAi {
         let account = self.client.config();
         let get =
             self.endpoint.http().get(account.url(path)).query(&account.query()).headers(account.headers());
-        self.endpoint.send(self.endpoint.build(get)?).await
+        self.endpoint.send(&mut self.endpoint.build(get)?).await
     }
 
     fn for_one_call(&self, is_streamed: bool) -> (Library, Transport) {

@@ -57,17 +57,21 @@ impl Transport {
     }
 
     async fn send(self, request: HttpRequestFactory) -> Result<Response, OpenAIError> {
-        let sent = self.endpoint.ask(request.build().await?, self.is_streamed).await;
-        let events = sent.map_err(|error| OpenAIError::Boxed(Box::new(error)))?;
+        let mut events = {
+            let mut request = request.build().await?;
+            let sent = self.endpoint.ask(&mut request, self.is_streamed).await;
+            sent.map_err(|error| OpenAIError::Boxed(Box::new(error)))?
+        };
         self.kept.lock().rates = events.rates();
-        let body = if self.is_streamed { self.event_stream(events) } else { self.json(events).await.into() };
+        let body =
+            if self.is_streamed { self.event_stream(events) } else { self.json(&mut events).await.into() };
         Ok(http::Response::new(body).into())
     }
 
     /// A whole reply, or the array of events of a server that streams unasked.
-    async fn json(&self, mut events: Events) -> String {
+    async fn json(&self, events: &mut Events) -> String {
         let mut all = Vec::new();
-        while let Some(event) = self.next(&mut events).await {
+        while let Some(event) = self.next(events).await {
             if event.is_whole() {
                 return event.data;
             }

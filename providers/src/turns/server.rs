@@ -50,7 +50,7 @@ impl Server {
     }
 
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response, ModelError> {
-        self.endpoint.send(self.endpoint.build(request)?).await
+        self.endpoint.send(&mut self.endpoint.build(request)?).await
     }
 
     /// Sends `request`, and returns the JSON that comes back.
