@@ -20,10 +20,12 @@ const POSITIONS_AT_ONCE: usize = 4096;
 impl Draft {
     /// Gives the rows at `positions` new runs, holds back every other row that has no answer, and returns `forecast`
     /// as it then is. `request` says how they were chosen. The draft's spec should keep earlier answers.
+    /// With `once`, a row that the same request has redone before is not redone again.
     pub async fn redo(
         &mut self,
         request: &str,
         positions: &[u64],
+        once: bool,
         forecast: Forecast,
     ) -> Result<Forecast, LoomError> {
         self.require_matched().await?;
@@ -49,7 +51,7 @@ impl Draft {
         }
         let request = Fingerprint::of(&(request, &self.spec.definition));
         self.query(move |tables| {
-            let repeated = tables.redo(request)?;
+            let repeated = tables.redo(request, once)?;
             tables.count(Forecast { repeated, repeated_by_place: 0, ..forecast.clone() })
         })
         .await
@@ -58,14 +60,14 @@ impl Draft {
 
 impl Tables<'_> {
     /// Returns how many of the runs that are given up had side effects.
-    fn redo(&self, request: Fingerprint) -> Result<u64, Fault> {
+    fn redo(&self, request: Fingerprint, once: bool) -> Result<u64, Fault> {
         let Self { connection, serial, batch, .. } = *self;
         let is_open = "NOT EXISTS (SELECT 1 FROM states WHERE run = m.known AND status = 'terminated')";
         let is_interrupted = format!(
             "SELECT 1 FROM matched_{serial} m LEFT JOIN states ON states.run = m.known WHERE afresh = $1 AND {} LIMIT 1",
             sql::run_has_work_left()
         );
-        let is_interrupted = connection.exists(&is_interrupted, params![request.as_bytes()])?;
+        let goes_on = once || connection.exists(&is_interrupted, params![request.as_bytes()])?;
         let chosen = format!(
             "SELECT coalesce(c.first, r.position) FROM redo_{serial} r LEFT JOIN copies_{serial} c ON c.position = r.position"
         );
@@ -74,7 +76,7 @@ impl Tables<'_> {
                 "UPDATE matched_{serial} SET replaced = coalesce(tried, known), known = NULL, lender = NULL, afresh = $1
                  WHERE position IN ({chosen}) AND NOT ($2 AND afresh IS NOT DISTINCT FROM $1)"
             ),
-            params![request.as_bytes(), is_interrupted],
+            params![request.as_bytes(), goes_on],
         )?;
         connection.send(
             &format!(

@@ -151,7 +151,7 @@ async fn redo(loom: &Loom, positions: &[u64]) -> BatchId {
     let mut draft = loom.draft_batch(spec).await.unwrap();
     draft.push(["a", "b", "c", "d"].map(|intent| Some(intent.into())).into()).await.unwrap();
     let forecast = draft.forecast().await.unwrap();
-    draft.redo(&format!("{positions:?}"), positions, forecast).await.unwrap();
+    draft.redo(&format!("{positions:?}"), positions, false, forecast).await.unwrap();
     let batch = draft.id().clone();
     draft.commit().await.unwrap();
     batch

@@ -391,12 +391,15 @@ impl BatchPlan {
 
     /// Runs the rows at `indices` afresh, and no others. Plan with [`keep`](BatchBuilder::keep), so that the others
     /// keep their answers under a changed agent. `request` says how the rows were chosen: while a redo is unfinished,
-    /// the same request goes on with it, and pays for none of its rows again.
+    /// the same request goes on with it, and pays for none of its rows again. A [detached](BatchBuilder::detach) batch
+    /// redoes a row only once for the same request.
     pub async fn redo(mut self, request: &str, indices: &[u64]) -> Result<Self, Error> {
         if let Some(&index) = indices.iter().find(|index| **index >= self.rows()) {
             return Err(Error::NoSuchRow { index, rows: self.rows() });
         }
-        let forecast = self.draft.redo(request, indices, self.forecast.clone()).await?;
+        // A detached batch is run again and again unattended, and would buy the rows each time.
+        let forecast =
+            self.draft.redo(request, indices, self.builder.detaches, self.forecast.clone()).await?;
         Ok(Self { forecast, is_redo: true, ..self })
     }
 

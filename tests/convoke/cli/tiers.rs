@@ -435,6 +435,20 @@ fn a_detached_batch_does_not_buy_a_failed_row_again() {
 }
 
 #[test]
+fn a_detached_redo_buys_its_rows_once() {
+    for redo in ["--redo 1,3", "--redo-where index<2"] {
+        let (mock, project) = detached(echo_task);
+        mock.account().holds = false;
+        convoke(&project, CHEAPLY, 0);
+        let step = || start(&project, &format!("{CHEAPLY} --detach {redo}")).wait_with_output().unwrap();
+        until("the redo", || step().status.success());
+        assert!(step().status.success());
+        assert_all_answered(&project, 10);
+        assert_eq!(calls(&mock), (12, 0));
+    }
+}
+
+#[test]
 fn cancelling_says_when_a_job_cannot_be_identified() {
     let mock = MockBatches::start(echo_task);
     let project = project_at(&mock, "anthropic", &agent("worker", "", ""), 10);
