@@ -21,6 +21,8 @@ pub(super) struct Supply {
     next: u64,
     is_second_pass: bool,
     is_fetching: bool,
+    /// Whether a row was cancelled after the page that is on its way was asked for.
+    is_page_stale: bool,
     /// There are no more pages, or no more are wanted.
     is_exhausted: bool,
     is_closed: bool,
@@ -67,7 +69,9 @@ impl Supply {
             (None, Some(first)) if !self.is_second_pass => (self.next, self.is_second_pass) = (*first, true),
             (None, _) => self.is_exhausted = true,
         }
-        for row in page {
+        let is_stale = std::mem::take(&mut self.is_page_stale);
+        for mut row in page {
+            row.has_begun |= is_stale;
             if !self.is_second_pass && row.was_tried {
                 self.put_off.insert(row.position);
             } else if !self.is_second_pass || self.put_off.remove(&row.position) {
@@ -87,6 +91,7 @@ impl Supply {
             }
         } else if is_cancelled {
             // It then reads its cancellation from the loom.
+            self.is_page_stale |= self.is_fetching;
             self.queue
                 .iter_mut()
                 .filter(|queued| queued.run == *row)
@@ -150,5 +155,27 @@ impl Supply {
         self.is_closed = true;
         self.queue.clear();
         self.unsettled.extend(std::mem::take(&mut self.woken).into_keys());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_that_is_cancelled_while_its_page_is_fetched_reads_the_loom() {
+        let (run, mut supply) = (BatchId::generate().row(0), Supply::default());
+        assert_eq!(supply.start_fetch(1), Some(0));
+        supply.wake(&run, true);
+        let row = DueRow {
+            position: 0,
+            run,
+            intent: "go".into(),
+            has_begun: false,
+            was_tried: false,
+            trace_id: None,
+        };
+        supply.add(vec![row]);
+        assert!(supply.pop().unwrap().has_begun);
     }
 }
