@@ -185,6 +185,21 @@ fn an_allowance_holds_for_runs_and_batches_together_outlasts_pruning_and_can_be_
 }
 
 #[test]
+fn an_allowance_starts_again_in_the_next_period() {
+    let mock = MockProvider::start(echo);
+    let config = format!("{}{CLIENTS}max_total_tokens = 2000\nperiod = 'day'", worker());
+    let project = Project::with_settings(&mock, &config, "", "max_tokens = 10");
+    let service = serve(&project);
+    let batch = service.submit_batch(100, json!({}));
+    assert_eq!(service.ended(&batch)["status"], "stopped");
+    let loom = rusqlite::Connection::open(project.path().join(".convoke/loom.db")).unwrap();
+    loom.execute("UPDATE usage SET day = day - 1", []).unwrap();
+    service.post(&format!("{batch}/resume"), json!({}), 202);
+    assert_eq!(service.ended(&batch)["terminated"], 100);
+    assert_eq!(service.get("/v1/usage?group_by=day")["usage"].as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn a_pipelines_repeat_needs_no_allowance() {
     let mock = MockProvider::start(echo);
     let pipeline = "[[pipelines.p.steps]]\nid = 'a'\nagent = 'worker'\ntemplate = '{{ text }}'\n";

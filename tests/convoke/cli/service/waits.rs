@@ -138,7 +138,7 @@ fn a_cancelled_row_stays_cancelled_through_a_drain() {
     let last = service.get(&format!("{batch}/rows"))["rows"][2]["run_id"].take();
     convoke(&project, &format!("cancel {}", last.as_str().unwrap()), 0);
     signal(&service.process, Signal::TERM);
-    until("the drain", || !service.getting("/readyz").send().is_ok_and(|ready| ready.status().is_success()));
+    until("the drain", || service.get("/v1/status")["draining"] == true);
     gate.open();
     service.stopped();
     let service = Service::start(&project, "");
