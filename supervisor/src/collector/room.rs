@@ -34,7 +34,8 @@ impl Room {
             .filter(|stated| *stated < tried)
             .map_or(running.max(tried / 2), |stated| stated.max(tried / 8));
         self.is_measured = (1..tried).contains(&self.largest);
-        let guess = if self.is_measured { guess.max(self.largest) } else { guess };
+        // A little below what has run, or growing from there would have every other job refused.
+        let guess = if self.is_measured { guess.max(self.largest - self.largest / 16) } else { guess };
         self.queue = Some(guess.min(self.queue.unwrap_or(u64::MAX)));
     }
 
@@ -85,7 +86,7 @@ mod tests {
         for stated in [None, Some(900), Some(10), Some(5_000)] {
             let (rounds, refusals) = drain(50_000, 1_000, stated);
             assert!(rounds <= 65, "{rounds} rounds with {stated:?}");
-            assert!(refusals <= rounds, "{refusals} refusals with {stated:?}");
+            assert!(refusals <= rounds / 2, "{refusals} refusals with {stated:?}");
         }
     }
 
