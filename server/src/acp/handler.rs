@@ -1,6 +1,6 @@
 //! Between ACP's methods and [`Dialogue`]s.
 
-use std::{collections::HashMap, fmt::Display, ops::ControlFlow, path::Path, sync::Arc};
+use std::{collections::HashMap, fmt::Display, ops::ControlFlow, path::Path, sync::Arc, time::Duration};
 
 use agent_client_protocol::{
     Client, Error, ErrorCode, UntypedMessage,
@@ -20,7 +20,10 @@ use convoke_supervisor::{
     chat::{ChatUpdate, Dialogue, Exchange, Question, Verdict},
     jobs::ServiceError,
 };
-use futures::{FutureExt, future::BoxFuture};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -37,6 +40,8 @@ use crate::stdin::LINGER;
 
 const MAX_SESSIONS: usize = 256;
 const MAX_REQUESTS: usize = 1024;
+/// For the rest of a run whose question is left waiting. If it is still at work then, it is cancelled.
+const TIME_TO_PARK: Duration = Duration::from_secs(5);
 
 type Answer = Result<Value, Error>;
 
@@ -100,8 +105,8 @@ impl Handler {
 
     /// Cancels every prompt, and waits until all is recorded.
     pub(super) async fn close(&self) -> Result<(), convoke_supervisor::Error> {
-        let sessions = std::mem::take(&mut *self.sessions.lock());
-        sessions.values().for_each(Dialogue::cancel);
+        let sessions = Vec::from_iter(self.sessions.lock().keys().cloned());
+        join_all(sessions.iter().map(|id| self.end(id))).await;
         // A client that has stopped reading would hold them up for ever.
         let grace = self.convoke.shutdown_grace().unwrap_or_default();
         let _ = timeout(grace + LINGER, self.idle()).await;
@@ -151,10 +156,8 @@ impl Handler {
             "session/cancel" => self.cancel(params).map(|()| json!({}))?,
             "session/close" => {
                 let id = self.read::<CloseSessionRequest>(params)?.session_id;
-                self.session(&id)?.cancel();
-                self.sessions.lock().remove(&id);
-                self.asking.lock().remove(&id);
-                json!({})
+                self.session(&id)?;
+                return Ok(self.end(&id).map(|()| Ok(json!({}))).boxed());
             }
             _ => return Err(Error::method_not_found()),
         };
@@ -172,6 +175,7 @@ impl Handler {
     async fn load(self: Arc<Self>, params: Value, client: ConnectionTo<Client>) -> Answer {
         let LoadSessionRequest { session_id: id, cwd, mcp_servers, .. } = self.read(with_servers(params))?;
         let dialogue = self.open(&id, &cwd, mcp_servers).await?;
+        self.end(&id).await;
         let past = dialogue.history().await.map_err(|error| self.failed(error))?;
         if past.is_empty() && !is_ours(&id) {
             return Err(self.unknown(&id));
@@ -209,6 +213,19 @@ impl Handler {
         }
         sessions.insert(id.clone(), dialogue).inspect(Dialogue::cancel);
         Ok(())
+    }
+
+    /// Cancels a session's prompts. Its question is left waiting in the loom, for when the session is loaded again.
+    fn end(&self, id: &SessionId) -> impl Future<Output = ()> + use<> {
+        let dialogue = self.sessions.lock().remove(id);
+        let asking = self.asking.lock().remove(id);
+        async move {
+            if let Some((mut exchange, question)) = asking {
+                drop(question);
+                let _ = timeout(TIME_TO_PARK, async { while exchange.next().await.is_continue() {} }).await;
+            }
+            dialogue.inspect(Dialogue::cancel);
+        }
     }
 
     async fn follow(self: Arc<Self>, id: SessionId, mut exchange: Exchange, mut teller: Teller) -> Answer {

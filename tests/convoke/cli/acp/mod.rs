@@ -279,19 +279,19 @@ fn images_in_a_prompt_reach_the_model_and_a_torn_one_spoils_no_session() {
 
 #[test]
 fn a_question_is_put_again_when_its_session_is_loaded() {
-    for is_killed in [false, true] {
+    for before in ["nothing", "close", "exit", "kill"] {
         let (mock, project) = super::calling("ask_user", json!({ "question": "Where?" }), "", "");
         let (mut editor, work) = (Editor::start(&project, ""), Project::empty());
         let session = editor.session(work.path());
         editor.prompt(&session, "go");
-        if is_killed {
-            drop(editor)
-        } else {
-            editor.leave()
+        match before {
+            "close" => drop(editor.ask("session/close", json!({ "sessionId": session }))),
+            "exit" => std::mem::replace(&mut editor, Editor::start(&project, "")).leave(),
+            "kill" => editor = Editor::start(&project, ""),
+            _ => {}
         }
-        let mut editor = Editor::start(&project, "");
         editor.ask("session/load", json!({ "sessionId": session, "cwd": work.path(), "mcpServers": [] }));
-        assert_eq!(editor.said(), "Where?");
+        assert_eq!(editor.said(), "Where?", "after {before}");
         editor.prompt(&session, "Oslo");
         assert_eq!((editor.said(), mock.requests()[1].said("user")), ("Oslo".into(), vec!["go"]));
     }
