@@ -1,5 +1,6 @@
 //! Batches: planned into the loom, worked off by an actor, and read back from the loom in order.
 
+mod builder;
 mod concurrency;
 mod driver;
 mod early_stop;
@@ -22,6 +23,7 @@ use std::{
     time::Duration,
 };
 
+pub use builder::BatchBuilder;
 use convoke_domain::{BatchId, RunResult, Usage};
 use convoke_loom::{Loom, Tally};
 pub use estimate::{Basis, Estimate};
@@ -29,7 +31,7 @@ pub(crate) use executor::RowEnd;
 pub use feed::BatchFeed;
 use futures::{Stream, StreamExt, stream::BoxStream};
 pub use group::BatchGroup;
-pub use plan::{BatchBuilder, BatchPlan};
+pub use plan::BatchPlan;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
