@@ -41,8 +41,8 @@ pub use convoke_domain::{
 };
 pub use convoke_domain::{InvalidTier, Listing, Pricing, Saving, Savings, Spend, Tier};
 pub use convoke_loom::{
-    ApprovalRequest, BatchSummary, Copied, Entry, Filter, GroupSpec, LoomError, ProviderJobs, Pruned,
-    Question, RunSummary, StagedRow, Tally, Undelivered, UsageGroup, UsageLine,
+    ApprovalRequest, BatchSummary, Copied, Entry, Filter, GroupSpec, LoomError, Overlap, ProviderJobs,
+    Pruned, Question, RunSummary, StagedRow, Tally, Undelivered, UsageGroup, UsageLine,
 };
 pub use convoke_supervisor::{
     AgentChoice, Approver, Basis, Batch, BatchBuilder, BatchFeed, BatchGroup, BatchPlan, BatchProgress,

@@ -153,6 +153,11 @@ impl BatchId {
         self.0.split_once(ROW_MARK).map_or_else(|| self.clone(), |(group, _)| group.into())
     }
 
+    /// Whether both are members that their groups know by the same key, or neither is a member.
+    pub fn has_key_of(&self, other: &Self) -> bool {
+        self.0.get(ULID_LENGTH..) == other.0.get(ULID_LENGTH..)
+    }
+
     /// The id of the `number`th distinct row that this batch has seen.
     pub fn row(&self, number: u64) -> RunId {
         // Padded, so that rows written one after another are neighbours in an index.

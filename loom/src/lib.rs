@@ -72,7 +72,8 @@ pub use job::Pending;
 pub use journal::{RunStart, StoredRun};
 pub use outbox::{Notification, Subscription};
 pub use planning::{
-    BatchSpec, Draft, Forecast, GroupDraft, GroupSpec, StagedRow, Trial, TrialCall, TrialRow,
+    BatchSpec, Draft, Forecast, GroupDraft, GroupSpec, Overlap, ReservedCells, StagedRow, Trial, TrialCall,
+    TrialRow,
 };
 pub use provider_jobs::{Backlog, JobStage, ProviderJob, ProviderJobs, Resolution};
 pub use prune::Pruned;

@@ -4,7 +4,7 @@ use std::{io, sync::Arc};
 
 use convoke_actors::Agent;
 use convoke_domain::{Content, Fingerprint, RunResult};
-use convoke_loom::StagedRow;
+use convoke_loom::{ReservedCells, StagedRow};
 use convoke_rows::{Input, RowInput};
 use convoke_supervisor::{
     Batch, BatchBuilder, BatchFeed, BatchGroup, BatchPlan, BatchReport, Canceller, Convoke, Estimate,
@@ -48,15 +48,19 @@ impl Batches {
         configure(batch, step, options)
     }
 
-    /// Starts the batch `key` with no rows. They are given to the feed as they come.
+    /// Starts the batch `key` with no rows. They are given to the feed as they come, the `expected` ones among them.
     pub(crate) fn open<'a>(
         &'a self,
         key: &'a str,
         step: &'a AgentStep,
+        expected: Option<&'a Input>,
         options: &'a RunOptions,
     ) -> BoxFuture<'a, Result<(BatchFeed, StepRun), Error>> {
         Box::pin(async move {
-            let (feed, batch) = self.describe(key, step, options).open().await?;
+            let cells = |rows| staged_rows(rows).filter_map(|row| row.map(|row| row?.cells).transpose());
+            let reserved = expected.map(|rows| ReservedCells::new(cells(rows)));
+            let batch = reserved.into_iter().fold(self.describe(key, step, options), BatchBuilder::reserve);
+            let (feed, batch) = batch.open().await?;
             Ok((feed, StepRun { batch, skipped: 0 }))
         })
     }
@@ -70,6 +74,8 @@ pub(crate) struct Questions<'a> {
     pub(crate) key: &'a str,
     pub(crate) step: &'a AgentStep,
     pub(crate) input: Arc<Input>,
+    /// The job's input, of which some rows may have been left out.
+    pub(crate) source: &'a Input,
     /// By their places in `input`.
     pub(crate) redo: Option<Redo>,
 }
@@ -81,6 +87,8 @@ pub struct StepPlan {
     pub(crate) step: AgentStep,
     pub(crate) input: Arc<Input>,
     batch: BatchPlan,
+    /// That of its cascade's cheap model, if the job is new. It shows whether another job has paid for those calls.
+    cheap: Option<BatchPlan>,
 }
 
 impl StepPlan {
@@ -90,22 +98,28 @@ impl StepPlan {
         options: &'a RunOptions,
     ) -> BoxFuture<'a, Result<Self, Error>> {
         Box::pin(async move {
-            let Questions { id, key, step, input, redo } = questions;
+            let Questions { id, key, step, input, source, redo } = questions;
             if redo.is_some() && step.cascade.is_some() {
                 let why = "its rows can't be redone, since its guarantee rests on the answers that it has"
                     .to_owned();
                 return Err(Error::Cascade { agent: step.agent.id().to_owned(), why });
             }
-            let rows = input.intents().zip(input.inputs()).map(|(intent, row)| {
-                let row = row?;
-                Ok::<_, io::Error>(intent?.map(|intent| staged(intent, &row)))
-            });
-            let mut batch =
-                batches.describe(key, step, options).plan_rows(futures::stream::iter(rows)).await?;
+            let rows = || futures::stream::iter(staged_rows(&input));
+            let left_out = ReservedCells::new(source.left_out().map(|row| Ok(cells_of(&row?))));
+            let mut batch = batches.describe(key, step, options).reserve(left_out).plan_rows(rows()).await?;
+            let mut cheap = None;
+            if let Some(cascade) =
+                step.cascade.as_ref().filter(|_| batches.group().is_some_and(BatchGroup::can_take_over))
+            {
+                let step = AgentStep { agent: cascade.cheap.clone(), ..step.clone() };
+                cheap = Some(
+                    batches.describe(&cheap_key(key), &step, options).dedupe(true).plan_rows(rows()).await?,
+                );
+            }
             if let Some(redo) = redo {
                 batch = redo.apply(batch, &input, (id, &step.agent)).await?;
             }
-            Ok(Self { id: id.map(str::to_owned), step: step.clone(), input, batch })
+            Ok(Self { id: id.map(str::to_owned), step: step.clone(), input, batch, cheap })
         })
     }
 
@@ -122,6 +136,11 @@ impl StepPlan {
     /// Its rows, matched with those that the loom has.
     pub fn batch(&self) -> &BatchPlan {
         &self.batch
+    }
+
+    /// [`batch`](Self::batch), and any other that has been planned for it.
+    pub(crate) fn batches(&self) -> impl Iterator<Item = &BatchPlan> {
+        std::iter::once(&self.batch).chain(&self.cheap)
     }
 
     /// What is known of its cascade before any call, if it has one. [`batch`](Self::batch) is then the dear model's.
@@ -176,13 +195,31 @@ fn configure(batch: BatchBuilder, step: &AgentStep, options: &RunOptions) -> Bat
     options.approver.iter().cloned().fold(batch, BatchBuilder::approver)
 }
 
+/// What the batch of a cascade's cheap model is known by, given that of the dear one.
+pub(crate) fn cheap_key(key: &str) -> String {
+    format!("{key}\ncheap")
+}
+
+/// Each row as the loom is given it, or `None` if it has nothing to ask.
+pub(crate) fn staged_rows(
+    input: &Input,
+) -> impl Iterator<Item = io::Result<Option<StagedRow>>> + Send + Sync + use<> {
+    input.intents().zip(input.inputs()).map(|(intent, row)| {
+        let row = row?;
+        Ok(intent?.map(|intent| staged(intent, &row)))
+    })
+}
+
 /// One row, as the loom is given it.
 pub(crate) fn staged(intent: String, row: &RowInput) -> StagedRow {
     // With another file it is another row, and not the same row under another template.
     let files = Content::attachments_of(&intent).into_iter().map(|file| file.id);
-    let cells =
-        files.fold(Fingerprint::of_text(row.as_json()), |cells, id| Fingerprint::of(&(cells.as_bytes(), id)));
+    let cells = files.fold(cells_of(row), |cells, id| Fingerprint::of(&(cells.as_bytes(), id)));
     StagedRow { intent, cells: Some(cells) }
+}
+
+fn cells_of(row: &RowInput) -> Fingerprint {
+    Fingerprint::of_text(row.as_json())
 }
 
 /// An agent step that is under way.

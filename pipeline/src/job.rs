@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use convoke_domain::Budget;
+use convoke_domain::{BatchId, Budget};
 use convoke_loom::GroupSpec;
 use convoke_rows::{Expression, Input, JinjaError, OutputOptions, Shape, Source, Template};
 use convoke_supervisor::Respondent;
@@ -33,7 +33,7 @@ pub struct RunOptions {
     pub detach: bool,
     /// Answers are taken from other jobs only if they have the same scope, such as one customer's.
     pub reuse_scope: Option<String>,
-    /// Lets rows run again whose tools have had side effects.
+    /// Lets rows run again whose tools have had side effects, or whose calls another job has in a provider's job.
     pub accept_changes: bool,
     /// How many failed rows a step that groups rows may go without. With more, it asks nothing.
     pub allow_failed: u64,
@@ -144,17 +144,28 @@ impl Job {
 
     /// Works out what running it would come to. Nothing is spent or recorded.
     pub async fn plan(self, options: RunOptions) -> Result<Plan, Error> {
+        let plan = self.plan_as(None, options.clone()).await?;
+        match plan.continuable_group().filter(|_| options.keep) {
+            Some(earlier) => self.plan_as(Some(&earlier), options).await,
+            None => Ok(plan),
+        }
+    }
+
+    /// `earlier` is a group of another name to go on with.
+    async fn plan_as(&self, earlier: Option<&BatchId>, options: RunOptions) -> Result<Plan, Error> {
         let Some(step) = self.pipeline.plain_step().cloned() else {
             let title = format!("pipeline {}", self.pipeline.name.as_deref().unwrap_or_default());
-            let group = self.group(&options, title, "steps").await?;
+            let group = self.group(&options, title, "steps", earlier).await?;
             return Plan::of_steps(self, group, options).await;
         };
         let batches = match step.outlook(&self.input).map(|outlook| outlook.declined) {
-            Some(None) => Batches::Group(self.group(&options, step.agent.id().to_owned(), "cascade").await?),
+            Some(None) => {
+                Batches::Group(self.group(&options, step.agent.id().to_owned(), "cascade", earlier).await?)
+            }
             _ => Batches::Alone(self.convoke.clone(), self.naming(&options, step.agent.id())?),
         };
         let was_cascaded = options.redo.is_some() && {
-            let group = self.group(&options, step.agent.id().to_owned(), "cascade").await?;
+            let group = self.group(&options, step.agent.id().to_owned(), "cascade", None).await?;
             self.convoke.batch_summary(group.id()).await?.is_some()
         };
         let plan = Plan::of_batch(self, step, batches, options).await?;
@@ -164,13 +175,19 @@ impl Job {
         Ok(plan)
     }
 
-    async fn group(&self, options: &RunOptions, title: String, kind: &str) -> Result<BatchGroup, Error> {
+    async fn group(
+        &self,
+        options: &RunOptions,
+        title: String,
+        kind: &str,
+        earlier: Option<&BatchId>,
+    ) -> Result<BatchGroup, Error> {
         let Naming { name, label } = self.naming(options, &title)?;
         let mut spec = GroupSpec::default();
         // A plain batch may be given the same name, and is another job.
         (spec.name, spec.label, spec.title) = (format!("{name}\n{kind}"), label, title);
         (spec.fresh, spec.budget, spec.concurrency) = (options.fresh, options.budget, options.concurrency);
-        spec.origin.clone_from(&options.origin);
+        (spec.origin, spec.takes_over) = (options.origin.clone(), earlier.cloned());
         let (group, agents) = (self.convoke.batch_group(spec).await?, self.pipeline.agent_steps());
         for cascade in Vec::from_iter(agents.filter_map(|step| step.cascade.as_ref())) {
             self.convoke.check(&cascade.cheap, group.budget()).await?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use convoke_domain::{BatchId, Budget};
-use convoke_supervisor::{BatchGroup, Convoke};
+use convoke_supervisor::{BatchGroup, BatchPlan, Convoke};
 use futures::future::BoxFuture;
 use tokio::sync::mpsc::Receiver;
 
@@ -30,18 +30,19 @@ pub struct Plan {
 impl Plan {
     /// For a plain batch, whose one `step` has the input's rows as they are.
     pub(crate) fn of_batch(
-        job: Job,
+        job: &Job,
         step: AgentStep,
         batches: Batches,
         options: RunOptions,
     ) -> BoxFuture<'static, Result<Self, Error>> {
+        let (convoke, pipeline, input) = (job.convoke.clone(), job.pipeline.clone(), Arc::clone(&job.input));
         Box::pin(async move {
-            let Job { convoke, pipeline, input, .. } = job;
             let questions = Questions {
                 id: None,
                 key: "",
                 step: &step,
                 input: Arc::clone(&input),
+                source: &input,
                 redo: options.redo.clone(),
             };
             let plan = StepPlan::new(&batches, questions, &options).await?;
@@ -57,12 +58,12 @@ impl Plan {
 
     /// Sends the rows through the steps as far as the loom has answers for them.
     pub(crate) fn of_steps(
-        job: Job,
+        job: &Job,
         group: BatchGroup,
         options: RunOptions,
     ) -> BoxFuture<'static, Result<Self, Error>> {
+        let (convoke, pipeline, input) = (job.convoke.clone(), job.pipeline.clone(), Arc::clone(&job.input));
         Box::pin(async move {
-            let Job { convoke, pipeline, input, .. } = job;
             let (id, budget, batches) = (group.id().clone(), group.budget(), Batches::Group(group));
             if options.redo.is_some() && pipeline.steps.last().and_then(Step::agent_step).is_none() {
                 return Err(Error::NothingToRedo);
@@ -76,6 +77,10 @@ impl Plan {
             previewed.broken.take().map_or(Ok(()), Err)?;
             let steps = Vec::from_iter(plan.into_iter().chain(std::mem::take(&mut previewed.plans)));
             *previewed = State { progress: std::mem::take(&mut previewed.progress), ..State::default() };
+            flow.previewed = steps
+                .iter()
+                .filter_map(|step| Some((step.id()?.to_owned(), Arc::clone(&step.input))))
+                .collect();
             let busy = steps.iter().find(|step| step.has_work()).and_then(StepPlan::id);
             flow.first_with_work = busy
                 .and_then(|id| flow.pipeline.steps.iter().position(|step| step.id.as_deref() == Some(id)));
@@ -90,6 +95,7 @@ impl Plan {
 
     /// Enters a pipeline in the loom, unfinished, so that a later plan of the same name has the same id.
     pub(crate) async fn enter(self) -> Result<BatchId, Error> {
+        self.check()?;
         if let Some(group) = self.flow.batches.group() {
             group.start().await?;
             group.finish(None).await?;
@@ -113,9 +119,15 @@ impl Plan {
         later.iter().filter(|step| step.agent_step().is_some()).filter_map(Step::column).collect()
     }
 
-    /// Fails if [`start`](Self::start) would refuse to repeat side effects.
+    /// Fails if [`start`](Self::start) would refuse to repeat side effects, or calls that are in a provider's job.
     pub fn check(&self) -> Result<(), Error> {
-        Ok(self.steps.iter().try_for_each(|step| step.batch().check())?)
+        Ok(self.steps.iter().flat_map(StepPlan::batches).try_for_each(BatchPlan::check)?)
+    }
+
+    /// The group that seems to have had this input under another name, if this could go on with it instead.
+    pub(crate) fn continuable_group(&self) -> Option<BatchId> {
+        self.flow.batches.group()?;
+        self.steps.iter().flat_map(StepPlan::batches).find_map(BatchPlan::continuable)
     }
 
     /// Enters it in the loom, and starts it.

@@ -14,10 +14,14 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
             _ => error.downcast_ref(),
         };
         let advice = match cause {
-            Some(Error::WouldRepeat { can_keep: true, .. } | Error::AlreadyRun { can_keep: true, .. }) => {
+            Some(
+                Error::WouldRepeat { can_keep: true, .. }
+                | Error::AlreadyRun { can_keep: true, .. }
+                | Error::AlreadyBought { can_keep: true, .. },
+            ) => {
                 ". Nothing was run. Pass keep=True to keep what those rows did, or yes=True to run them again"
             }
-            Some(Error::WouldRepeat { .. } | Error::AlreadyRun { .. }) => {
+            Some(Error::WouldRepeat { .. } | Error::AlreadyRun { .. } | Error::AlreadyBought { .. }) => {
                 ". Nothing was run. Pass yes=True to run them again"
             }
             Some(Error::AgentChanged { .. }) => ". Pass yes=True to go on with the agent as it is now",

@@ -53,9 +53,9 @@ impl<'a> Choice<'a> {
     }
 
     /// The sampled ones of `rows`, in order; or all, if there is to be no sample.
-    pub(crate) fn drawn_from(&self, rows: Spool) -> io::Result<Spool> {
+    pub(crate) fn drawn_from(&self, rows: &Spool) -> io::Result<Spool> {
         if !self.is_sample() {
-            return Ok(rows);
+            return Ok(rows.clone());
         }
         let mut places: Vec<usize> = self.drawn.iter().map(|&(_, place)| place).collect();
         places.sort_unstable();

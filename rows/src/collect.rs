@@ -19,6 +19,8 @@ pub(crate) struct Collector<'a> {
     limit: Option<usize>,
     inputs: SpoolWriter,
     intents: SpoolWriter,
+    /// The rows that the condition is false of, if there is one.
+    rejected: Option<SpoolWriter>,
     columns: Columns,
     skipped: usize,
     has_lines: bool,
@@ -46,6 +48,8 @@ pub(crate) struct Collected {
     pub(crate) inputs: Spool,
     /// Empty for a row with nothing to ask.
     pub(crate) intents: Spool,
+    /// Every row that was read and is not among `inputs`, and maybe those too.
+    pub(crate) left_out: Vec<Spool>,
     pub(crate) skipped: usize,
     /// In the order that they first appear, up to one more than a table may have.
     pub(crate) columns: Vec<Arc<str>>,
@@ -64,6 +68,7 @@ impl<'a> Collector<'a> {
             limit: options.limit,
             inputs: spool()?,
             intents: spool()?,
+            rejected: options.condition.is_some().then(spool).transpose()?,
             columns: Columns::default(),
             skipped: 0,
             has_lines: false,
@@ -103,13 +108,13 @@ impl<'a> Collector<'a> {
         row.is_total = !self.maker.makes_any() && self.totals.is_total(&row);
         let row = Arc::new(row);
         self.columns.add(&row);
-        if !self.choice.admits(&row)? {
-            self.maker.pass(&row);
-            return Ok(());
-        }
-        self.has_lines |= row.kind == Kind::Bare;
         let line = if let Place::Line(number) | Place::Row(number) = place { Some(number) } else { None };
         let input = RowInput::of(line, &row).map_err(|error| Problem::Spool(error.into()))?;
+        if let (false, Some(rejected)) = (self.choice.admits(&row)?, &mut self.rejected) {
+            self.maker.pass(&row);
+            return rejected.push(input.to_spool().as_bytes()).map_err(Problem::Spool);
+        }
+        self.has_lines |= row.kind == Kind::Bare;
         let intent = self.maker.make(place, &row)?.unwrap_or_default();
         match intent.is_empty() && self.maker.makes_any() {
             true => self.skipped += 1,
@@ -152,10 +157,13 @@ impl<'a> Collector<'a> {
         let guesses: Vec<String> =
             self.guesses.iter().map(|Guess { how, flag }| format!("{how} ({flag} overrides)")).collect();
         let guesses = (!guesses.is_empty()).then(|| format!("read {}", guesses.join(", ")));
-        let chosen = |rows: SpoolWriter| self.choice.drawn_from(rows.finish()?);
+        let finish = |rows: SpoolWriter| rows.finish().map_err(Problem::Spool);
+        let chosen = |rows: &Spool| self.choice.drawn_from(rows).map_err(Problem::Spool);
+        let (admitted, rejected) = (finish(self.inputs)?, self.rejected.map(finish).transpose()?);
         Ok(Collected {
-            inputs: chosen(self.inputs).map_err(Problem::Spool)?,
-            intents: chosen(self.intents).map_err(Problem::Spool)?,
+            inputs: chosen(&admitted)?,
+            intents: chosen(&finish(self.intents)?)?,
+            left_out: rejected.into_iter().chain(self.choice.is_sample().then_some(admitted)).collect(),
             skipped: if self.choice.is_sample() { 0 } else { self.skipped },
             columns: self.columns.order,
             has_lines: self.has_lines,

@@ -168,6 +168,7 @@ impl InputWriter {
         let rows = Collected {
             inputs,
             intents,
+            left_out: Vec::new(),
             skipped: 0,
             columns: Vec::new(),
             has_lines: false,
@@ -231,7 +232,7 @@ impl Input {
     }
 
     /// Each row's intent, or `None` if it has nothing to ask, in order. Every call starts again from the first.
-    pub fn intents(&self) -> impl ExactSizeIterator<Item = io::Result<Option<String>>> + Send + use<> {
+    pub fn intents(&self) -> impl ExactSizeIterator<Item = io::Result<Option<String>>> + Send + Sync + use<> {
         self.rows
             .intents
             .iter()
@@ -241,6 +242,16 @@ impl Input {
     /// Each row as the file gave it, in order. Every call starts again from the first.
     pub fn inputs(&self) -> impl ExactSizeIterator<Item = io::Result<RowInput>> + Send + Sync + use<> {
         self.rows.inputs.iter().map(|json| json.map(RowInput::from_spool))
+    }
+
+    /// The rows that a condition or a sample has left out. Those that were sampled are among them too.
+    pub fn left_out(&self) -> impl Iterator<Item = io::Result<RowInput>> + Send + Sync + use<> {
+        self.rows
+            .left_out
+            .clone()
+            .into_iter()
+            .flat_map(|rows| rows.iter())
+            .map(|row| row.map(RowInput::from_spool))
     }
 
     /// Lines for the user to see: one with all that had to be guessed, and one for each thing that looks amiss.

@@ -89,7 +89,7 @@ impl SpoolReader {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Spool {
     file: Arc<File>,
     len: usize,

@@ -77,10 +77,14 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
                 return Self::new(error)
                     .and("Undo the change, or add --yes to go on with the agent as it is now.");
             }
-            Some(Error::AlreadyRun { can_keep: true, .. }) => {
+            Some(Error::AlreadyRun { can_keep: true, .. } | Error::AlreadyBought { can_keep: true, .. }) => {
                 return Self::new(error).and(
                     "Nothing was run. Add --keep to go on with that batch from here, or --yes to run those rows again.",
                 );
+            }
+            Some(Error::AlreadyBought { .. }) => {
+                return Self::new(error)
+                    .and("Nothing was run. Finish that batch first, or add --yes to run those rows again.");
             }
             Some(Error::AlreadyRun { .. }) => return Self::new(error).and(ONLY_WITH_YES),
             Some(Error::WouldRepeat { changes, .. }) if changes.is_empty() => {

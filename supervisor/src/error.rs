@@ -148,6 +148,16 @@ pub enum Error {
         /// Whether keeping earlier runs would avoid it, by continuing that batch under this one's name.
         can_keep: bool,
     },
+    /// The input seems to be that of another batch, which has yet to collect its calls from a provider's job.
+    #[error("this would pay again for {} of batch {batch}, which has yet to collect its provider's job", count_rows(*rows))]
+    AlreadyBought {
+        /// How many rows.
+        rows: u64,
+        /// The batch that has paid for them.
+        batch: BatchId,
+        /// Whether keeping earlier runs would avoid it, by continuing that batch under this one's name.
+        can_keep: bool,
+    },
     /// A row that was chosen is past the end of the input.
     #[error("there is no row with index {index}: indices begin at 0, and the input has {}", count_rows(*rows))]
     NoSuchRow {

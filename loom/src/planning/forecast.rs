@@ -5,7 +5,7 @@ use std::ops::Range;
 use convoke_domain::{BatchId, RunResult, Source};
 use serde_json::Value;
 
-use super::{Draft, Tables, find_free};
+use super::{Draft, Overlap, Tables, find_free};
 use crate::{
     LoomError, batches,
     connection::{Connection, params},
@@ -46,14 +46,22 @@ pub struct Forecast {
     pub repeated_elsewhere: u64,
     /// The batch that has most of those, and its label.
     pub repeated_in: Option<(BatchId, String)>,
-    /// A batch that has calls in a provider's job for rows that are due here too, and how many.
-    pub in_jobs_elsewhere: Option<(BatchId, u64)>,
+    /// A batch that waits for a provider's job, and has paid for rows that are new here.
+    pub bought_elsewhere: Option<Overlap>,
     /// What the agent was, if that is a cause.
     pub earlier_definition: Option<Value>,
     /// Whether the same cells now make another intent.
     pub has_new_template: bool,
     /// The first few sources that have changed.
     pub changed_sources: Vec<Source>,
+}
+
+impl Forecast {
+    /// The batch that seems to have had this input under another name, with side effects or calls that would be repeated.
+    pub fn earlier_batch(&self) -> Option<&BatchId> {
+        let in_jobs = self.bought_elsewhere.as_ref().filter(|overlap| overlap.is_same_input);
+        self.repeated_in.as_ref().map(|(batch, _)| batch).or(in_jobs.map(|overlap| &overlap.batch))
+    }
 }
 
 impl Draft {
@@ -66,9 +74,10 @@ impl Draft {
         Ok(forecast)
     }
 
-    /// Whether it could continue a batch of another name, if it were to keep that one's rows.
-    pub fn can_take_over(&self) -> bool {
-        self.continued.is_none() && !self.spec.fresh && self.spec.member.is_none()
+    /// Whether it would continue the `other` batch under its own name, if it were to keep that one's rows.
+    pub fn can_take_over(&self, other: &BatchId) -> bool {
+        let is_new = self.continued.is_none() && !self.spec.fresh && !self.is_growing;
+        is_new && self.spec.member.is_none() && self.id.has_key_of(other)
     }
 
     /// The results that the first page of `positions` would have if nothing more were run.
@@ -100,15 +109,11 @@ impl Draft {
     pub(super) async fn match_all(&mut self) -> Result<Forecast, LoomError> {
         self.unpack().await?;
         let mut forecast = self.match_with_batch().await?;
-        if self.named.is_some() || !self.can_take_over() {
+        let Some(other) = forecast.earlier_batch().filter(|other| self.can_take_over(other)).cloned() else {
             return Ok(forecast);
-        }
-        // The input has moved or the agent is renamed, and the rows' side effects or calls in jobs are to be kept.
-        let other = match forecast.repeated_in.clone().filter(|_| self.spec.keep) {
-            Some((other, _)) => Some(other),
-            None => self.under_another_name(forecast.in_jobs_elsewhere.clone()).await?,
         };
-        if let Some(other) = other {
+        // Unasked, it goes on only with a batch whose answers would be lent to it anyway.
+        if self.spec.keep || (self.spec.is_pure && self.had_this_input(other.clone()).await?) {
             self.continued =
                 self.loom.read(move |connection| find_free(connection, "id", Some(other.as_str()))).await?;
             self.id = self.continued.as_ref().map_or(&self.id, |batch| &batch.id).clone();
@@ -117,34 +122,32 @@ impl Draft {
         Ok(forecast)
     }
 
-    /// The `other` batch, if it last ran with this very input and is not running.
-    async fn under_another_name(&self, other: Option<(BatchId, u64)>) -> Result<Option<BatchId>, LoomError> {
-        let Some((other, _)) = other.filter(|_| self.spec.name.is_some()) else { return Ok(None) };
+    /// Whether the `other` batch last ran with this very input, and is not running.
+    async fn had_this_input(&self, other: BatchId) -> Result<bool, LoomError> {
         let [plain, marked] = [false, true].map(|has_outdated_rows| self.input_key(has_outdated_rows));
-        let same = format!(
-            "SELECT owner FROM batches WHERE id = $1 AND input IN ($2, $3) AND name IS NOT NULL AND {}",
-            sql::IS_LISTED
-        );
+        let same = "SELECT owner FROM batches WHERE id = $1 AND input IN ($2, $3) AND name IS NOT NULL";
         let find = move |connection: &Connection| {
             let owner = connection.one(
-                &same,
+                same,
                 params![other.as_str(), plain.as_bytes(), marked.as_bytes()],
                 |row| row.get::<Option<String>>(0),
             )?;
-            let Some(owner) = owner else { return Ok(None) };
-            Ok((!connection.is_working(owner.as_deref(), other.as_str())?).then(|| other.clone()))
+            let Some(owner) = owner else { return Ok(false) };
+            Ok(!connection.is_working(owner.as_deref(), other.as_str())?)
         };
         self.loom.read(find).await
     }
 
-    async fn match_with_batch(&self) -> Result<Forecast, LoomError> {
+    async fn match_with_batch(&mut self) -> Result<Forecast, LoomError> {
+        self.take_earlier_numbers().await?;
         let (rows, is_new) = (self.size(), self.first_number() == 0);
         let replaced = self.named.as_ref().filter(|_| self.continued.is_none()).map(|batch| batch.id.clone());
         self.query(move |tables| {
             let mut forecast = tables.match_rows(is_new)?;
             (forecast.repeated_elsewhere, forecast.repeated_in) =
                 tables.side_effects_elsewhere(replaced.as_ref())?;
-            tables.count(Forecast { rows, in_jobs_elsewhere: tables.in_jobs_elsewhere()?, ..forecast })
+            let forecast = tables.count(Forecast { rows, ..forecast })?;
+            Ok(Forecast { bought_elsewhere: tables.bought_elsewhere(forecast.due)?, ..forecast })
         })
         .await
     }
@@ -171,7 +174,7 @@ impl Tables<'_> {
             "SELECT count(*) FILTER (WHERE status = 'terminated'), count(lender), (SELECT count(*) FROM copies_{serial}),
                     count(*) FILTER (WHERE {CUT_SHORT}), count(*) FILTER (WHERE is_held),
                     count(*) FILTER (WHERE {is_due}), sum(bytes) FILTER (WHERE {is_due}),
-                    count(*) FILTER (WHERE repeat > 1 AND {is_due})
+                    count(*) FILTER (WHERE is_duplicate AND {is_due})
              FROM matched_{serial} LEFT JOIN states ON states.run = known"
         );
         let counted = self.connection.one(&counts, params![], |row| {

@@ -23,6 +23,8 @@ use crate::{
 pub struct GroupSpec {
     /// A group with the name of an earlier one continues it.
     pub name: String,
+    /// If none has that name, the group to continue under it.
+    pub takes_over: Option<BatchId>,
     /// Starts over, whatever an earlier group of this name has done.
     pub fresh: bool,
     /// What listings call its input.
@@ -49,36 +51,50 @@ pub struct GroupDraft {
     /// What it is.
     pub spec: Arc<GroupSpec>,
     named: Option<Earlier>,
+    continued: Option<Earlier>,
+}
+
+impl GroupDraft {
+    /// Whether it neither continues a group nor starts one over.
+    pub fn is_new(&self) -> bool {
+        self.continued.is_none() && !self.is_fresh
+    }
 }
 
 impl Loom {
     /// Looks a group up. It is refused while a live process is running one of the same name.
     pub async fn draft_group(&self, spec: GroupSpec) -> Result<GroupDraft, LoomError> {
-        let (name, starts_over) = (spec.name.clone(), spec.fresh);
-        let find = move |connection: &Connection| {
-            let was_fresh = "SELECT 1 FROM batches WHERE name = $1 AND is_fresh";
-            Ok((
-                find_named(connection, Some(&name), starts_over)?,
-                connection.exists(was_fresh, params![name])?,
-            ))
-        };
-        let (named, was_fresh) = self.read(find).await?;
-        let continued = named.as_ref().filter(|_| !spec.fresh);
-        Ok(GroupDraft {
-            id: continued.map_or_else(BatchId::generate, |group| group.id.clone()),
-            budget: spec.budget.or(continued.map(|group| group.budget).unwrap_or_default()),
-            is_fresh: spec.fresh || was_fresh,
-            spec: Arc::new(spec),
-            named,
+        let spec = Arc::new(spec);
+        self.read(move |connection| {
+            let named = find_named(connection, Some(&spec.name), spec.fresh)?;
+            let continued = match &named {
+                _ if spec.fresh => None,
+                Some(named) => Some(named.clone()),
+                None => find_free(connection, "id", spec.takes_over.as_ref().map(BatchId::as_str))?,
+            };
+            let id = continued.as_ref().map_or_else(BatchId::generate, |group| group.id.clone());
+            let was_fresh = "SELECT 1 FROM batches WHERE id = $1 AND is_fresh";
+            Ok(GroupDraft {
+                budget: spec.budget.or(continued.as_ref().map(|group| group.budget).unwrap_or_default()),
+                is_fresh: spec.fresh || connection.exists(was_fresh, params![id.as_str()])?,
+                spec: Arc::clone(&spec),
+                id,
+                named,
+                continued,
+            })
         })
+        .await
     }
 
     /// Enters a group and takes it for this process, unless another command has used its name since it was looked up.
-    pub fn claim_group(&self, GroupDraft { id, budget, is_fresh, spec, named }: GroupDraft) -> Pending<()> {
+    pub fn claim_group(
+        &self,
+        GroupDraft { id, budget, is_fresh, spec, named, continued }: GroupDraft,
+    ) -> Pending<()> {
         self.impatient().write(move |connection| {
             connection.lock(format_args!("batch {}", spec.name))?;
-            named.iter().try_for_each(|earlier| connection.lock(&earlier.id))?;
-            if find_free(connection, "name", Some(&spec.name))? != named {
+            named.iter().chain(&continued).try_for_each(|earlier| connection.lock(&earlier.id))?;
+            if find_free(connection, "name", Some(&spec.name))? != named || find_free(connection, "id", Some(id.as_str()))? != continued {
                 let (work, process) = (format!("the batch {}", spec.label), "of another command".to_owned());
                 return Err(Fault::Owned { work, process });
             }

@@ -1,8 +1,6 @@
 //! Adding rows to a batch that is under way. Each addition is staged, matched and entered as a whole input is.
-//!
-//! `seen_N` counts each intent in the earlier additions, so that a repeated intent is numbered as if all had come at once.
 
-use super::{Draft, Forecast, Tables};
+use super::{Draft, Forecast};
 use crate::{LoomError, connection::params};
 
 impl Draft {
@@ -26,13 +24,10 @@ impl Draft {
         self.enter(None).await?;
         self.entered_rows = self.size();
         self.chunks.clear();
-        self.query(|Tables { connection, serial, .. }| {
-            let count = format!(
-                "INSERT INTO seen_{serial} SELECT hash, count(*) FROM staged_{serial} GROUP BY hash
-                 ON CONFLICT (hash) DO UPDATE SET repeats = seen_{serial}.repeats + excluded.repeats"
-            );
-            let forget = ["staged", "chunks"].map(|table| format!("DELETE FROM {table}_{serial}"));
-            [count].iter().chain(&forget).try_for_each(|statement| connection.send(statement, params![]))
+        self.query(|tables| {
+            tables.note_numbers_given()?;
+            let forget = ["staged", "chunks"].map(|table| format!("DELETE FROM {table}_{}", tables.serial));
+            forget.iter().try_for_each(|statement| tables.connection.send(statement, params![]))
         })
         .await
     }

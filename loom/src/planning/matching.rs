@@ -57,16 +57,15 @@ impl Tables<'_> {
     fn find_current_runs(&self, definition: Fingerprint) -> Result<(), Fault> {
         let Self { serial, batch, spec, .. } = *self;
         let matched = format!(
-            "SELECT position, hash, s.repeat, s.cells, bytes, old.run AS known, coalesce(old.afresh, $3) AS afresh,
+            "SELECT position, hash, s.repeat, is_duplicate, s.cells, bytes, old.run AS known, coalesce(old.afresh, $3) AS afresh,
                     old.cells IS DISTINCT FROM s.cells AS has_new_cells,
                     CAST(NULL AS TEXT) AS lender, CAST(NULL AS TEXT) AS replaced, CAST(NULL AS TEXT) AS tried,
                     FALSE AS is_held
-             FROM (SELECT *, row_number() OVER (PARTITION BY hash ORDER BY position)
-                             + coalesce((SELECT repeats FROM seen_{serial} WHERE hash = staged.hash), 0) AS repeat
-                   FROM staged_{serial} staged) s
+             FROM {} s
              LEFT JOIN batch_rows old ON old.batch = $1 AND old.intent = s.hash AND old.repeat = s.repeat
                                      AND old.definition = $2
-             WHERE s.repeat = 1 OR NOT $4"
+             WHERE NOT (is_duplicate AND $4)",
+            self.staged_with_numbers()
         );
         let afresh = spec.fresh.then_some(FRESH_START);
         self.create(

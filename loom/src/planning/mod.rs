@@ -8,6 +8,7 @@ mod forecast;
 pub(crate) mod group;
 mod growth;
 mod matching;
+mod numbering;
 mod other_batches;
 mod redefinition;
 mod redo;
@@ -30,6 +31,8 @@ use self::unchanged::Unchanged;
 pub use self::{
     forecast::Forecast,
     group::{GroupDraft, GroupSpec},
+    numbering::ReservedCells,
+    other_batches::Overlap,
     staging::StagedRow,
     trial::{Trial, TrialCall, TrialRow},
 };
@@ -43,7 +46,7 @@ use crate::{
 };
 
 /// Each has the draft's serial number after its name.
-const TEMPORARY_TABLES: [&str; 11] = [
+const TEMPORARY_TABLES: [&str; 14] = [
     "chunks",
     "staged",
     "changed",
@@ -55,6 +58,9 @@ const TEMPORARY_TABLES: [&str; 11] = [
     "redo",
     "keys",
     "seen",
+    "numbers",
+    "numbered",
+    "reserved",
 ];
 
 /// What a batch is, apart from its rows.
@@ -117,6 +123,8 @@ pub struct Draft {
     digest: Fingerprint,
     /// Set if the batch last ran with this very input, which is then not matched.
     unchanged: Option<Unchanged>,
+    /// Until they are needed.
+    reserved: Option<ReservedCells>,
     /// Whether only chosen rows are run.
     is_redo: bool,
     /// Tells this draft's temporary tables from any other's.
@@ -176,6 +184,7 @@ impl Loom {
             is_entered: false,
             digest: Fingerprint::of_text(""),
             unchanged: None,
+            reserved: None,
             is_redo: false,
             serial,
         })

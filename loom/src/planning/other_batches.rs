@@ -5,13 +5,30 @@ use std::collections::HashMap;
 use convoke_domain::{BatchId, Fingerprint, Identity};
 
 use super::Tables;
-use crate::{connection::params, error::Fault, sources::had_side_effects, sql, tickets::IS_BOUGHT};
+use crate::{
+    connection::params,
+    error::Fault,
+    sources::had_side_effects,
+    sql,
+    tickets::{IS_BOUGHT, is_bought},
+};
 
 /// The tables and conditions for the rows `o` that other batches `b` have for the intent of the matched row `m`.
 /// `$1` is this batch and `$2` its scope. Every look into another batch goes through these.
 pub(super) const OTHER_ROWS: &str = "batch_rows o CROSS JOIN batches b";
 pub(super) const SAME_INTENT: &str = "o.intent = m.hash AND o.repeat = m.repeat AND o.batch != $1
                                       AND b.id = o.batch AND b.scope IS NOT DISTINCT FROM $2";
+
+/// The rows of a draft that another batch has paid for, while that still waits for a provider's job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Overlap {
+    /// The other batch.
+    pub batch: BatchId,
+    /// How many rows.
+    pub rows: u64,
+    /// Whether that seems to have this input under another name: they are at least half of its rows, or of those due here.
+    pub is_same_input: bool,
+}
 
 impl Tables<'_> {
     /// Gives each row without an answer the `lender`, if any, that has one under the same definition.
@@ -37,21 +54,43 @@ impl Tables<'_> {
         Ok(())
     }
 
-    /// The batch with the most answers on their way that would be lent to this draft, and how many it has.
-    pub(super) fn in_jobs_elsewhere(&self) -> Result<Option<(BatchId, u64)>, Fault> {
+    /// Of the batches that wait for a provider's job, the one that has paid for the most rows that are new here.
+    pub(super) fn bought_elsewhere(&self, due: u64) -> Result<Option<Overlap>, Fault> {
         let Self { connection, serial, batch, spec } = *self;
-        if !spec.is_pure || spec.fresh || !connection.exists("SELECT 1 FROM tickets LIMIT 1", params![])? {
+        let any = format!("SELECT 1 FROM tickets t WHERE {IS_BOUGHT} LIMIT 1");
+        if spec.fresh || !connection.exists(&any, params![])? {
             return Ok(None);
         }
-        let other = format!(
-            "SELECT o.batch, count(*) FROM matched_{serial} m CROSS JOIN {OTHER_ROWS} CROSS JOIN tickets t
+        let bought = format!(
+            "SELECT o.batch, count(*) FROM matched_{serial} m CROSS JOIN {OTHER_ROWS}
              WHERE m.known IS NULL AND m.lender IS NULL AND {SAME_INTENT} AND o.definition = $3
-             AND t.run = o.run AND {IS_BOUGHT} GROUP BY o.batch ORDER BY count(*) DESC LIMIT 1"
+             AND ({} OR EXISTS (SELECT 1 FROM states WHERE run = o.run AND status = 'terminated'))
+             GROUP BY o.batch ORDER BY count(*) DESC",
+            is_bought("o.run")
         );
-        let definition = Fingerprint::of(&spec.definition);
-        connection.one(&other, params![batch.as_str(), spec.scope, definition.as_bytes()], |row| {
-            Ok((sql::text(row, 0)?.unwrap_or_default().into(), sql::unsigned(row, 1)?))
-        })
+        let (definition, job) = (Fingerprint::of(&spec.definition), batch.group_or_self());
+        let others =
+            connection.all(&bought, params![batch.as_str(), spec.scope, definition.as_bytes()], |row| {
+                Ok((BatchId::from(sql::text(row, 0)?.unwrap_or_default()), sql::unsigned(row, 1)?))
+            })?;
+        for (other, rows) in others {
+            if other.group_or_self() == job || !self.has_calls_in_jobs(&other.group_or_self())? {
+                continue;
+            }
+            let size = "SELECT count(*) FROM batch_order WHERE batch = $1";
+            let size = connection.value::<i64>(size, params![other.as_str()])?.unwrap_or(0) as u64;
+            // A batch without a name is always new work, and one with calls of its own in a job has those to collect.
+            let is_same_input =
+                2 * rows >= due.min(size) && spec.name.is_some() && !self.has_calls_in_jobs(&job)?;
+            return Ok(Some(Overlap { batch: other, rows, is_same_input }));
+        }
+        Ok(None)
+    }
+
+    fn has_calls_in_jobs(&self, batch: &BatchId) -> Result<bool, Fault> {
+        let (after, before) = sql::within(batch);
+        let calls = format!("SELECT 1 FROM tickets t WHERE {IS_BOUGHT} AND run > $1 AND run < $2 LIMIT 1");
+        self.connection.exists(&calls, params![after, before])
     }
 
     /// How many new rows had side effects in another batch, under an agent with a tool that could repeat them now,

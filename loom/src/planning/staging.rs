@@ -42,7 +42,12 @@ pub(super) fn create_tables(connection: &Connection, serial: u64) -> Result<(), 
     let tables = [
         format!("chunks_{serial} (position INTEGER PRIMARY KEY, index_json TEXT, intents {blob})"),
         format!("staged_{serial} (position INTEGER PRIMARY KEY, hash {blob}, cells {blob}, bytes INTEGER)"),
-        format!("seen_{serial} (hash {blob} PRIMARY KEY, repeats BIGINT)"),
+        format!("seen_{serial} (hash {blob} PRIMARY KEY, highest BIGINT)"),
+        format!(
+            "numbers_{serial} (hash {blob}, repeat BIGINT, cells {blob}, is_own BOOLEAN, PRIMARY KEY (hash, repeat))"
+        ),
+        format!("numbered_{serial} (position INTEGER PRIMARY KEY, hash {blob}, cells {blob}, repeat BIGINT)"),
+        format!("reserved_{serial} (cells {blob})"),
         format!("changed_{serial} AS SELECT run, key, body, version FROM sources LIMIT 0"),
     ];
     tables.iter().try_for_each(|table| connection.send(&format!("CREATE TEMP TABLE {table}"), params![]))

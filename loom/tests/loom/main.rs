@@ -7,6 +7,7 @@ mod faults;
 mod files;
 mod indexes;
 mod journal;
+mod numbering;
 mod ownership;
 mod planning;
 #[cfg(feature = "postgres")]

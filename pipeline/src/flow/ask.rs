@@ -121,7 +121,8 @@ impl Flow {
             return self.hand_on(at, entries, plan.into(), out).await;
         }
         let (queue, reader) = Queue::new()?;
-        let opened = self.batches.open(self.column(at), step, &self.options).await;
+        let expected = self.previewed.get(self.column(at)).map(Arc::as_ref);
+        let opened = self.batches.open(self.column(at), step, expected, &self.options).await;
         let (feed, run) = opened.map_err(|error| self.fail(error)).ok().unzip();
         let feeding = self.feed(self.sorter(at, step, when)?, rows, queue, feed);
         let results = run.map_or(Results::None, Results::Running);
@@ -176,7 +177,14 @@ impl Flow {
         if asked.is_empty() {
             return None;
         }
-        let questions = Questions { id: Some(self.column(at)), key, step, input: Arc::new(asked), redo };
+        let questions = Questions {
+            id: Some(self.column(at)),
+            key,
+            step,
+            input: Arc::new(asked),
+            source: &self.input,
+            redo,
+        };
         StepPlan::new(&self.batches, questions, &self.options).await.map_err(|error| self.fail(error)).ok()
     }
 

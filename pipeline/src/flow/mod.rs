@@ -43,6 +43,8 @@ pub(crate) struct Flow {
     pub(crate) canceller: Option<Canceller>,
     /// The first step that has rows without an answer. Only the steps after it have anything to wait for.
     pub(crate) first_with_work: Option<usize>,
+    /// By step, the rows that a preview found it to have.
+    pub(crate) previewed: HashMap<String, Arc<Input>>,
     pub(crate) state: Mutex<State>,
 }
 
@@ -79,7 +81,17 @@ impl Flow {
     ) -> Self {
         let state =
             Mutex::new(State { progress: vec![Vec::new(); pipeline.steps.len()], ..State::default() });
-        Self { pipeline, input, options, batches, id, canceller: None, first_with_work: None, state }
+        Self {
+            pipeline,
+            input,
+            options,
+            batches,
+            id,
+            canceller: None,
+            first_with_work: None,
+            previewed: HashMap::new(),
+            state,
+        }
     }
 
     /// Sends the input's rows into the first step.

@@ -1,7 +1,7 @@
 //! What a batch is about to do.
 
 use convoke::{
-    Budget, RunId,
+    Budget,
     pipeline::{Error, Plan, StepPlan},
 };
 
@@ -67,11 +67,11 @@ pub fn duplicates(plan: &Plan) -> Option<String> {
 
 /// Which rows another batch has already bought and not yet collected, if any.
 pub fn bought_elsewhere(plan: &Plan) -> Option<String> {
-    let (batch, rows) = plan.steps().iter().find_map(|step| step.batch().in_jobs_elsewhere())?;
+    let overlap = plan.steps().iter().find_map(|step| step.batch().bought_elsewhere())?;
     Some(format!(
-        "{} will be paid for again, unless batch {} first collects its provider's job",
-        text::counted(*rows, "row"),
-        RunId::from(batch).work()
+        "{} will be paid for both here and in batch {}, which has yet to collect its provider's job",
+        text::counted(overlap.rows, "row"),
+        overlap.batch.group_or_self()
     ))
 }
 
@@ -98,7 +98,8 @@ pub async fn dry_run(plan: &Plan, keeps: bool) -> Result<String, Error> {
         lines.push(String::new());
     }
     lines.extend(duplicates(plan));
-    let notices = outdated(plan, keeps).into_iter().chain(bought_elsewhere(plan));
+    let notices =
+        outdated(plan, keeps).into_iter().chain(bought_elsewhere(plan).filter(|_| plan.check().is_ok()));
     lines.extend(notices.map(|notice| format!("{}.", text::clean(&notice))));
     lines.extend(plan.check().err().map(|refusal| text::clean(&format!("It would be refused: {refusal}."))));
     for step in plan.steps() {

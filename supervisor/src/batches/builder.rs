@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use convoke_actors::Agent;
 use convoke_domain::{BatchId, Budget, Fingerprint};
+use convoke_loom::ReservedCells;
 use serde_json::Value;
 
 use super::BatchGroup;
@@ -20,6 +21,7 @@ pub struct BatchBuilder {
     pub(super) origin: Option<Value>,
     pub(super) fresh: bool,
     pub(super) template: Option<Fingerprint>,
+    pub(super) reserved: Option<ReservedCells>,
     pub(super) keep: bool,
     pub(super) dedupe: bool,
     pub(super) reuse_scope: Option<String>,
@@ -43,6 +45,7 @@ impl BatchBuilder {
             origin: None,
             fresh: false,
             template: None,
+            reserved: None,
             keep: false,
             dedupe: false,
             reuse_scope: None,
@@ -86,7 +89,8 @@ impl BatchBuilder {
         Self { reuse_scope: Some(scope.into()), ..self }
     }
 
-    /// Lets rows run again whose tools have had side effects, in this batch or another. Otherwise that is refused.
+    /// Lets rows run again whose tools have had side effects, in this batch or another, and lets an input be paid for
+    /// again while another batch has it in a provider's job. Otherwise these are refused.
     pub fn accept_changes(self, accepts_changes: bool) -> Self {
         Self { accepts_changes, ..self }
     }
@@ -118,6 +122,12 @@ impl BatchBuilder {
     #[doc(hidden)]
     pub fn template(self, template: &str) -> Self {
         Self { template: Some(Fingerprint::of_text(template)), ..self }
+    }
+
+    /// Rows of its input that it is given later or never, so that no other row is taken for one of them.
+    #[doc(hidden)]
+    pub fn reserve(self, cells: ReservedCells) -> Self {
+        Self { reserved: Some(cells), ..self }
     }
 
     /// What listings call it, and what its caller needs in order to start it again.

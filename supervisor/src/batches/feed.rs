@@ -36,7 +36,7 @@ impl BatchFeed {
             return Ok(());
         }
         self.plan.forecast = self.plan.draft.match_more().await?;
-        self.plan.check()?;
+        self.plan.check_side_effects()?;
         self.plan.draft.enter_more().await?;
         self.inflow.send_replace(Inflow { rows: self.chunk.rows, reused: reused + self.plan.reused() });
         Ok(())

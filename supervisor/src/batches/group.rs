@@ -68,6 +68,11 @@ impl BatchGroup {
         batch.origin(spec.label.clone(), None).member_of(self.clone(), self.id().member(key))
     }
 
+    /// Whether it could still be planned again as the continuation of another group.
+    pub fn can_take_over(&self) -> bool {
+        self.0.draft.is_new() && self.0.account.get().is_none()
+    }
+
     /// Whether members may be at work at the same time. Workers keep to a budget for one batch at a time.
     pub fn can_overlap(&self) -> bool {
         self.0.core.cluster.get().is_none() || self.budget().is_unlimited()

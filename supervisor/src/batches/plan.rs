@@ -4,7 +4,7 @@ use std::{convert::Infallible, pin::pin, sync::Arc};
 
 use convoke_actors::{Agent, Residency};
 use convoke_domain::{BatchId, Budget, Identity, Media, RunResult, controls};
-use convoke_loom::{BatchSpec, BatchSummary, Draft, Forecast, StagedRow, Submission, Submitted};
+use convoke_loom::{BatchSpec, BatchSummary, Draft, Forecast, Overlap, StagedRow, Submission, Submitted};
 use futures::{Stream, StreamExt, future::BoxFuture};
 use serde::Deserialize;
 use serde_json::json;
@@ -150,7 +150,8 @@ impl BatchBuilder {
                 budget: self.budget,
                 origin: self.origin.clone(),
             };
-            let draft = self.core.loom().draft_batch(spec).await?;
+            let mut draft = self.core.loom().draft_batch(spec).await?;
+            self.reserved.take().into_iter().for_each(|cells| draft.reserve(cells));
             self.core.check(&self.agent, draft.budget()).await?;
             Ok(BatchPlan {
                 forecast: Forecast::default(),
@@ -302,10 +303,9 @@ impl BatchPlan {
         self.forecast.outdated_in_jobs
     }
 
-    /// A batch that waits for a provider's job with rows that are due here too, and how many. Once it has them, they
-    /// cost nothing here.
-    pub fn in_jobs_elsewhere(&self) -> Option<&(BatchId, u64)> {
-        self.forecast.in_jobs_elsewhere.as_ref()
+    /// A batch that waits for a provider's job, and has paid for rows that are due here too.
+    pub fn bought_elsewhere(&self) -> Option<&Overlap> {
+        self.forecast.bought_elsewhere.as_ref()
     }
 
     /// Those that would start over although their tools have had side effects, in this batch or another.
@@ -331,8 +331,31 @@ impl BatchPlan {
         changes
     }
 
-    /// Fails if [`start`](Self::start) would refuse to repeat side effects.
+    /// Fails if it would repeat side effects, or buy an input again while the first purchase is in a provider's job.
+    /// [`start`](Self::start) refuses the same, except that it leaves the second to whoever plans a group.
     pub fn check(&self) -> Result<(), Error> {
+        self.check_side_effects()?;
+        match self.bought_elsewhere().filter(|_| !self.builder.accepts_changes) {
+            Some(Overlap { batch, rows, is_same_input: true }) => Err(Error::AlreadyBought {
+                rows: *rows,
+                batch: batch.group_or_self(),
+                can_keep: self.continuable().is_some(),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// The batch or group that seems to have had this input under another name, if this could go on with it instead.
+    pub fn continuable(&self) -> Option<BatchId> {
+        let other = self.forecast.earlier_batch()?;
+        let can_take_over = match &self.builder.member {
+            Some((group, id)) => group.can_take_over() && id.has_key_of(other),
+            None => self.draft.can_take_over(other),
+        };
+        can_take_over.then(|| other.group_or_self())
+    }
+
+    pub(super) fn check_side_effects(&self) -> Result<(), Error> {
         let Forecast { repeated, repeated_by_place, repeated_elsewhere, repeated_in, .. } = &self.forecast;
         match (*repeated, repeated_in) {
             _ if self.builder.accepts_changes => Ok(()),
@@ -344,9 +367,9 @@ impl BatchPlan {
             }
             (_, Some((batch, label))) => Err(Error::AlreadyRun {
                 rows: *repeated_elsewhere,
-                batch: batch.clone(),
+                batch: batch.group_or_self(),
                 label: label.clone(),
-                can_keep: self.draft.can_take_over(),
+                can_keep: self.continuable().is_some(),
             }),
             _ => Ok(()),
         }
@@ -364,7 +387,8 @@ impl BatchPlan {
 
     /// Enters the batch in the loom, and starts it.
     pub async fn start(self) -> Result<Batch, Error> {
-        self.check()?;
+        // A later step's rows may well be another job's too, and half a job is not refused for that.
+        if self.builder.member.is_some() { self.check_side_effects() } else { self.check() }?;
         let (core, job) = (Arc::clone(&self.builder.core), self.job());
         let span = job.parent_span()?;
         let started = async move {

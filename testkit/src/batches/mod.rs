@@ -34,6 +34,8 @@ pub struct Account {
     pub direct: usize,
     /// Whether jobs stay running.
     pub holds: bool,
+    /// The one job that stays running, by its place in `jobs`.
+    pub held_job: Option<usize>,
     /// How many of the next jobs expire halfway.
     pub expiries: usize,
     /// How many of the next jobs are created, and then answered with HTTP 500.
@@ -180,7 +182,7 @@ impl Account {
         let job = self.jobs.get_mut(number)?;
         job.state = match job.state {
             JobState::Cancelling => JobState::Cancelled,
-            JobState::Running if self.holds => return None,
+            JobState::Running if self.holds || self.held_job == Some(number) => return None,
             JobState::Running if take_one(&mut self.expiries) => JobState::Expired,
             JobState::Running => JobState::Completed,
             _ => return None,

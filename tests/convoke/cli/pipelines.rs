@@ -130,6 +130,26 @@ fn rows_with_one_intent_are_each_asked_however_they_arrive() {
 }
 
 #[test]
+fn a_new_row_that_streams_in_first_takes_no_other_rows_answer() {
+    let same = "id = 'note'\nagent = 'writer'\ntemplate = 'note {{ tag.team }}'";
+    let notes = std::sync::atomic::AtomicUsize::new(0);
+    let (mock, project) = tickets(6, &[TAG, same], move |request| match request.contains("SYSTEM-writer") {
+        true => say(format!("note {}", notes.fetch_add(1, std::sync::atomic::Ordering::Relaxed))),
+        false if request.intent() == "blue 1 9" => model(request).after(Duration::from_millis(300)),
+        false => model(request),
+    });
+    convoke(&project, RUN, 0);
+    convoke(&project, &format!("{RUN} --where id==4 --redo 0"), 0);
+    convoke(&project, RUN, 0);
+    let before = column(&project, "note");
+    assert_eq!(before[4], "note 6");
+    // The second row's answer is slow enough for the first to reach the next step alone.
+    edit_input(&project, "id,text\n", "id,text\n8,red 1 8\n9,blue 1 9\n");
+    convoke(&project, RUN, 0);
+    assert_eq!((&column(&project, "note")[2..], mock.count()), (&before[..], 17));
+}
+
+#[test]
 fn a_group_waits_for_a_failed_row_unless_it_may_go_without() {
     let answer = |request: &Request| {
         if request.intent() == "red 4 4" { refuse(400, "bad row") } else { model(request) }

@@ -1,6 +1,6 @@
 //! What makes a finished row out of date, and what running it again takes.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use convoke_testkit::{MockProvider, Project, call, refuse, say};
 use serde_json::json;
@@ -22,6 +22,42 @@ fn mailer() -> (MockProvider, Project) {
 
 fn sent(project: &Project) -> usize {
     project.read("sent.log").lines().count()
+}
+
+#[test]
+fn rows_with_one_intent_keep_their_own_answers_however_they_are_chosen() {
+    let calls = AtomicUsize::new(0);
+    let (mock, project) = scene(0, move |_| say(calls.fetch_add(1, Ordering::Relaxed).to_string()));
+    project.write("in.csv", "id,text\n1,same\n2,same\n3,same\n4,same\n");
+    let batch = |file: &str, flags: &str| {
+        convoke(&project, &format!("batch {file} -t {{{{text}}}} -o out.jsonl --concurrency 1 {flags}"), 0);
+        results(&project).join(" ")
+    };
+    assert_eq!([3, 2, 3].map(|id| batch("in.csv", &format!("--where id=={id}"))), ["0", "1", "0"]);
+    assert_eq!(batch("in.csv", ""), "2 1 0 3");
+    assert_eq!(batch("in.csv", "--where id==4 --redo 0"), "4");
+    for seed in 0..4 {
+        let answer = batch("in.csv", &format!("--sample 1 --seed {seed}"));
+        let id: usize = project.rows()[0]["input"]["id"].as_str().unwrap().parse().unwrap();
+        assert_eq!(answer, ["2", "1", "0", "4"][id - 1]);
+    }
+    project.write("copy.csv", project.read("in.csv"));
+    assert_eq!([batch("in.csv", ""), batch("copy.csv", "")], ["2 1 0 4"; 2]);
+    project.write("in.csv", "id,text\n5,same\n4,same\n3,same\n2,same\n1,same\n");
+    assert_eq!((batch("in.csv", "").as_str(), mock.count()), ("5 4 0 1 2", 6));
+}
+
+#[test]
+fn a_sample_does_not_take_the_answers_of_rows_that_it_leaves_out() {
+    let (mock, project) = scene(0, echo);
+    project
+        .write("in.csv", format!("id,text\n{}", String::from_iter((0..50).map(|id| format!("{id},same\n")))));
+    let mut ids = std::collections::HashSet::new();
+    for seed in 0..3 {
+        convoke(&project, &format!("batch in.csv -t {{{{text}}}} -o out.jsonl --sample 5 --seed {seed}"), 0);
+        ids.extend(project.rows().iter().map(|row| row["input"]["id"].to_string()));
+    }
+    assert!(ids.len() > 5 && mock.count() == ids.len(), "{} calls for {ids:?}", mock.count());
 }
 
 #[test]

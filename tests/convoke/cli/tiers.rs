@@ -405,16 +405,63 @@ fn a_job_is_not_left_behind_by_a_fresh_start_or_a_renamed_input() {
     let (mock, project) = detached(echo_task);
     convoke(&project, &format!("{CHEAPLY} --detach --fresh"), 2).says(&["10 calls in 1 job", "cancel it"]);
     project.write("more.jsonl", project.read("in.jsonl") + "{\"intent\": \"task-10\"}\n");
-    let more = convoke(&project, "batch more.jsonl --tier batch --dry-run", 0).out;
-    assert!(
-        more.contains(&format!("10 rows will be paid for again, unless batch {}", batch_id(&project))),
-        "{more}"
-    );
+    let refusal = format!("this would pay again for 10 rows of batch {}", batch_id(&project));
+    assert!(convoke(&project, "batch more.jsonl --tier batch --dry-run", 0).out.contains(&refusal));
+    convoke(&project, "batch more.jsonl", 2).says(&[&refusal, "--keep", "--yes"]);
     mock.account().holds = false;
     std::fs::rename(project.path().join("in.jsonl"), project.path().join("new.jsonl")).unwrap();
     convoke(&project, &CHEAPLY.replace("in.jsonl", "new.jsonl"), 0);
     assert_all_answered(&project, 10);
     assert_eq!(calls(&mock), (10, 0));
+}
+
+const TWO_STEPS: &str = "[[pipelines.p.steps]]\nid = 'one'\nagent = 'worker'\ntemplate = '{{ intent }}'\n\
+                         [[pipelines.p.steps]]\nid = 'two'\nagent = 'worker'\ntemplate = 'check {{ one }}'\n";
+
+#[test]
+fn a_renamed_input_is_refused_or_goes_on_wherever_its_calls_are_in_a_job() {
+    let delegating: fn(&Request) -> Response = |request| match &request.results()[..] {
+        [] if !request.contains("child of") => {
+            call("call_agent", json!({ "intent": format!("child of {}", request.intent()) }))
+        }
+        _ => echo_task(request),
+    };
+    let cases = [
+        ("enable_tools = ['call_agent']", "", delegating, 2, 3),
+        ("", "--pipeline p", echo_task, 1, 2),
+        ("", "--pipeline p", echo_task, 2, 2),
+        ("enable_tools = ['echo']", "--pipeline p", echo_task, 2, 2),
+    ];
+    for (tools, flags, answer, jobs, calls_a_row) in cases {
+        println!("{tools} {flags}, in job {jobs}");
+        let mock = MockBatches::start(answer);
+        let project = project_at(&mock, "openai", &(agent("worker", tools, "") + TWO_STEPS), 10);
+        let command = format!("{CHEAPLY} {flags}");
+        mock.account().held_job = Some(jobs - 1);
+        until("the job", || {
+            convoke(&project, &format!("{command} --detach"), 1);
+            mock.account().jobs.len() == jobs
+        });
+        project.write("new.jsonl", project.read("in.jsonl") + "{\"intent\": \"task-10\"}\n");
+        let command = command.replace("in.jsonl", "new.jsonl");
+        convoke(&project, &command, 2).says(&["would pay again for 10 rows", "--keep"]);
+        mock.account().held_job = None;
+        convoke(&project, &format!("{command} --keep"), 0);
+        convoke(&project, &command, 0);
+        assert_eq!((project.rows().len(), calls(&mock)), (11, (11 * calls_a_row, 0)));
+        assert_eq!(convoke(&project, "runs --json", 0).json().as_array().unwrap().len(), 1);
+    }
+}
+
+#[test]
+fn another_input_is_not_refused_for_a_few_rows_that_are_in_a_job_and_yes_buys_them_all_again() {
+    let (mock, project) = detached(echo_task);
+    project.write("other.txt", String::from_iter((8..20).map(|n| format!("task-{n}\n"))));
+    convoke(&project, "batch other.txt", 0).says(&["2 rows will be paid for both here and in batch"]);
+    project.write("copy.txt", String::from_iter((0..8).map(|n| format!("task-{n}\n"))));
+    convoke(&project, "batch copy.txt", 2);
+    convoke(&project, "batch copy.txt --yes", 0);
+    assert_eq!(calls(&mock).1, 20);
 }
 
 #[test]

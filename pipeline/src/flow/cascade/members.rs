@@ -1,6 +1,6 @@
 //! The batches of a cascade. Each has all the step's rows in their places, and asks only about those that are chosen.
 
-use std::{collections::VecDeque, io};
+use std::collections::VecDeque;
 
 use convoke_domain::{RunResult, Status};
 use convoke_supervisor::{BatchGroup, BatchPlan, BatchReport, BatchStop};
@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::ballots::is_open;
 use crate::{
     AgentStep, Cascade, Error, RunOptions, StepPlan,
-    batch::{StepRun, staged},
+    batch::{StepRun, cheap_key, staged_rows},
     flow::{Flow, ROWS_IN_CHANNEL},
 };
 
@@ -136,7 +136,7 @@ impl<'a> Members<'a> {
         let mut options = RunOptions { dedupe: true, ..self.flow.options.clone() };
         let (agent, key) = match member {
             Member::Dear => (&step.agent, key.to_owned()),
-            Member::Cheap(0) => (&self.cascade.cheap, format!("{key}\ncheap")),
+            Member::Cheap(0) => (&self.cascade.cheap, cheap_key(key)),
             Member::Cheap(vote) => {
                 // Otherwise each vote would be a copy of the one before.
                 options.reuse_scope =
@@ -146,10 +146,7 @@ impl<'a> Members<'a> {
         };
         let batch =
             self.flow.batches.describe(&key, &AgentStep { agent: agent.clone(), ..step.clone() }, &options);
-        let chosen = input.intents().zip(input.inputs()).enumerate().map(|(at, (intent, row))| {
-            let row = row?;
-            Ok::<_, io::Error>(intent?.filter(|_| rows(at)).map(|intent| staged(intent, &row)))
-        });
+        let chosen = staged_rows(input).enumerate().map(|(at, row)| row.map(|row| row.filter(|_| rows(at))));
         Ok(batch.plan_rows(futures::stream::iter(chosen)).await?)
     }
 }
