@@ -94,14 +94,20 @@ impl Interrupt {
     pub fn cancels(&self, convoke: &Convoke, canceller: Canceller) {
         let (interrupt, convoke) = (self.clone(), convoke.clone());
         tokio::spawn(async move {
-            interrupt.shuts_down(&convoke).await;
+            interrupt.heard().await;
+            // First, so that no call starts after the notice.
             canceller.interrupt(interrupt.grace());
+            interrupt.announce(&convoke);
         });
     }
 
     /// Resolves at the first signal, once it has given `convoke` the grace and said what is waited for.
     pub async fn shuts_down(&self, convoke: &Convoke) {
         self.heard().await;
+        self.announce(convoke);
+    }
+
+    fn announce(&self, convoke: &Convoke) {
         convoke.set_shutdown_grace(self.grace());
         let grace = humantime::format_duration(self.grace());
         let waiting = match convoke.calls_in_flight() {
