@@ -110,6 +110,9 @@ TRIALS = {
 
 def carry_out(trial, faults):
     trial.get_under_way()
+    # Progress lines are too far apart to be sure of showing this, so it is read where the submitter reads it.
+    waits = f"SELECT count(*) FROM convoke.presences WHERE body LIKE '%limit of {PER_SECOND * 60} requests a minute%'"
+    until("calls to wait for the limit", lambda: trial.count(waits), interval=0.5)
     seconds = {}
     for fault in faults:
         # Whoever the last fault struck has rejoined, and the batch has not ended.
@@ -160,9 +163,8 @@ def test_every_row_comes_out_once_and_in_order_through_every_fault(outcomes, nam
     assert [(row["index"], row["result"]) for row in trial.rows()] == [
         (index, f"<{intent}>") for index, intent in enumerate(INTENTS)
     ]
-    # The limit was the bound: the workers reached it, and had calls waiting for it.
+    # The limit was the bound: the workers reached it.
     assert trial.best_pace(5) > 0.8 * PER_SECOND
-    assert f"{PER_SECOND * 60} requests a minute" in trial.submitter.logs()
 
 
 @pytest.mark.parametrize("name", ["budget"])

@@ -57,8 +57,13 @@ impl Membership {
     /// What the workers' limiters are holding back.
     pub(super) fn waits(&self) -> Vec<String> {
         let others = self.others.lock();
-        let waits = others.iter().flat_map(|other| &other.waits);
-        waits.take(MOST_LINES).map(|wait| format!("on a worker: {wait}")).collect()
+        let mut workers = BTreeMap::<&str, usize>::new();
+        others.iter().flat_map(|other| &other.waits).for_each(|wait| *workers.entry(wait).or_default() += 1);
+        let line = |(wait, workers)| match workers {
+            1 => format!("on a worker: {wait}"),
+            _ => format!("on each of {workers} workers: {wait}"),
+        };
+        workers.into_iter().take(MOST_LINES).map(line).collect()
     }
 }
 
@@ -144,4 +149,17 @@ impl Caller {
 
 fn shares_in(members: &[Member], provider: &str) -> Vec<RateShare> {
     members.iter().filter_map(|presence| presence.stakes.get(provider).copied()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn workers_that_wait_alike_share_a_line() {
+        let member = |wait: &str| Member { waits: vec![wait.to_owned()], ..Member::default() };
+        let membership =
+            Membership { others: Mutex::new(["a", "b", "a"].map(member).into()), ..Membership::default() };
+        assert_eq!(membership.waits(), ["on each of 2 workers: a", "on a worker: b"]);
+    }
 }

@@ -49,3 +49,11 @@ fn workers_keep_to_one_rate() {
     let took = *times.iter().max().unwrap() - *times.iter().min().unwrap();
     assert!(times.len() as f64 <= A_SECOND * (took.as_secs_f64() + 1.0), "{} in {took:?}", times.len());
 }
+
+#[test]
+fn a_submitter_says_what_its_workers_wait_for() {
+    let cluster = Cluster::new(&agent("worker", "", ""), "requests_per_minute = 1", |_| say("yes"));
+    let (submitter, _worker) = (cluster.node(), cluster.worker(4));
+    let _batch = submitter.batch(20, |batch| batch);
+    submitter.comes_to_say("at its limit of 1 requests a minute");
+}
