@@ -24,6 +24,7 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
             Some(Error::WouldRepeat { .. } | Error::AlreadyRun { .. } | Error::AlreadyBought { .. }) => {
                 ". Nothing was run. Pass yes=True to run them again"
             }
+            Some(Error::CancelledDetached(_)) => ". Run it without detach=True to go on",
             Some(Error::AgentChanged { .. }) => ". Pass yes=True to go on with the agent as it is now",
             _ => "",
         };

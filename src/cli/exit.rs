@@ -82,6 +82,10 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
                     "Nothing was run. Add --keep to go on with that batch from here, or --yes to run those rows again.",
                 );
             }
+            Some(Error::CancelledDetached(batch)) => {
+                return Self::new(error)
+                    .and(format!("Nothing was run. To go on with it: convoke resume {batch}"));
+            }
             Some(Error::AlreadyBought { .. }) => {
                 return Self::new(error)
                     .and("Nothing was run. Finish that batch first, or add --yes to run those rows again.");

@@ -158,6 +158,9 @@ pub enum Error {
         /// Whether keeping earlier runs would avoid it, by continuing that batch under this one's name.
         can_keep: bool,
     },
+    /// A detached start would go on with a batch that someone has cancelled.
+    #[error("batch {0} was cancelled, and a detached start does not undo that")]
+    CancelledDetached(BatchId),
     /// A row that was chosen is past the end of the input.
     #[error("there is no row with index {index}: indices begin at 0, and the input has {}", count_rows(*rows))]
     NoSuchRow {

@@ -102,7 +102,8 @@ impl BatchBuilder {
     }
 
     /// In the batch tier, waits for no provider's job: it collects those that have ended, submits the calls that are
-    /// ready, and ends with the other rows waiting. Running the batch again takes the next step. Failed rows stay failed.
+    /// ready, and ends with the other rows waiting. Running the batch again takes the next step. Failed rows stay failed,
+    /// and a cancelled batch stays cancelled.
     pub fn detach(self, detaches: bool) -> Self {
         Self { detaches, ..self }
     }

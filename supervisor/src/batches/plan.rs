@@ -33,6 +33,8 @@ pub struct BatchPlan {
     agents: Vec<Agent>,
     /// Whether chosen rows are being run afresh.
     is_redo: bool,
+    /// Whether someone has cancelled the batch that it continues.
+    was_cancelled: bool,
     pub(super) forecast: Forecast,
 }
 
@@ -154,6 +156,7 @@ impl BatchBuilder {
             self.reserved.take().into_iter().for_each(|cells| draft.reserve(cells));
             self.core.check(&self.agent, draft.budget()).await?;
             Ok(BatchPlan {
+                was_cancelled: self.core.loom().is_cancelled((&draft.id().group_or_self()).into()).await?,
                 forecast: Forecast::default(),
                 builder: self,
                 draft,
@@ -331,10 +334,14 @@ impl BatchPlan {
         changes
     }
 
-    /// Fails if it would repeat side effects, or buy an input again while the first purchase is in a provider's job.
-    /// [`start`](Self::start) refuses the same, except that it leaves the second to whoever plans a group.
+    /// Fails if it would repeat side effects, buy an input again that another batch has in a provider's job, or go on
+    /// detached after a cancellation. So does [`start`](Self::start), which for a group's member checks only the first.
     pub fn check(&self) -> Result<(), Error> {
         self.check_side_effects()?;
+        // A detached batch is run again and again unattended, and would undo the cancellation.
+        if self.builder.detaches && self.was_cancelled && self.due() > 0 {
+            return Err(Error::CancelledDetached(self.id().group_or_self()));
+        }
         match self.bought_elsewhere().filter(|_| !self.builder.accepts_changes) {
             Some(Overlap { batch, rows, is_same_input: true }) => Err(Error::AlreadyBought {
                 rows: *rows,

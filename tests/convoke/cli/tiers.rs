@@ -482,6 +482,23 @@ fn a_detached_batch_does_not_buy_a_failed_row_again() {
 }
 
 #[test]
+fn a_cancelled_batch_stays_cancelled_under_cron() {
+    for flags in ["", "--pipeline p"] {
+        let mock = MockBatches::start(echo_task);
+        let project = project_at(&mock, "openai", &(agent("worker", "", "") + TWO_STEPS), 10);
+        let step = format!("{CHEAPLY} {flags} --detach --yes");
+        mock.account().held_job = Some(0);
+        convoke(&project, &step, 1);
+        let id = batch_id(&project);
+        convoke(&project, &format!("cancel {id}"), 0);
+        convoke(&project, &step, 2).says(&["was cancelled", &format!("convoke resume {id}")]);
+        assert_eq!(mock.account().jobs.len(), 1);
+        convoke(&project, &format!("resume {id}"), 0);
+        convoke(&project, &step, 0);
+    }
+}
+
+#[test]
 fn a_detached_redo_buys_its_rows_once() {
     for redo in ["--redo 1,3", "--redo-where index<2"] {
         let (mock, project) = detached(echo_task);
