@@ -32,7 +32,8 @@ pub struct Shortfall {
     pub reason: Reason,
     budget: Budget,
     spent: Spend,
-    needed: Spend,
+    /// The most that the call may cost.
+    pub needed: Spend,
 }
 
 impl Ledger {

@@ -25,6 +25,7 @@ ALTER TABLE batches ADD COLUMN input BLOB;
 -- Set if the row may take no earlier answer: zeros for a fresh start, or a fingerprint of the request to redo it.
 ALTER TABLE batch_rows ADD COLUMN afresh BLOB;
 CREATE INDEX rows_by_intent ON batch_rows (intent, repeat, definition, batch);
+CREATE INDEX rows_asked_afresh ON batch_rows (intent, repeat, definition, afresh) WHERE afresh IS NOT NULL;
 -- Whether the row shares the run of an earlier row, and whether it is left alone while others are redone.
 ALTER TABLE batch_order ADD COLUMN is_copy INTEGER NOT NULL DEFAULT FALSE;
 ALTER TABLE batch_order ADD COLUMN is_held INTEGER NOT NULL DEFAULT FALSE;
@@ -212,6 +213,12 @@ CREATE TABLE outbox (
     attempts INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX due_notifications ON outbox (webhook, due_us);
+
+-- A name that a batch had before it was continued under another, and that still leads to it.
+CREATE TABLE batch_aliases (
+    name  BLOB PRIMARY KEY, -- a fingerprint of it
+    batch TEXT NOT NULL
+) STRICT;
 
 -- The table that a service's batch was made from, as part -1, and a pipeline's results by index.
 CREATE TABLE batch_tables (

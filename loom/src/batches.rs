@@ -13,7 +13,7 @@ use crate::{
     failures,
     owner::Work,
     planning::group,
-    spending, sql, tickets,
+    provider_jobs, spending, sql, tickets,
 };
 
 const PAGE_ROWS: usize = 1024;
@@ -99,6 +99,10 @@ pub struct BatchSummary {
     pub ended_at: Option<SystemTime>,
     /// Whether a live process is working on it.
     pub is_running: bool,
+    /// Whether it has been cancelled, and not started again since.
+    pub is_cancelled: bool,
+    /// Whether it has a job at a provider's batch API.
+    pub is_in_jobs: bool,
 }
 
 impl Loom {
@@ -286,13 +290,26 @@ pub(crate) fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, F
         })
     })?;
     let mut tally = tally.unwrap_or_default();
+    if connection
+        .exists("SELECT 1 FROM batch_order WHERE batch = $1 AND is_copy LIMIT 1", params![batch.as_str()])?
+    {
+        // Sharing saves nothing on rows that had been asked one by one before.
+        let paid = format!(
+            "SELECT coalesce(sum((SELECT sum(cost_nanos) FROM records r WHERE {})), 0) FROM batch_rows o
+             WHERE batch = $1 AND repeat > 1",
+            sql::is_in_tree("r.run", "o.run")
+        );
+        let paid = connection.value::<i64>(&paid, params![batch.as_str()])?.unwrap_or(0);
+        tally.usage.saved.reuse_usd = Saving::from_nanos((tally.usage.saved.reuse_usd.nanos() - paid).max(0));
+    }
     let uncollected = tickets::count_uncollected(connection, &batch.into(), tally.pending() == 0)?;
     tally.usage.unreported_calls = tally.usage.unreported_calls.saturating_add(uncollected);
     Ok(tally)
 }
 
 pub(crate) fn summary(connection: &Connection, id: &BatchId) -> Result<Option<BatchSummary>, Fault> {
-    let batch = "SELECT label, agent, origin, budget, tally, started_us, ended_us, owner, warnings, is_group
+    let batch = "SELECT label, agent, origin, budget, tally, started_us, ended_us, owner, warnings, is_group,
+                        EXISTS (SELECT 1 FROM cancellations WHERE run = $1)
                  FROM batches WHERE id = $1";
     connection.one(batch, params![id.as_str()], |row| {
         let count = if row.get(9)? { group::tally } else { tally };
@@ -307,6 +324,8 @@ pub(crate) fn summary(connection: &Connection, id: &BatchId) -> Result<Option<Ba
             started_at: sql::time(row.get(5)?),
             ended_at: row.get::<Option<i64>>(6)?.map(sql::time),
             is_running: connection.is_working(sql::text(row, 7)?, id.as_str())?,
+            is_cancelled: row.get(10)?,
+            is_in_jobs: !provider_jobs::of(connection, &id.into())?.is_empty(),
         })
     })
 }

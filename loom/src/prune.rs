@@ -28,6 +28,7 @@ const OWNED_TABLES: &[(&str, &str, &str)] = &[
     ("checkpoints", "run", "run"),
     ("client_work", "id", "id"),
     ("metadata", "id, key", "id"),
+    ("batch_aliases", "name", "batch"),
     ("batch_tables", "batch, part", "batch"),
     ("earlier_identities", "run, last", "run"),
     ("assignments", "id", "id"),

@@ -49,17 +49,21 @@ impl Batches {
     }
 
     /// Starts the batch `key` with no rows. They are given to the feed as they come, the `expected` ones among them.
+    /// `source` is the job's input.
     pub(crate) fn open<'a>(
         &'a self,
         key: &'a str,
         step: &'a AgentStep,
-        expected: Option<&'a Input>,
+        (source, expected): (&'a Input, Option<&'a Input>),
         options: &'a RunOptions,
     ) -> BoxFuture<'a, Result<(BatchFeed, StepRun), Error>> {
         Box::pin(async move {
             let cells = |rows| staged_rows(rows).filter_map(|row| row.map(|row| row?.cells).transpose());
-            let reserved = expected.map(|rows| ReservedCells::new(cells(rows)));
-            let batch = reserved.into_iter().fold(self.describe(key, step, options), BatchBuilder::reserve);
+            let reserved = expected.map(|rows| ReservedCells::of_rows(cells(rows)));
+            let batch = reserved
+                .into_iter()
+                .chain([left_out(source)])
+                .fold(self.describe(key, step, options), BatchBuilder::reserve);
             let (feed, batch) = batch.open().await?;
             Ok((feed, StepRun { batch, skipped: 0 }))
         })
@@ -105,8 +109,8 @@ impl StepPlan {
                 return Err(Error::Cascade { agent: step.agent.id().to_owned(), why });
             }
             let rows = || futures::stream::iter(staged_rows(&input));
-            let left_out = ReservedCells::new(source.left_out().map(|row| Ok(cells_of(&row?))));
-            let mut batch = batches.describe(key, step, options).reserve(left_out).plan_rows(rows()).await?;
+            let mut batch =
+                batches.describe(key, step, options).reserve(left_out(source)).plan_rows(rows()).await?;
             let mut cheap = None;
             if let Some(cascade) =
                 step.cascade.as_ref().filter(|_| batches.group().is_some_and(BatchGroup::can_take_over))
@@ -188,6 +192,7 @@ impl StepPlan {
 
 fn configure(batch: BatchBuilder, step: &AgentStep, options: &RunOptions) -> BatchBuilder {
     let batch = (batch.keep(options.keep || options.redo.is_some()).accept_changes(options.accept_changes))
+        .redoes(options.redo.is_some())
         .dedupe(options.dedupe)
         .detach(options.detach)
         .template(step.template.as_deref().unwrap_or_default());
@@ -203,7 +208,7 @@ pub(crate) fn cheap_key(key: &str) -> String {
 /// Each row as the loom is given it, or `None` if it has nothing to ask.
 pub(crate) fn staged_rows(
     input: &Input,
-) -> impl Iterator<Item = io::Result<Option<StagedRow>>> + Send + Sync + use<> {
+) -> impl Iterator<Item = io::Result<Option<StagedRow>>> + Send + use<> {
     input.intents().zip(input.inputs()).map(|(intent, row)| {
         let row = row?;
         Ok(intent?.map(|intent| staged(intent, &row)))
@@ -214,12 +219,16 @@ pub(crate) fn staged_rows(
 pub(crate) fn staged(intent: String, row: &RowInput) -> StagedRow {
     // With another file it is another row, and not the same row under another template.
     let files = Content::attachments_of(&intent).into_iter().map(|file| file.id);
-    let cells = files.fold(cells_of(row), |cells, id| Fingerprint::of(&(cells.as_bytes(), id)));
-    StagedRow { intent, cells: Some(cells) }
+    let all =
+        files.fold(Fingerprint::of_text(row.as_json()), |cells, id| Fingerprint::of(&(cells.as_bytes(), id)));
+    let (mut cells, source) = (*all.as_bytes(), row.source());
+    cells[..source.len()].copy_from_slice(&source);
+    StagedRow { intent, cells: Some(Fingerprint::from_bytes(cells)) }
 }
 
-fn cells_of(row: &RowInput) -> Fingerprint {
-    Fingerprint::of_text(row.as_json())
+/// All that comes of the rows that `source` has left out.
+fn left_out(source: &Input) -> ReservedCells {
+    ReservedCells::of_sources(source.left_out().map(|row| Ok(row?.source())))
 }
 
 /// An agent step that is under way.

@@ -145,7 +145,7 @@ impl Job {
     /// Works out what running it would come to. Nothing is spent or recorded.
     pub async fn plan(self, options: RunOptions) -> Result<Plan, Error> {
         let plan = self.plan_as(None, options.clone()).await?;
-        match plan.continuable_group().filter(|_| options.keep) {
+        match plan.continuable_group().filter(|_| options.keep || options.redo.is_some()) {
             Some(earlier) => self.plan_as(Some(&earlier), options).await,
             None => Ok(plan),
         }

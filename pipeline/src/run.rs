@@ -151,6 +151,7 @@ async fn work(
         let state = &mut *flow.state.lock();
         state.has_all_rows = !state.has_lost_rows;
         (counted.stopped, counted.warnings) = (state.stopped.take(), mem::take(&mut state.warnings));
+        counted.refused = state.refused;
         (state.broken.take(), state.only_report.take())
     };
     drop(out);

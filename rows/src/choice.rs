@@ -52,10 +52,14 @@ impl<'a> Choice<'a> {
         }
     }
 
-    /// The sampled ones of `rows`, in order; or all, if there is to be no sample.
-    pub(crate) fn drawn_from(&self, rows: &Spool) -> io::Result<Spool> {
+    /// The sampled ones of `rows`, in order; or all, if there is to be no sample. The others are added to `left_out`.
+    pub(crate) fn drawn_from(
+        &self,
+        rows: Spool,
+        mut left_out: Option<&mut SpoolWriter>,
+    ) -> io::Result<Spool> {
         if !self.is_sample() {
-            return Ok(rows.clone());
+            return Ok(rows);
         }
         let mut places: Vec<usize> = self.drawn.iter().map(|&(_, place)| place).collect();
         places.sort_unstable();
@@ -64,6 +68,8 @@ impl<'a> Choice<'a> {
             let row = row?;
             if places.get(sample.len()) == Some(&place) {
                 sample.push(row.as_bytes())?;
+            } else if let Some(left_out) = &mut left_out {
+                left_out.push(row.as_bytes())?;
             }
         }
         sample.finish()

@@ -19,8 +19,8 @@ pub(crate) struct Collector<'a> {
     limit: Option<usize>,
     inputs: SpoolWriter,
     intents: SpoolWriter,
-    /// The rows that the condition is false of, if there is one.
-    rejected: Option<SpoolWriter>,
+    /// If there is a condition or a sample.
+    left_out: Option<SpoolWriter>,
     columns: Columns,
     skipped: usize,
     has_lines: bool,
@@ -48,8 +48,8 @@ pub(crate) struct Collected {
     pub(crate) inputs: Spool,
     /// Empty for a row with nothing to ask.
     pub(crate) intents: Spool,
-    /// Every row that was read and is not among `inputs`, and maybe those too.
-    pub(crate) left_out: Vec<Spool>,
+    /// The rows that were read, and are not among `inputs`.
+    pub(crate) left_out: Option<Spool>,
     pub(crate) skipped: usize,
     /// In the order that they first appear, up to one more than a table may have.
     pub(crate) columns: Vec<Arc<str>>,
@@ -68,7 +68,7 @@ impl<'a> Collector<'a> {
             limit: options.limit,
             inputs: spool()?,
             intents: spool()?,
-            rejected: options.condition.is_some().then(spool).transpose()?,
+            left_out: (options.condition.is_some() || options.sample.is_some()).then(spool).transpose()?,
             columns: Columns::default(),
             skipped: 0,
             has_lines: false,
@@ -110,9 +110,9 @@ impl<'a> Collector<'a> {
         self.columns.add(&row);
         let line = if let Place::Line(number) | Place::Row(number) = place { Some(number) } else { None };
         let input = RowInput::of(line, &row).map_err(|error| Problem::Spool(error.into()))?;
-        if let (false, Some(rejected)) = (self.choice.admits(&row)?, &mut self.rejected) {
+        if let (false, Some(left_out)) = (self.choice.admits(&row)?, &mut self.left_out) {
             self.maker.pass(&row);
-            return rejected.push(input.to_spool().as_bytes()).map_err(Problem::Spool);
+            return left_out.push(input.to_spool().as_bytes()).map_err(Problem::Spool);
         }
         self.has_lines |= row.kind == Kind::Bare;
         let intent = self.maker.make(place, &row)?.unwrap_or_default();
@@ -143,7 +143,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    pub(crate) fn finish(self) -> Result<Collected, Problem> {
+    pub(crate) fn finish(mut self) -> Result<Collected, Problem> {
         self.maker.check()?;
         if self.skipped > 0 && self.skipped == self.inputs.len() {
             let used = match self.wanted() {
@@ -157,13 +157,11 @@ impl<'a> Collector<'a> {
         let guesses: Vec<String> =
             self.guesses.iter().map(|Guess { how, flag }| format!("{how} ({flag} overrides)")).collect();
         let guesses = (!guesses.is_empty()).then(|| format!("read {}", guesses.join(", ")));
-        let finish = |rows: SpoolWriter| rows.finish().map_err(Problem::Spool);
-        let chosen = |rows: &Spool| self.choice.drawn_from(rows).map_err(Problem::Spool);
-        let (admitted, rejected) = (finish(self.inputs)?, self.rejected.map(finish).transpose()?);
+        let chosen = |rows: SpoolWriter, left_out| self.choice.drawn_from(rows.finish()?, left_out);
         Ok(Collected {
-            inputs: chosen(&admitted)?,
-            intents: chosen(&finish(self.intents)?)?,
-            left_out: rejected.into_iter().chain(self.choice.is_sample().then_some(admitted)).collect(),
+            inputs: chosen(self.inputs, self.left_out.as_mut()).map_err(Problem::Spool)?,
+            intents: chosen(self.intents, None).map_err(Problem::Spool)?,
+            left_out: self.left_out.map(SpoolWriter::finish).transpose().map_err(Problem::Spool)?,
             skipped: if self.choice.is_sample() { 0 } else { self.skipped },
             columns: self.columns.order,
             has_lines: self.has_lines,

@@ -10,14 +10,13 @@ use std::{
 use same_file::Handle;
 
 use crate::{
-    InputError, MAX_COLUMNS, ReadOptions, Shape, Source,
+    InputError, MAX_COLUMNS, ReadOptions, RowInput, Shape, Source,
     collect::{Collected, Collector},
     error::Problem,
     intent::Intents,
     read::{self, Selection},
-    row::{INTENT, Kind, Notation, Row},
-    spool::SpoolWriter,
-    typed::NATIVES_MARK,
+    row::INTENT,
+    spool::{Spool, SpoolWriter},
     write::are_results,
 };
 
@@ -35,106 +34,24 @@ struct Origin {
     /// The regular file that was read.
     file: Option<Handle>,
     selection: Option<Selection>,
+    unread: Option<Unread>,
 }
 
-/// A row as the file gave it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RowInput {
-    line: Option<u64>,
-    json: String,
-    /// The JSON of its [`Natives`](crate::typed::Natives), after their mark; or empty.
-    natives: String,
-    kind: Kind,
-    notation: Notation,
-    is_total: bool,
+/// How a file was read that may have rows past its limit.
+#[derive(Clone, Debug)]
+struct Unread {
+    source: Source,
+    options: ReadOptions,
+    used: Option<Vec<String>>,
 }
 
-impl RowInput {
-    /// The row as a JSON object on one line, with its columns in the file's order.
-    pub fn as_json(&self) -> &str {
-        &self.json
-    }
-
-    /// The line, or the row of a sheet, where it began, from 1. A file of a folder has none.
-    pub fn line(&self) -> Option<u64> {
-        self.line
-    }
-
-    /// Whether a pipeline's input had it as a line of totals.
-    pub fn is_total(&self) -> bool {
-        self.is_total
-    }
-
-    /// The same row, with the cells of `row`.
-    pub(crate) fn with_cells(&self, row: &Row) -> serde_json::Result<Self> {
-        Self::of(self.line, row)
-    }
-
-    pub(crate) fn of(line: Option<u64>, row: &Row) -> serde_json::Result<Self> {
-        let natives = match row.natives.is_empty() {
-            true => String::new(),
-            false => format!("{NATIVES_MARK}{}", serde_json::to_string(&row.natives)?),
-        };
-        Ok(Self {
-            line,
-            json: serde_json::to_string(row)?,
-            natives,
-            kind: row.kind,
-            notation: row.notation,
-            is_total: row.is_total,
-        })
-    }
-
-    /// A row with no cells, which is read as this one is.
-    pub(crate) fn blank(&self) -> Row {
-        Row { kind: self.kind, notation: self.notation, ..Row::default() }
-    }
-
-    pub(crate) fn natives(&self) -> &str {
-        &self.natives
-    }
-
-    /// All of it as text: a digit each for its kind and its notation, `=` if it is a total, its line, its JSON and its
-    /// natives. A service keeps results in this form, so earlier ones have to stay readable.
-    pub fn to_spool(&self) -> String {
-        let line = self.line.map(|line| line.to_string()).unwrap_or_default();
-        let total = if self.is_total { "=" } else { "" };
-        format!("{}{}{total}{line}{}{}", self.kind as u8, self.notation as u8, self.json, self.natives)
-    }
-
-    /// Its JSON and its natives, as a member for [`Template::text_with_list`](crate::Template::text_with_list).
-    pub fn to_member(&self) -> String {
-        format!("{}{}", self.json, self.natives)
-    }
-
-    /// The JSON in what [`Self::to_member`] made.
-    pub fn json_of_member(member: &str) -> &str {
-        member.split_once(NATIVES_MARK).map_or(member, |(json, _)| json)
-    }
-
-    /// A row that is read as this one is, from what [`Self::to_member`] made.
-    pub(crate) fn member(&self, member: &str) -> Self {
-        let (json, natives) = member.split_at(Self::json_of_member(member).len());
-        Self { line: None, json: json.to_owned(), natives: natives.to_owned(), ..*self }
-    }
-
-    /// The row that [`Self::to_spool`] made `kept` of.
-    pub fn from_spool(mut kept: String) -> Self {
-        let natives = kept.split_off(kept.find(NATIVES_MARK).unwrap_or(kept.len()));
-        let json = kept.split_off(kept.find('{').unwrap_or(0));
-        let is_at = |place: usize, digit: u8| kept.as_bytes().get(place) == Some(&(b'0' + digit));
-        let kind = [Kind::Table, Kind::Bare].into_iter().find(|kind| is_at(0, *kind as u8));
-        let notation =
-            [Notation::Point, Notation::Either].into_iter().find(|notation| is_at(1, *notation as u8));
-        let line = kept.get(2..).and_then(|line| line.trim_start_matches('=').parse().ok());
-        Self {
-            line,
-            json,
-            natives,
-            kind: kind.unwrap_or_default(),
-            notation: notation.unwrap_or_default(),
-            is_total: kept.contains('='),
-        }
+impl Unread {
+    /// Those rows, as a spool has them.
+    fn rows(self) -> Option<impl Iterator<Item = io::Result<String>>> {
+        let options = ReadOptions { limit: None, sample: None, ..self.options.clone() };
+        let Collected { inputs, left_out, .. } =
+            Input::collected(self.source, &options, self.used).ok()?.rows;
+        Some(inputs.iter().skip(self.options.limit?).chain(left_out.into_iter().flat_map(|rows| rows.iter())))
     }
 }
 
@@ -168,7 +85,7 @@ impl InputWriter {
         let rows = Collected {
             inputs,
             intents,
-            left_out: Vec::new(),
+            left_out: None,
             skipped: 0,
             columns: Vec::new(),
             has_lines: false,
@@ -181,11 +98,7 @@ impl InputWriter {
 impl Input {
     /// Reads and checks every row, up to the limit. Memory does not grow with the number of rows.
     pub fn read(source: Source, options: &ReadOptions) -> Result<Self, InputError> {
-        Self::collected(
-            source,
-            options,
-            Collector::new(options, Intents::new(options.template.as_deref())?.attaching(&options.attach))?,
-        )
+        Self::collected(source, options, None)
     }
 
     /// The same for a pipeline, whose steps make the intents. The columns that they use help to find a header.
@@ -194,12 +107,25 @@ impl Input {
         options: &ReadOptions,
         used: Vec<String>,
     ) -> Result<Self, InputError> {
-        Self::collected(source, options, Collector::new(options, Intents::none(used))?)
+        Self::collected(source, options, Some(used))
     }
 
-    fn collected(source: Source, options: &ReadOptions, mut rows: Collector<'_>) -> Result<Self, InputError> {
-        let read =
-            collect(&source, options, &mut rows).and_then(|origin| Ok(Self { rows: rows.finish()?, origin }));
+    fn collected(
+        source: Source,
+        options: &ReadOptions,
+        used: Option<Vec<String>>,
+    ) -> Result<Self, InputError> {
+        let maker = match used.clone() {
+            Some(used) => Intents::none(used),
+            None => Intents::new(options.template.as_deref())?.attaching(&options.attach),
+        };
+        let mut rows = Collector::new(options, maker)?;
+        let read = collect(&source, options, &mut rows).and_then(|mut origin| {
+            let can_read_on = !rows.wants_more() && origin.digest.is_none();
+            origin.unread =
+                can_read_on.then(|| Unread { source: source.clone(), options: options.clone(), used });
+            Ok(Self { rows: rows.finish()?, origin })
+        });
         read.map_err(|error| error.within(source.to_string()))
     }
 
@@ -232,7 +158,7 @@ impl Input {
     }
 
     /// Each row's intent, or `None` if it has nothing to ask, in order. Every call starts again from the first.
-    pub fn intents(&self) -> impl ExactSizeIterator<Item = io::Result<Option<String>>> + Send + Sync + use<> {
+    pub fn intents(&self) -> impl ExactSizeIterator<Item = io::Result<Option<String>>> + Send + use<> {
         self.rows
             .intents
             .iter()
@@ -244,14 +170,13 @@ impl Input {
         self.rows.inputs.iter().map(|json| json.map(RowInput::from_spool))
     }
 
-    /// The rows that a condition or a sample has left out. Those that were sampled are among them too.
-    pub fn left_out(&self) -> impl Iterator<Item = io::Result<RowInput>> + Send + Sync + use<> {
-        self.rows
-            .left_out
-            .clone()
-            .into_iter()
-            .flat_map(|rows| rows.iter())
-            .map(|row| row.map(RowInput::from_spool))
+    /// The rows that a condition, a sample or a limit has left out. Those past a limit are read only if they are asked
+    /// for, and are missing if they can't be.
+    pub fn left_out(&self) -> impl Iterator<Item = io::Result<RowInput>> + Send + use<> {
+        let unread = self.origin.unread.clone();
+        let unread = std::iter::once_with(move || unread?.rows()).flatten().flatten();
+        let rows = self.rows.left_out.as_ref().map(Spool::iter).into_iter().flatten();
+        rows.chain(unread).map(|row| row.map(RowInput::from_spool))
     }
 
     /// Lines for the user to see: one with all that had to be guessed, and one for each thing that looks amiss.
@@ -314,7 +239,7 @@ fn collect(source: &Source, options: &ReadOptions, rows: &mut Collector<'_>) -> 
     if bytes.hasher.is_some() {
         io::copy(&mut bytes, &mut io::sink()).map_err(Problem::Unreadable)?;
     }
-    Ok(Origin { digest: hasher.map(|hasher| hasher.finalize().to_string()), file, selection: None })
+    Ok(Origin { digest: hasher.map(|hasher| hasher.finalize().to_string()), file, ..Origin::default() })
 }
 
 fn open(source: &Source) -> Result<(Box<dyn Read>, Option<Handle>), Problem> {

@@ -89,7 +89,7 @@ impl SpoolReader {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Spool {
     file: Arc<File>,
     len: usize,

@@ -82,9 +82,9 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
                     "Nothing was run. Add --keep to go on with that batch from here, or --yes to run those rows again.",
                 );
             }
-            Some(Error::CancelledDetached(batch)) => {
+            Some(Error::CancelledDetached(_)) => {
                 return Self::new(error)
-                    .and(format!("Nothing was run. To go on with it: convoke resume {batch}"));
+                    .and("Nothing was run. To go on with it, run the command once without --detach.");
             }
             Some(Error::AlreadyBought { .. }) => {
                 return Self::new(error)

@@ -17,6 +17,7 @@ ALTER TABLE batches ADD COLUMN interrupted_calls BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE batches ADD COLUMN input BYTEA;
 ALTER TABLE batch_rows ADD COLUMN afresh BYTEA;
 CREATE INDEX rows_by_intent ON batch_rows (intent, repeat, definition, batch);
+CREATE INDEX rows_asked_afresh ON batch_rows (intent, repeat, definition, afresh) WHERE afresh IS NOT NULL;
 ALTER TABLE batch_order ADD COLUMN is_copy BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE batch_order ADD COLUMN is_held BOOLEAN NOT NULL DEFAULT FALSE;
 
@@ -187,6 +188,11 @@ CREATE TABLE outbox (
     attempts BIGINT NOT NULL
 );
 CREATE INDEX due_notifications ON outbox (webhook, due_us);
+
+CREATE TABLE batch_aliases (
+    name  BYTEA PRIMARY KEY,
+    batch TEXT COLLATE "C" NOT NULL
+);
 
 CREATE TABLE batch_tables (
     batch TEXT COLLATE "C" NOT NULL,

@@ -9,7 +9,10 @@ use std::{collections::HashMap, mem, ops::Range, sync::Arc};
 use convoke_domain::{BatchId, Budget, Fingerprint, RunId, RunResult, Usage};
 use serde_json::Value;
 
-use super::{BatchSpec, Draft, Earlier, Tables, find_free};
+use super::{
+    BatchSpec, Draft, Tables,
+    names::{Earlier, NameClaim},
+};
 use crate::{
     LoomError, Submission, Submitted, Tally, cancel,
     connection::{Connection, params, row},
@@ -362,14 +365,9 @@ impl Head {
             let reserve = "UPDATE batches SET next_number = $2 WHERE id = $1 AND next_number < $2";
             return connection.send(reserve, params![id, sql::signed(self.next_number)]);
         }
-        spec.name.iter().try_for_each(|name| connection.lock(format_args!("batch {name}")))?;
-        self.named.iter().chain(&self.continued).try_for_each(|earlier| connection.lock(&earlier.id))?;
-        if find_free(connection, "name", spec.name.as_deref())? != self.named
-            || find_free(connection, "id", Some(id))? != self.continued
-        {
-            let (work, process) = (format!("the batch {}", spec.label), "of another command".to_owned());
-            return Err(Fault::Owned { work, process });
-        }
+        let (named, continued) = (self.named.as_ref(), self.continued.as_ref());
+        NameClaim { id: &self.id, name: spec.name.as_deref(), label: &spec.label, named, continued }
+            .apply(connection)?;
         let definition = Fingerprint::of(&spec.definition);
         if let Some(old) = self.old_definition {
             let adopt = "UPDATE batch_rows SET definition = $2 WHERE batch = $1 AND definition = $3";
@@ -380,7 +378,6 @@ impl Head {
         // A finished batch keeps its tally, which tells that no row is due.
         let tally =
             self.finished.map(|tally| serde_json::to_string(&Tally { latest: Usage::default(), ..tally }));
-        connection.send("UPDATE batches SET name = NULL WHERE name = $1", params![spec.name])?;
         connection.send(
             "INSERT INTO batches (id, name, label, agent, origin, budget, size, next_number, started_us, owner, template,
                                   scope, tally)

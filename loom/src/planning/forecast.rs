@@ -5,7 +5,7 @@ use std::ops::Range;
 use convoke_domain::{BatchId, RunResult, Source};
 use serde_json::Value;
 
-use super::{Draft, Overlap, Tables, find_free};
+use super::{Draft, Overlap, Tables, names::find_free};
 use crate::{
     LoomError, batches,
     connection::{Connection, params},
@@ -48,6 +48,8 @@ pub struct Forecast {
     pub repeated_in: Option<(BatchId, String)>,
     /// A batch that waits for a provider's job, and has paid for rows that are new here.
     pub bought_elsewhere: Option<Overlap>,
+    /// A batch that has answers to keep for this input, which is new under this name.
+    pub kept_elsewhere: Option<BatchId>,
     /// What the agent was, if that is a cause.
     pub earlier_definition: Option<Value>,
     /// Whether the same cells now make another intent.
@@ -57,10 +59,14 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    /// The batch that seems to have had this input under another name, with side effects or calls that would be repeated.
+    /// The batch that seems to have had this input under another name, and whose work this would repeat.
     pub fn earlier_batch(&self) -> Option<&BatchId> {
         let in_jobs = self.bought_elsewhere.as_ref().filter(|overlap| overlap.is_same_input);
-        self.repeated_in.as_ref().map(|(batch, _)| batch).or(in_jobs.map(|overlap| &overlap.batch))
+        self.repeated_in
+            .as_ref()
+            .map(|(batch, _)| batch)
+            .or(in_jobs.map(|overlap| &overlap.batch))
+            .or(self.kept_elsewhere.as_ref())
     }
 }
 
@@ -74,7 +80,7 @@ impl Draft {
         Ok(forecast)
     }
 
-    /// Whether it would continue the `other` batch under its own name, if it were to keep that one's rows.
+    /// Whether [`BatchSpec::keep`](super::BatchSpec::keep) would make this draft continue the batch `other`.
     pub fn can_take_over(&self, other: &BatchId) -> bool {
         let is_new = self.continued.is_none() && !self.spec.fresh && !self.is_growing;
         is_new && self.spec.member.is_none() && self.id.has_key_of(other)
@@ -114,8 +120,7 @@ impl Draft {
         };
         // Unasked, it goes on only with a batch whose answers would be lent to it anyway.
         if self.spec.keep || (self.spec.is_pure && self.had_this_input(other.clone()).await?) {
-            self.continued =
-                self.loom.read(move |connection| find_free(connection, "id", Some(other.as_str()))).await?;
+            self.continued = self.loom.read(move |connection| find_free(connection, &other)).await?;
             self.id = self.continued.as_ref().map_or(&self.id, |batch| &batch.id).clone();
             forecast = self.match_with_batch().await?;
         }
@@ -147,7 +152,9 @@ impl Draft {
             (forecast.repeated_elsewhere, forecast.repeated_in) =
                 tables.side_effects_elsewhere(replaced.as_ref())?;
             let forecast = tables.count(Forecast { rows, ..forecast })?;
-            Ok(Forecast { bought_elsewhere: tables.bought_elsewhere(forecast.due)?, ..forecast })
+            let has_little = is_new && 2 * forecast.due > rows;
+            let kept_elsewhere = if has_little { tables.kept_elsewhere()? } else { None };
+            Ok(Forecast { bought_elsewhere: tables.bought_elsewhere()?, kept_elsewhere, ..forecast })
         })
         .await
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use convoke_domain::{BatchId, Budget, Saving};
 use serde_json::Value;
 
-use super::{Earlier, find_free, find_named};
+use super::names::{Earlier, NameClaim, find_free, find_named};
 use crate::{
     Loom, LoomError, Pending, Tally, batches, cancel,
     connection::{Connection, params},
@@ -67,10 +67,10 @@ impl Loom {
         let spec = Arc::new(spec);
         self.read(move |connection| {
             let named = find_named(connection, Some(&spec.name), spec.fresh)?;
-            let continued = match &named {
-                _ if spec.fresh => None,
-                Some(named) => Some(named.clone()),
-                None => find_free(connection, "id", spec.takes_over.as_ref().map(BatchId::as_str))?,
+            let continued = match (&named, &spec.takes_over) {
+                (Some(named), _) if !spec.fresh => Some(named.clone()),
+                (None, Some(other)) if !spec.fresh => find_free(connection, other)?,
+                _ => None,
             };
             let id = continued.as_ref().map_or_else(BatchId::generate, |group| group.id.clone());
             let was_fresh = "SELECT 1 FROM batches WHERE id = $1 AND is_fresh";
@@ -92,14 +92,9 @@ impl Loom {
         GroupDraft { id, budget, is_fresh, spec, named, continued }: GroupDraft,
     ) -> Pending<()> {
         self.impatient().write(move |connection| {
-            connection.lock(format_args!("batch {}", spec.name))?;
-            named.iter().chain(&continued).try_for_each(|earlier| connection.lock(&earlier.id))?;
-            if find_free(connection, "name", Some(&spec.name))? != named || find_free(connection, "id", Some(id.as_str()))? != continued {
-                let (work, process) = (format!("the batch {}", spec.label), "of another command".to_owned());
-                return Err(Fault::Owned { work, process });
-            }
+            let (named, continued) = (named.as_ref(), continued.as_ref());
+            NameClaim { id: &id, name: Some(&spec.name), label: &spec.label, named, continued }.apply(connection)?;
             cancel::lift(connection, id.as_str())?;
-            connection.send("UPDATE batches SET name = NULL WHERE name = $1", params![spec.name])?;
             connection.send(
                 "INSERT INTO batches (id, name, label, agent, origin, budget, size, next_number, started_us, owner, is_group,
                                       is_fresh)

@@ -8,6 +8,7 @@ impl Draft {
     /// [`Draft::match_more`] and [`Draft::enter_more`]. It neither keeps outdated rows nor shares runs between rows.
     pub async fn open(&mut self) -> Result<(), LoomError> {
         self.is_growing = true;
+        self.query(|tables| tables.note_places()).await?;
         self.match_more().await?;
         self.enter(None).await?;
         self.is_entered = true;

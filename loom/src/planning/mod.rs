@@ -8,10 +8,12 @@ mod forecast;
 pub(crate) mod group;
 mod growth;
 mod matching;
+mod names;
 mod numbering;
 mod other_batches;
 mod redefinition;
 mod redo;
+mod renaming;
 mod staging;
 mod trial;
 mod unchanged;
@@ -27,26 +29,27 @@ use std::{
 use convoke_domain::{BatchId, Budget, Fingerprint, Identity};
 use serde_json::Value;
 
-use self::unchanged::Unchanged;
 pub use self::{
     forecast::Forecast,
     group::{GroupDraft, GroupSpec},
     numbering::ReservedCells,
-    other_batches::Overlap,
+    renaming::Overlap,
     staging::StagedRow,
     trial::{Trial, TrialCall, TrialRow},
+};
+use self::{
+    names::{Earlier, find_named},
+    unchanged::Unchanged,
 };
 use crate::{
     Loom, LoomError,
     connection::{Connection, Params, params},
     error::Fault,
     job::Kind,
-    provider_jobs::{self, ProviderJobs},
-    sql,
 };
 
 /// Each has the draft's serial number after its name.
-const TEMPORARY_TABLES: [&str; 14] = [
+const TEMPORARY_TABLES: [&str; 16] = [
     "chunks",
     "staged",
     "changed",
@@ -61,6 +64,8 @@ const TEMPORARY_TABLES: [&str; 14] = [
     "numbers",
     "numbered",
     "reserved",
+    "contested",
+    "places",
 ];
 
 /// What a batch is, apart from its rows.
@@ -74,6 +79,8 @@ pub struct BatchSpec {
     pub fresh: bool,
     /// Keep the rows that a change has outdated.
     pub keep: bool,
+    /// Whether some rows are about to be chosen for a redo.
+    pub redoes: bool,
     /// Rows with the same intent share one run.
     pub dedupe: bool,
     /// Only batches of the same scope learn anything of each other's rows.
@@ -124,22 +131,13 @@ pub struct Draft {
     /// Set if the batch last ran with this very input, which is then not matched.
     unchanged: Option<Unchanged>,
     /// Until they are needed.
-    reserved: Option<ReservedCells>,
+    reserved: Vec<ReservedCells>,
     /// Whether only chosen rows are run.
     is_redo: bool,
     /// Tells this draft's temporary tables from any other's.
     serial: u64,
     /// Of the connection that has them.
     generation: i64,
-}
-
-/// A batch that is not running, as it stood when it was looked up.
-#[derive(Clone, Debug, PartialEq)]
-struct Earlier {
-    id: BatchId,
-    next_number: u64,
-    budget: Budget,
-    started_us: i64,
 }
 
 /// One draft's temporary tables, and the batch that they are matched with.
@@ -184,7 +182,7 @@ impl Loom {
             is_entered: false,
             digest: Fingerprint::of_text(""),
             unchanged: None,
-            reserved: None,
+            reserved: Vec::new(),
             is_redo: false,
             serial,
         })
@@ -255,39 +253,4 @@ impl Tables<'_> {
     fn has_rows(&self, table: &str) -> Result<bool, Fault> {
         self.connection.exists(&format!("SELECT 1 FROM {table}_{} LIMIT 1", self.serial), params![])
     }
-}
-
-/// The batch called `name`. One that `starts_over` is also refused while that has a job at a provider.
-fn find_named(
-    connection: &Connection,
-    name: Option<&str>,
-    starts_over: bool,
-) -> Result<Option<Earlier>, Fault> {
-    let named = find_free(connection, "name", name)?;
-    if let Some(Earlier { id, .. }) = named.as_ref().filter(|_| starts_over) {
-        let mut jobs = provider_jobs::of(connection, &id.into())?;
-        jobs.retain(|job| !job.is_cancelled);
-        if let Some(jobs) = ProviderJobs::sum(&jobs).pop() {
-            return Err(Fault::Told(LoomError::InJobs { batch: id.to_string(), jobs: jobs.to_string() }));
-        }
-    }
-    Ok(named)
-}
-
-/// The batch with `value` in its unique `column`. It is refused if it is running.
-fn find_free(connection: &Connection, column: &str, value: Option<&str>) -> Result<Option<Earlier>, Fault> {
-    let find =
-        format!("SELECT id, next_number, budget, started_us, owner, label FROM batches WHERE {column} = $1");
-    let found = connection.one(&find, params![value], |row| {
-        let earlier = Earlier {
-            id: sql::text(row, 0)?.unwrap_or_default().into(),
-            next_number: sql::unsigned(row, 1)?,
-            budget: sql::json(row, 2)?.unwrap_or_default(),
-            started_us: row.get(3)?,
-        };
-        Ok((earlier, row.get::<Option<String>>(4)?, row.get::<String>(5)?))
-    })?;
-    let Some((earlier, owner, label)) = found else { return Ok(None) };
-    connection.require_free(owner.as_deref(), earlier.id.as_str(), || format!("the batch {label}"))?;
-    Ok(Some(earlier))
 }

@@ -5,29 +5,39 @@
 //! numbers of other batches count after this one's, so that a copy of an input is lent each row's own answer.
 //!
 //! `numbers_N` has the earlier numbers that no row has taken yet, `numbered_N` the rows that may take one, and
-//! `reserved_N` the cells whose numbers no other row may take. `seen_N` has the highest number of each intent so far.
+//! `reserved_N` the cells whose numbers no other row may take. `seen_N` has the highest number of each intent so far,
+//! and `places_N` the order of the batch's last input.
 
-use std::{fmt, io};
+use std::{fmt, io, mem, sync::Arc};
 
 use convoke_domain::Fingerprint;
+use parking_lot::Mutex;
+use rusqlite::types::ValueRef;
 
 use super::{Draft, Tables};
-use crate::{
-    LoomError,
-    connection::{params, row},
-    error::Fault,
-};
+use crate::{LoomError, connection::params, error::Fault};
 
 const CELLS_AT_ONCE: usize = 4096;
+/// How much of a row's cells tells which row of the input it came from.
+const SOURCE_BYTES: usize = 8;
+/// An intent may be in any number of other batches, and only the latest are looked at.
+const OTHER_BATCHES: usize = 4;
 
-/// The [cells](super::StagedRow::cells) of rows that an input has, and that a draft is given later or never. Their
-/// answers go to no other row with the same intent. They are read only if that could happen.
-pub struct ReservedCells(Box<dyn Iterator<Item = io::Result<Fingerprint>> + Send + Sync>);
+/// Rows that an input has, and that a draft is given later or never. Their answers go to no other row with the same
+/// intent. The list is gone through only if that could happen.
+pub struct ReservedCells(Arc<Mutex<dyn Iterator<Item = io::Result<Vec<u8>>> + Send>>);
 
 impl ReservedCells {
-    /// From the fingerprint of each row's cells.
-    pub fn new(cells: impl Iterator<Item = io::Result<Fingerprint>> + Send + Sync + 'static) -> Self {
-        Self(Box::new(cells))
+    /// From each row's [cells](super::StagedRow::cells).
+    pub fn of_rows(cells: impl Iterator<Item = io::Result<Fingerprint>> + Send + 'static) -> Self {
+        Self(Arc::new(Mutex::new(cells.map(|cells| Ok(cells?.as_bytes().to_vec())))))
+    }
+
+    /// For all the rows whose cells begin with one of `sources`.
+    pub fn of_sources(
+        sources: impl Iterator<Item = io::Result<[u8; SOURCE_BYTES]>> + Send + 'static,
+    ) -> Self {
+        Self(Arc::new(Mutex::new(sources.map(|source| Ok(source?.to_vec())))))
     }
 }
 
@@ -54,7 +64,7 @@ enum Likeness {
 impl Draft {
     /// Leaves the earlier runs of these rows to them. It comes before any matching.
     pub fn reserve(&mut self, cells: ReservedCells) {
-        self.reserved = Some(cells);
+        self.reserved.push(cells);
     }
 
     /// Gives earlier numbers to the staged rows that have a claim to one.
@@ -72,7 +82,10 @@ impl Draft {
             return Ok(());
         }
         self.read_reserved_cells().await?;
-        self.query(|tables| {
+        self.query(move |tables| {
+            if !is_growing {
+                tables.note_places()?;
+            }
             Ok(tables.give(Giver::This, Likeness::Intent)?
                 && tables.give(Giver::Other, Likeness::Cells)?
                 && tables.give(Giver::Other, Likeness::Intent)?)
@@ -82,19 +95,17 @@ impl Draft {
     }
 
     async fn read_reserved_cells(&mut self) -> Result<(), LoomError> {
-        let Some(ReservedCells(mut cells)) = self.reserved.take() else { return Ok(()) };
-        loop {
-            let page: io::Result<Vec<Fingerprint>> = cells.by_ref().take(CELLS_AT_ONCE).collect();
-            let insert = move |Tables { connection, serial, .. }: Tables<'_>| {
-                let page = page.as_ref().map_err(|error| io::Error::other(error.to_string()))?;
-                let rows = page.iter().map(|cells| row![*cells.as_bytes()]);
+        for ReservedCells(cells) in mem::take(&mut self.reserved) {
+            let read_page = move |Tables { connection, serial, .. }: Tables<'_>| {
+                let page: Vec<Vec<u8>> =
+                    (&mut *cells.lock()).take(CELLS_AT_ONCE).collect::<io::Result<_>>()?;
+                let rows = page.iter().map(|cells| [ValueRef::Blob(cells)]);
                 connection.insert_all(&format!("reserved_{serial}"), rows, "")?;
                 Ok(page.len())
             };
-            if self.query(insert).await? < CELLS_AT_ONCE {
-                return self.query(|tables| tables.index("reserved", "cells")).await;
-            }
+            while self.query(read_page.clone()).await? == CELLS_AT_ONCE {}
         }
+        self.query(|tables| tables.index("reserved", "cells")).await
     }
 }
 
@@ -116,6 +127,13 @@ impl Tables<'_> {
         self.raise_highest("matched")
     }
 
+    /// Keeps the order that the batch's rows had, which entering the draft replaces.
+    pub(super) fn note_places(&self) -> Result<(), Fault> {
+        let order = "SELECT run, position FROM batch_order WHERE batch = $1 AND NOT is_copy";
+        self.create("places", order, params![self.batch.as_str()])?;
+        self.index("places", "run")
+    }
+
     fn raise_highest(&self, table: &str) -> Result<(), Fault> {
         let serial = self.serial;
         let raise = format!(
@@ -128,7 +146,11 @@ impl Tables<'_> {
     /// Lists the earlier numbers of each intent that is staged for the first time, and the rows that may take them.
     fn find_numbers(&self, is_growing: bool) -> Result<(), Fault> {
         let Self { connection, serial, batch, spec } = *self;
-        let stale: &[&str] = if is_growing { &["numbered"] } else { &["numbered", "numbers", "seen"] };
+        let stale: &[&str] = if is_growing {
+            &["contested", "numbered"]
+        } else {
+            &["contested", "numbered", "numbers", "seen"]
+        };
         for table in stale {
             connection.send(&format!("DELETE FROM {table}_{serial}"), params![])?;
         }
@@ -138,23 +160,36 @@ impl Tables<'_> {
         if !connection.exists(has_had_rows, params![batch.as_str(), definition.as_bytes()])? {
             return Ok(());
         }
+        let others = |hash: &str| {
+            format!(
+                "SELECT * FROM batch_rows o WHERE intent = {hash} AND repeat = 1 AND definition = $3 AND batch != $1
+                 AND (SELECT scope IS NOT DISTINCT FROM $2 FROM batches WHERE id = o.batch)
+                 ORDER BY batch DESC LIMIT {OTHER_BATCHES}"
+            )
+        };
         // Most intents have had one row, with the same cells, and counting from 1 gives that its number.
         let contested = format!(
-            "SELECT DISTINCT hash FROM staged_{serial} s
+            "INSERT INTO contested_{serial} SELECT DISTINCT hash FROM staged_{serial} s
              WHERE NOT EXISTS (SELECT 1 FROM seen_{serial} WHERE hash = s.hash)
-             AND (SELECT 1 FROM batch_rows WHERE intent = s.hash AND (repeat > 1 OR cells IS DISTINCT FROM s.cells)
-                  LIMIT 1) = 1"
+             AND coalesce((SELECT 1 FROM batch_rows WHERE intent = s.hash AND repeat > 1 LIMIT 1),
+                          (SELECT 1 FROM batch_rows WHERE batch = $1 AND intent = s.hash AND cells IS DISTINCT FROM s.cells LIMIT 1),
+                          (SELECT 1 FROM ({}) others WHERE cells IS DISTINCT FROM s.cells LIMIT 1)) = 1",
+            others("s.hash")
         );
         let numbers = format!(
-            "INSERT INTO numbers_{serial} SELECT intent, repeat, cells, batch = $1
-             FROM (SELECT o.*, row_number() OVER (PARTITION BY intent, repeat
-                                                  ORDER BY batch = $1 DESC, definition = $3 DESC, run DESC) AS nth
-                   FROM ({contested}) contested CROSS JOIN batch_rows o CROSS JOIN batches b
-                   WHERE o.intent = contested.hash AND b.id = o.batch
-                   AND (b.id = $1 OR (definition = $3 AND b.scope IS NOT DISTINCT FROM $2))) owners
-             WHERE nth = 1"
+            "INSERT INTO numbers_{serial} SELECT intent, repeat, cells, run, batch = $1
+             FROM (SELECT *, row_number() OVER (PARTITION BY intent, repeat
+                                                ORDER BY batch = $1 DESC, definition = $3 DESC, run DESC) AS nth
+                   FROM (SELECT r.* FROM contested_{serial} c CROSS JOIN batch_rows r WHERE r.batch = $1 AND r.intent = c.hash
+                         UNION ALL
+                         SELECT r.* FROM contested_{serial} c CROSS JOIN batch_rows r
+                         WHERE r.batch IN (SELECT batch FROM ({}) others) AND r.intent = c.hash AND r.definition = $3) earlier) owners
+             WHERE nth = 1",
+            others("c.hash")
         );
-        connection.send(&numbers, params![batch.as_str(), spec.scope, definition.as_bytes()])?;
+        for statement in [contested, numbers] {
+            connection.send(&statement, params![batch.as_str(), spec.scope, definition.as_bytes()])?;
+        }
         if !self.has_rows("numbers")? {
             return Ok(());
         }
@@ -163,7 +198,8 @@ impl Tables<'_> {
             "INSERT INTO numbered_{serial} SELECT position, hash, cells, NULL FROM staged_{serial} s
              WHERE EXISTS (SELECT 1 FROM numbers_{serial} WHERE hash = s.hash)"
         );
-        connection.send(&rows, params![])
+        connection.send(&rows, params![])?;
+        self.index("numbered", "hash, repeat")
     }
 
     /// Whether a row has no number yet, and an earlier one is left for its intent.
@@ -179,21 +215,33 @@ impl Tables<'_> {
     /// Pairs rows that have no number with numbers that are left, both in order. Returns whether any are still undecided.
     fn give(&self, giver: Giver, likeness: Likeness) -> Result<bool, Fault> {
         let Self { connection, serial, .. } = *self;
-        let (alike, is_free) = match likeness {
-            Likeness::Cells => ("hash, cells", "TRUE".to_owned()),
-            Likeness::Intent => {
-                ("hash", format!("NOT EXISTS (SELECT 1 FROM reserved_{serial} WHERE cells = earlier.cells)"))
-            }
+        let (alike, place, is_free) = match likeness {
+            Likeness::Cells => ("hash, cells", "0".to_owned(), "TRUE".to_owned()),
+            Likeness::Intent => (
+                "hash",
+                format!("(SELECT min(position) FROM places_{serial} WHERE run = n.run)"),
+                format!(
+                    "(SELECT 1 FROM reserved_{serial} WHERE cells IN (n.cells, substr(n.cells, 1, {SOURCE_BYTES})) LIMIT 1) IS NULL"
+                ),
+            ),
         };
+        let candidates = format!(
+            "SELECT position, repeat, {alike}, position AS place FROM numbered_{serial} WHERE repeat IS NULL
+             UNION ALL
+             SELECT NULL, repeat, {alike}, {place} FROM numbers_{serial} n WHERE is_own = $1 AND {is_free}
+             AND (SELECT 1 FROM numbered_{serial} WHERE hash = n.hash AND repeat IS NULL LIMIT 1) = 1"
+        );
+        // Edited rows are taken to be in the order of the last input. If that had too few of them, having been a sample,
+        // the order of their numbers is the better guess.
+        let ordered = format!(
+            "SELECT *, CASE WHEN position IS NOT NULL OR count(place) OVER alike >= 2 * count(position) OVER alike THEN place END AS turn
+             FROM ({candidates}) candidates WINDOW alike AS (PARTITION BY {alike})"
+        );
         let give = format!(
             "UPDATE numbered_{serial} SET repeat = pairs.repeat
              FROM (SELECT max(position) AS position, max(repeat) AS repeat
-                   FROM (SELECT position, repeat, {alike}, row_number() OVER (PARTITION BY {alike} ORDER BY position) AS nth
-                         FROM numbered_{serial} WHERE repeat IS NULL
-                         UNION ALL
-                         SELECT NULL, repeat, {alike}, row_number() OVER (PARTITION BY {alike} ORDER BY repeat)
-                         FROM numbers_{serial} earlier WHERE is_own = $1 AND {is_free}
-                         AND hash IN (SELECT hash FROM numbered_{serial} WHERE repeat IS NULL)) candidates
+                   FROM (SELECT *, row_number() OVER (PARTITION BY {alike}, position IS NULL ORDER BY turn NULLS LAST, repeat) AS nth
+                         FROM ({ordered}) ordered) ranked
                    GROUP BY {alike}, nth HAVING count(*) = 2) pairs
              WHERE pairs.position = numbered_{serial}.position"
         );

@@ -5,30 +5,13 @@ use std::collections::HashMap;
 use convoke_domain::{BatchId, Fingerprint, Identity};
 
 use super::Tables;
-use crate::{
-    connection::params,
-    error::Fault,
-    sources::had_side_effects,
-    sql,
-    tickets::{IS_BOUGHT, is_bought},
-};
+use crate::{connection::params, error::Fault, sources::had_side_effects, sql};
 
 /// The tables and conditions for the rows `o` that other batches `b` have for the intent of the matched row `m`.
 /// `$1` is this batch and `$2` its scope. Every look into another batch goes through these.
 pub(super) const OTHER_ROWS: &str = "batch_rows o CROSS JOIN batches b";
 pub(super) const SAME_INTENT: &str = "o.intent = m.hash AND o.repeat = m.repeat AND o.batch != $1
                                       AND b.id = o.batch AND b.scope IS NOT DISTINCT FROM $2";
-
-/// The rows of a draft that another batch has paid for, while that still waits for a provider's job.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Overlap {
-    /// The other batch.
-    pub batch: BatchId,
-    /// How many rows.
-    pub rows: u64,
-    /// Whether that seems to have this input under another name: they are at least half of its rows, or of those due here.
-    pub is_same_input: bool,
-}
 
 impl Tables<'_> {
     /// Gives each row without an answer the `lender`, if any, that has one under the same definition.
@@ -46,51 +29,24 @@ impl Tables<'_> {
              WHERE lender IS NULL AND afresh IS NULL
              AND NOT EXISTS (SELECT 1 FROM states WHERE run = m.known AND status IN ('terminated', 'running'))"
         );
+        // The latest batch may hold a copy of an answer that has since been redone in an earlier one.
+        let redone = format!(
+            "FROM {OTHER_ROWS} CROSS JOIN states WHERE {SAME_INTENT} AND o.definition = $3 AND o.afresh IS NOT NULL
+             AND states.run = o.run AND status = 'terminated'
+             AND states.ended_us > (SELECT ended_us FROM states WHERE run = m.lender)"
+        );
+        let lend_redone = format!(
+            "UPDATE matched_{serial} AS m SET lender = (SELECT o.run {redone} ORDER BY states.ended_us DESC LIMIT 1)
+             WHERE lender IS NOT NULL AND (SELECT 1 {redone} LIMIT 1) = 1"
+        );
         for definition in [&spec.definition, &spec.definition_in_format_1].map(Fingerprint::of) {
             if connection.exists("SELECT 1 FROM identities WHERE id = $1", params![definition.as_bytes()])? {
-                connection.send(&lend, params![batch.as_str(), spec.scope, definition.as_bytes()])?;
+                for statement in [&lend, &lend_redone] {
+                    connection.send(statement, params![batch.as_str(), spec.scope, definition.as_bytes()])?;
+                }
             }
         }
         Ok(())
-    }
-
-    /// Of the batches that wait for a provider's job, the one that has paid for the most rows that are new here.
-    pub(super) fn bought_elsewhere(&self, due: u64) -> Result<Option<Overlap>, Fault> {
-        let Self { connection, serial, batch, spec } = *self;
-        let any = format!("SELECT 1 FROM tickets t WHERE {IS_BOUGHT} LIMIT 1");
-        if spec.fresh || !connection.exists(&any, params![])? {
-            return Ok(None);
-        }
-        let bought = format!(
-            "SELECT o.batch, count(*) FROM matched_{serial} m CROSS JOIN {OTHER_ROWS}
-             WHERE m.known IS NULL AND m.lender IS NULL AND {SAME_INTENT} AND o.definition = $3
-             AND ({} OR EXISTS (SELECT 1 FROM states WHERE run = o.run AND status = 'terminated'))
-             GROUP BY o.batch ORDER BY count(*) DESC",
-            is_bought("o.run")
-        );
-        let (definition, job) = (Fingerprint::of(&spec.definition), batch.group_or_self());
-        let others =
-            connection.all(&bought, params![batch.as_str(), spec.scope, definition.as_bytes()], |row| {
-                Ok((BatchId::from(sql::text(row, 0)?.unwrap_or_default()), sql::unsigned(row, 1)?))
-            })?;
-        for (other, rows) in others {
-            if other.group_or_self() == job || !self.has_calls_in_jobs(&other.group_or_self())? {
-                continue;
-            }
-            let size = "SELECT count(*) FROM batch_order WHERE batch = $1";
-            let size = connection.value::<i64>(size, params![other.as_str()])?.unwrap_or(0) as u64;
-            // A batch without a name is always new work, and one with calls of its own in a job has those to collect.
-            let is_same_input =
-                2 * rows >= due.min(size) && spec.name.is_some() && !self.has_calls_in_jobs(&job)?;
-            return Ok(Some(Overlap { batch: other, rows, is_same_input }));
-        }
-        Ok(None)
-    }
-
-    fn has_calls_in_jobs(&self, batch: &BatchId) -> Result<bool, Fault> {
-        let (after, before) = sql::within(batch);
-        let calls = format!("SELECT 1 FROM tickets t WHERE {IS_BOUGHT} AND run > $1 AND run < $2 LIMIT 1");
-        self.connection.exists(&calls, params![after, before])
     }
 
     /// How many new rows had side effects in another batch, under an agent with a tool that could repeat them now,
@@ -105,6 +61,7 @@ impl Tables<'_> {
         if spec.name.is_none() || spec.side_effect_tools.is_empty() {
             return Ok((0, None));
         }
+        self.index("matched", "hash, repeat")?;
         let had_side_effects = had_side_effects("o.run");
         let earlier = format!(
             "SELECT m.position, o.definition, o.batch FROM matched_{serial} m CROSS JOIN {OTHER_ROWS}

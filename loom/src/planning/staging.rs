@@ -22,7 +22,8 @@ const READINGS_AT_ONCE: usize = 1024;
 pub struct StagedRow {
     /// What its agent is asked.
     pub intent: String,
-    /// A fingerprint of what a template made the intent from, by which the row is known under another template.
+    /// A fingerprint of what a template made the intent from, by which the row is known under another template, and
+    /// told from others with its intent. Its first half stands for the row of the input that it came from.
     pub cells: Option<Fingerprint>,
 }
 
@@ -44,10 +45,11 @@ pub(super) fn create_tables(connection: &Connection, serial: u64) -> Result<(), 
         format!("staged_{serial} (position INTEGER PRIMARY KEY, hash {blob}, cells {blob}, bytes INTEGER)"),
         format!("seen_{serial} (hash {blob} PRIMARY KEY, highest BIGINT)"),
         format!(
-            "numbers_{serial} (hash {blob}, repeat BIGINT, cells {blob}, is_own BOOLEAN, PRIMARY KEY (hash, repeat))"
+            "numbers_{serial} (hash {blob}, repeat BIGINT, cells {blob}, run TEXT, is_own BOOLEAN, PRIMARY KEY (hash, repeat))"
         ),
         format!("numbered_{serial} (position INTEGER PRIMARY KEY, hash {blob}, cells {blob}, repeat BIGINT)"),
         format!("reserved_{serial} (cells {blob})"),
+        format!("contested_{serial} (hash {blob} PRIMARY KEY)"),
         format!("changed_{serial} AS SELECT run, key, body, version FROM sources LIMIT 0"),
     ];
     tables.iter().try_for_each(|table| connection.send(&format!("CREATE TEMP TABLE {table}"), params![]))

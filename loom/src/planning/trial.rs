@@ -55,6 +55,7 @@ impl Draft {
             let own = "batch_rows o CROSS JOIN states WHERE o.batch = $1";
             let mut rows = tables.sample(&format!("{own} AND definition = $2"), params![batch, definition.as_bytes()])?;
             if rows.is_empty() && is_matched {
+                tables.index("matched", "hash, repeat")?;
                 let others = format!(
                     "matched_{serial} m CROSS JOIN {OTHER_ROWS} CROSS JOIN states WHERE {SAME_INTENT} AND o.definition = $3"
                 );

@@ -11,7 +11,7 @@ fn staged(rows: &str) -> Vec<Option<StagedRow>> {
 }
 
 fn reserved(rows: &str) -> ReservedCells {
-    ReservedCells::new(staged(rows).into_iter().flatten().filter_map(|row| row.cells).map(Ok))
+    ReservedCells::of_rows(staged(rows).into_iter().flatten().filter_map(|row| row.cells).map(Ok))
 }
 
 /// Answers each due row with its own text, and returns every row's answer.
@@ -67,11 +67,25 @@ async fn a_row_whose_cells_have_changed_takes_an_answer_that_no_row_is_left_for(
 }
 
 #[tokio::test]
+async fn edited_rows_take_answers_in_the_order_of_the_last_whole_input() {
+    let loom = lone_loom();
+    run(&loom, spec("b"), "a3", "a0 a1 a2").await;
+    run(&loom, spec("b"), "a0 a1 a2 a3", "").await;
+    run(&loom, spec("b"), "a1 a2 a3", "").await;
+    assert_eq!(run(&loom, spec("b"), "a4 a5 a6", "").await, "a1 a2 a3");
+    assert_eq!(stream(&loom, spec("b"), "a7 a8 a9", "").await, "a1 a2 a3");
+
+    run(&loom, spec("c"), "a1 a2 a3", "").await;
+    run(&loom, spec("c"), "a3", "a1 a2").await;
+    assert_eq!(run(&loom, spec("c"), "a4 a5 a6", "").await, "a1 a2 a3");
+}
+
+#[tokio::test]
 async fn rows_that_stream_in_are_numbered_as_if_they_had_come_at_once() {
     let loom = lone_loom();
     assert_eq!(stream(&loom, spec("b"), "a1 b1 a2 a2", "").await, "a1 b1 a2 a2");
     assert_eq!(stream(&loom, spec("b"), "a3 b2 a2 a1 b1 a2", "a1 b1 a2").await, "a3 b2 a2 a1 b1 a2");
-    assert_eq!(run(&loom, spec("b"), "b1 a2 a3 b2", "").await, "b1 a2 a3 b2");
+    assert_eq!(run(&loom, spec("b"), "b1 a1 a2 a2 a3 b2", "").await, "b1 a1 a2 a2 a3 b2");
     assert_eq!(stream(&loom, spec("b"), "a4 a5 a6 a7 a8", "").await, "a1 a2 a2 a3 a8");
 }
 

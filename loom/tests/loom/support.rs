@@ -117,6 +117,7 @@ pub fn spec(name: &str) -> BatchSpec {
         member: None,
         fresh: false,
         keep: false,
+        redoes: false,
         dedupe: false,
         scope: None,
         is_pure: false,

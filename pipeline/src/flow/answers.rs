@@ -151,6 +151,10 @@ impl Flow {
             }
         }
         publish(&run);
-        run.finish().await.map(Some)
+        let report = run.finish().await?;
+        if matches!(report.stopped, Some(BatchStop::Budget(_))) {
+            self.state.lock().refused = report.refused;
+        }
+        Ok(Some(report))
     }
 }

@@ -122,7 +122,7 @@ impl Flow {
         }
         let (queue, reader) = Queue::new()?;
         let expected = self.previewed.get(self.column(at)).map(Arc::as_ref);
-        let opened = self.batches.open(self.column(at), step, expected, &self.options).await;
+        let opened = self.batches.open(self.column(at), step, (&self.input, expected), &self.options).await;
         let (feed, run) = opened.map_err(|error| self.fail(error)).ok().unzip();
         let feeding = self.feed(self.sorter(at, step, when)?, rows, queue, feed);
         let results = run.map_or(Results::None, Results::Running);

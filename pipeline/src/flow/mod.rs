@@ -13,7 +13,7 @@ mod rounds;
 
 use std::{collections::HashMap, fmt, ops::Range, sync::Arc};
 
-use convoke_domain::{BatchId, Content, Outcome, RunResult};
+use convoke_domain::{BatchId, Content, Outcome, RunResult, Spend};
 use convoke_rows::{Expression, Input, JinjaError, RowInput};
 use convoke_supervisor::{BatchReport, BatchStop, Canceller};
 use futures::future::{BoxFuture, join_all};
@@ -61,6 +61,8 @@ pub(crate) struct State {
     /// That of a plain batch's one step, which is the whole job's.
     pub(crate) only_report: Option<BatchReport>,
     pub(crate) stopped: Option<BatchStop>,
+    /// As in [`BatchReport`].
+    pub(crate) refused: Spend,
     pub(crate) warnings: Vec<String>,
     /// The first error. Rows that it kept from being answered go on as pending.
     pub(crate) broken: Option<Error>,

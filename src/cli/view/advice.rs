@@ -1,8 +1,10 @@
 //! How to go on with work that is left.
 
-use convoke::{BatchReport, BatchStop, Budget, Reason, RunResult, Status};
+use convoke::{BatchReport, BatchStop, Budget, Cost, Reason, RunResult, Status};
 
 use super::{causes::Causes, text};
+
+const NANOS_A_CENT: u64 = 10_000_000;
 
 /// `command` makes a whole command line of its arguments.
 pub fn for_run(result: &RunResult, command: impl Fn(String) -> String) -> Option<String> {
@@ -44,10 +46,12 @@ pub fn for_batch(
             let is_hit = |reason| causes.reasons().is_empty() || causes.reasons().contains(&reason);
             let tokens = budget.max_total_tokens.filter(|_| is_hit(Reason::MaxTotalTokens));
             let dollars = budget.max_cost_usd.filter(|_| is_hit(Reason::MaxCostUsd));
+            // Twice as much, or enough for the call that did not fit.
+            let raised = |limit: u64, needed: u64| limit.saturating_add(limit.max(needed));
+            let cents = |cost: Cost| raised(cost.nanos(), report.refused.cost.nanos()).div_ceil(NANOS_A_CENT).max(1);
             let flags = [
-                tokens.map(|tokens| format!(" --max-total-tokens {}", tokens.saturating_mul(2).max(10_000))),
-                dollars
-                    .map(|cost| format!(" --max-cost {}", (cost.dollars() * 200.0).ceil().max(1.0) / 100.0)),
+                tokens.map(|tokens| format!(" --max-total-tokens {}", raised(tokens, report.refused.tokens).max(10_000))),
+                dollars.map(|cost| format!(" --max-cost {}", cents(cost) as f64 / 100.0)),
             ];
             format!(
                 "To go on with a larger budget: {}",

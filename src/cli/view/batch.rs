@@ -161,6 +161,7 @@ pub fn summary(
     elapsed: Duration,
     causes: &Causes,
     output: Option<(&Path, Written)>,
+    was_interrupted: bool,
 ) -> String {
     let is_done = report.tally.is_done();
     let is_empty = report.tally.rows == 0;
@@ -179,7 +180,10 @@ pub fn summary(
         };
         format!("  Results: {}{kept}", text::clean(&path.to_string_lossy()))
     }));
-    let stop = report.stopped.as_ref().filter(|_| !is_done).map(BatchStop::to_string);
+    let stop = report.stopped.as_ref().filter(|_| !is_done).map(|stop| match stop {
+        BatchStop::Cancelled if was_interrupted => "it was interrupted".to_owned(),
+        stop => stop.to_string(),
+    });
     lines.extend(causes.lines("index", stop.as_deref()));
     lines.extend(causes.below_answers());
     lines.extend(report.warnings.iter().map(|warning| text::warning(warning)));

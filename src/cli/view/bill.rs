@@ -62,7 +62,7 @@ fn unreported(Tally { usage, unsettled, .. }: &Tally) -> String {
         (tokens, 0) => format!("; the budget holds {} for that", text::counted(tokens, "token")),
         _ => format!("; the budget holds {} for that", unsettled.cost),
     };
-    format!("{calls} that reported no usage{held}")
+    format!("{calls} whose usage is not known{held}")
 }
 
 fn saved(Tally { usage, reused, .. }: &Tally) -> String {

@@ -147,6 +147,8 @@ fn batch_word(batch: &BatchSummary) -> &'static str {
     match batch_status(batch) {
         "terminated" if batch.warnings.is_empty() => "done",
         "terminated" => DOUBTFUL,
+        "unfinished" if batch.is_cancelled => "cancelled",
+        "unfinished" if batch.is_in_jobs => "waiting",
         other => other,
     }
 }

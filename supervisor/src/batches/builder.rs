@@ -21,8 +21,9 @@ pub struct BatchBuilder {
     pub(super) origin: Option<Value>,
     pub(super) fresh: bool,
     pub(super) template: Option<Fingerprint>,
-    pub(super) reserved: Option<ReservedCells>,
+    pub(super) reserved: Vec<ReservedCells>,
     pub(super) keep: bool,
+    pub(super) redoes: bool,
     pub(super) dedupe: bool,
     pub(super) reuse_scope: Option<String>,
     pub(super) accepts_changes: bool,
@@ -45,7 +46,8 @@ impl BatchBuilder {
             origin: None,
             fresh: false,
             template: None,
-            reserved: None,
+            reserved: Vec::new(),
+            redoes: false,
             keep: false,
             dedupe: false,
             reuse_scope: None,
@@ -127,8 +129,15 @@ impl BatchBuilder {
 
     /// Rows of its input that it is given later or never, so that no other row is taken for one of them.
     #[doc(hidden)]
-    pub fn reserve(self, cells: ReservedCells) -> Self {
-        Self { reserved: Some(cells), ..self }
+    pub fn reserve(mut self, cells: ReservedCells) -> Self {
+        self.reserved.push(cells);
+        self
+    }
+
+    /// Says that its plan will be given a [redo](super::BatchPlan::redo).
+    #[doc(hidden)]
+    pub fn redoes(self, redoes: bool) -> Self {
+        Self { redoes, ..self }
     }
 
     /// What listings call it, and what its caller needs in order to start it again.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use convoke_actors::{Account, Halt, Report, Residency, Scope};
-use convoke_domain::{Reason, RunResult, Status, Usage, WaitSet, machine::MISSED_SCHEMA, text};
+use convoke_domain::{Reason, RunResult, Spend, Status, Usage, WaitSet, machine::MISSED_SCHEMA, text};
 use convoke_loom::LoomError;
 use serde::{Deserialize, Serialize};
 use tracing::Span;
@@ -39,7 +39,8 @@ pub(crate) struct RowEnd {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Obstacle {
-    Budget(String),
+    /// Why, and what the call needed.
+    Budget(String, Spend),
     Provider(String),
     Outage(String),
     /// The one fault of a loom that another try would not get past.
@@ -93,7 +94,7 @@ impl RowExecutor {
 impl From<Halt> for Obstacle {
     fn from(halt: Halt) -> Self {
         match halt {
-            Halt::Budget { shortfall, .. } => Self::Budget(shortfall.to_string()),
+            Halt::Budget { shortfall, .. } => Self::Budget(shortfall.to_string(), shortfall.needed),
             Halt::Provider(error) => Self::Provider(error),
             Halt::Outage(error) => Self::Outage(error),
             Halt::Loom(LoomError::Damaged { path, cause }) => Self::Damage { loom: path.to_string(), cause },

@@ -24,7 +24,7 @@ use std::{
 };
 
 pub use builder::BatchBuilder;
-use convoke_domain::{BatchId, RunResult, Usage};
+use convoke_domain::{BatchId, RunResult, Spend, Usage};
 use convoke_loom::{Loom, Tally};
 pub use estimate::{Basis, Estimate};
 pub(crate) use executor::RowEnd;
@@ -105,6 +105,8 @@ pub struct BatchReport {
     pub waiting: u64,
     /// What left rows undone, if anything did.
     pub stopped: Option<BatchStop>,
+    /// If that is its budget, what a call that did not fit would have reserved.
+    pub refused: Spend,
     /// What is wrong with its answers: a tool that never worked, or rows whose children all failed.
     pub warnings: Vec<String>,
 }

@@ -122,6 +122,8 @@ impl BatchBuilder {
         chunk.flush(&mut plan.draft).await?;
         plan.builder.core.find_changed_sources(&plan.draft).await?;
         plan.forecast = plan.draft.forecast().await?;
+        plan.was_cancelled =
+            plan.builder.core.loom().is_cancelled((&plan.id().group_or_self()).into()).await?;
         Ok(plan)
     }
 
@@ -141,6 +143,7 @@ impl BatchBuilder {
                 agent: self.agent.id().into(),
                 identity: (self.agent.identity().0, Arc::clone(self.agent.identity().1)),
                 keep: self.keep,
+                redoes: self.redoes,
                 dedupe: self.dedupe,
                 takes_pdfs: self.agent.model().settings().takes(Media::Pdf),
                 scope: self.reuse_scope.clone(),
@@ -153,10 +156,10 @@ impl BatchBuilder {
                 origin: self.origin.clone(),
             };
             let mut draft = self.core.loom().draft_batch(spec).await?;
-            self.reserved.take().into_iter().for_each(|cells| draft.reserve(cells));
+            self.reserved.drain(..).for_each(|cells| draft.reserve(cells));
             self.core.check(&self.agent, draft.budget()).await?;
             Ok(BatchPlan {
-                was_cancelled: self.core.loom().is_cancelled((&draft.id().group_or_self()).into()).await?,
+                was_cancelled: false,
                 forecast: Forecast::default(),
                 builder: self,
                 draft,
@@ -335,7 +338,7 @@ impl BatchPlan {
     }
 
     /// Fails if it would repeat side effects, buy an input again that another batch has in a provider's job, or go on
-    /// detached after a cancellation. So does [`start`](Self::start), which for a group's member checks only the first.
+    /// detached after a cancellation. So does [`start`](Self::start), except that for a group's member it checks only side effects.
     pub fn check(&self) -> Result<(), Error> {
         self.check_side_effects()?;
         // A detached batch is run again and again unattended, and would undo the cancellation.
@@ -352,7 +355,7 @@ impl BatchPlan {
         }
     }
 
-    /// The batch or group that seems to have had this input under another name, if this could go on with it instead.
+    /// The batch or group that seems to have had this input under another name, if the plan could continue it.
     pub fn continuable(&self) -> Option<BatchId> {
         let other = self.forecast.earlier_batch()?;
         let can_take_over = match &self.builder.member {

@@ -43,8 +43,72 @@ fn rows_with_one_intent_keep_their_own_answers_however_they_are_chosen() {
     }
     project.write("copy.csv", project.read("in.csv"));
     assert_eq!([batch("in.csv", ""), batch("copy.csv", "")], ["2 1 0 4"; 2]);
-    project.write("in.csv", "id,text\n5,same\n4,same\n3,same\n2,same\n1,same\n");
+    project.write("in.csv", project.read("in.csv").replace('\n', ",x\n"));
+    assert_eq!(batch("in.csv", ""), "2 1 0 4");
+    project.write("in.csv", "id,text,x\n5,same,x\n4,same,x\n3,same,x\n2,same,x\n1,same,x\n");
+    assert_eq!(batch("in.csv", "--limit 1"), "5");
     assert_eq!((batch("in.csv", "").as_str(), mock.count()), ("5 4 0 1 2", 6));
+}
+
+#[test]
+fn rows_with_one_file_and_rows_of_a_later_step_leave_unchosen_rows_their_answers() {
+    let steps = "[[pipelines.p.steps]]\nid = 'one'\nagent = 'worker'\ntemplate = 'x'\n\
+                 [[pipelines.p.steps]]\nid = 'two'\nagent = 'worker'\ntemplate = 'note {{ one }}'\n";
+    for (flags, calls_a_row) in [("-t read --attach file", 1), ("--pipeline p", 2)] {
+        let mock = MockProvider::start(|_| say("same"));
+        let project = Project::new(&mock, &(convoke_testkit::agent("worker", "", "") + steps));
+        project.write("in.csv", "id,file\n1,a.txt\n2,a.txt\n");
+        project.write("a.txt", "text");
+        for (choice, rows) in [("--where id==1", 1), ("--where id==2", 2), ("", 2)] {
+            convoke(&project, &format!("batch in.csv {flags} {choice}"), 0);
+            assert_eq!(mock.count(), rows * calls_a_row, "{flags} {choice}");
+        }
+    }
+}
+
+#[test]
+fn a_renamed_input_has_the_redone_answer_although_a_copy_has_the_old_one() {
+    let (_mock, project) = scene(2, echo);
+    for copy in ["copy.jsonl", "renamed.jsonl"] {
+        project.write(copy, project.read("in.jsonl"));
+    }
+    convoke(&project, BATCH, 0);
+    convoke(&project, "batch copy.jsonl", 0);
+    convoke(&project, &format!("{BATCH} -t again --redo 1"), 0);
+    convoke(&project, "batch renamed.jsonl -o out.jsonl", 0);
+    assert_eq!(results(&project), ["re: task-0", "re: again"]);
+}
+
+#[test]
+fn an_agent_with_tools_keeps_its_answers_under_both_names_of_an_input() {
+    let mock = MockProvider::start(echo);
+    let project = with_script(&mock, "'read_file'", "");
+    project.intents(3);
+    project.write("copy.jsonl", project.read("in.jsonl"));
+    for command in [BATCH, "batch copy.jsonl --keep", BATCH, "batch copy.jsonl"] {
+        convoke(&project, command, 0);
+        assert_eq!(mock.count(), 3, "{command}");
+    }
+    convoke(&project, "batch copy.jsonl --name other --keep -t other:{{intent}}", 0);
+    convoke(&project, &format!("{BATCH} --fresh"), 0);
+    convoke(&project, BATCH, 0);
+    assert_eq!(mock.count(), 9);
+}
+
+#[test]
+fn sharing_answers_that_were_each_paid_for_saves_nothing() {
+    let mock = MockProvider::start(echo);
+    let project = Project::with_settings(
+        &mock,
+        &convoke_testkit::agent("worker", "", ""),
+        "",
+        "price = { input = 1000, output = 2000 }",
+    );
+    project.write("in.txt", "a\na\na\n");
+    convoke(&project, "batch in.txt --name shared --dedupe", 0).says(&["Saved: $0.06"]);
+    convoke(&project, "batch in.txt --fresh", 0);
+    let said = convoke(&project, "batch in.txt --dedupe", 0).err;
+    assert!(!said.contains("Saved: $"), "{said}");
 }
 
 #[test]

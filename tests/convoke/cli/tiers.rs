@@ -447,6 +447,7 @@ fn a_renamed_input_is_refused_or_goes_on_wherever_its_calls_are_in_a_job() {
         convoke(&project, &command, 2).says(&["would pay again for 10 rows", "--keep"]);
         mock.account().held_job = None;
         convoke(&project, &format!("{command} --keep"), 0);
+        convoke(&project, &command.replace("new.jsonl", "in.jsonl"), 0);
         convoke(&project, &command, 0);
         assert_eq!((project.rows().len(), calls(&mock)), (11, (11 * calls_a_row, 0)));
         assert_eq!(convoke(&project, "runs --json", 0).json().as_array().unwrap().len(), 1);
@@ -458,10 +459,56 @@ fn another_input_is_not_refused_for_a_few_rows_that_are_in_a_job_and_yes_buys_th
     let (mock, project) = detached(echo_task);
     project.write("other.txt", String::from_iter((8..20).map(|n| format!("task-{n}\n"))));
     convoke(&project, "batch other.txt", 0).says(&["2 rows will be paid for both here and in batch"]);
+    project.write("one.txt", "task-0\n");
+    convoke(&project, "batch one.txt", 0).says(&["1 row will be paid for both"]);
     project.write("copy.txt", String::from_iter((0..8).map(|n| format!("task-{n}\n"))));
     convoke(&project, "batch copy.txt", 2);
     convoke(&project, "batch copy.txt --yes", 0);
     assert_eq!(calls(&mock).1, 20);
+}
+
+#[test]
+fn a_renamed_input_goes_on_although_few_of_its_rows_fit_in_the_queue() {
+    let mock = MockBatches::start(echo_task);
+    let project = project_at(&mock, "openai", &agent("worker", "", ""), 20);
+    (mock.account().queue_limit, mock.account().holds) = (Some(3), true);
+    until("a job", || {
+        convoke(&project, &format!("{CHEAPLY} --detach"), 1);
+        !mock.account().jobs.is_empty()
+    });
+    project.write("new.jsonl", project.read("in.jsonl"));
+    (mock.account().queue_limit, mock.account().holds) = (None, false);
+    convoke(&project, &CHEAPLY.replace("in.jsonl", "new.jsonl"), 0);
+    assert_eq!(calls(&mock), (20, 0));
+}
+
+#[test]
+fn a_redo_that_waits_goes_on_under_a_new_name() {
+    for redo in ["--redo 1", "--redo-where index==1"] {
+        let mock = MockBatches::start(echo_task);
+        let project = project_at(&mock, "openai", &agent("worker", "", ""), 10);
+        convoke(&project, CHEAPLY, 0);
+        let redo = format!("{CHEAPLY} -t again:{{{{intent}}}} {redo}");
+        mock.account().holds = true;
+        convoke(&project, &format!("{redo} --detach"), 1);
+        project.write("new.jsonl", project.read("in.jsonl"));
+        mock.account().holds = false;
+        convoke(&project, &redo.replace("in.jsonl", "new.jsonl"), 0);
+        assert_all_answered(&project, 10);
+        assert_eq!(calls(&mock), (11, 0));
+    }
+}
+
+#[test]
+fn the_budget_that_is_advised_has_room_for_a_call() {
+    for flags in ["", "--pipeline p"] {
+        let mock = MockBatches::start(echo_task);
+        let project = project_at(&mock, "openai", &(agent("worker", "", "") + TWO_STEPS), 1);
+        let said = convoke(&project, &format!("{CHEAPLY} {flags} --max-tokens 1000 --max-cost 0.01"), 1).err;
+        let advice = said.split_once("larger budget: convoke ").unwrap().1.lines().next().unwrap();
+        start(&project, advice).wait_with_output().unwrap();
+        assert!(calls(&mock).0 > 0, "{said}");
+    }
 }
 
 #[test]
@@ -489,9 +536,13 @@ fn a_cancelled_batch_stays_cancelled_under_cron() {
         let step = format!("{CHEAPLY} {flags} --detach --yes");
         mock.account().held_job = Some(0);
         convoke(&project, &step, 1);
+        assert!(convoke(&project, "runs", 0).out.contains("waiting"));
         let id = batch_id(&project);
         convoke(&project, &format!("cancel {id}"), 0);
-        convoke(&project, &step, 2).says(&["was cancelled", &format!("convoke resume {id}")]);
+        convoke(&project, &step, 2).says(&["was cancelled", "without --detach"]);
+        project.write("new.jsonl", project.read("in.jsonl"));
+        convoke(&project, &(step.replace("in.jsonl", "new.jsonl") + " --keep"), 2).says(&["was cancelled"]);
+        assert!(convoke(&project, "runs", 0).out.contains("cancelled"));
         assert_eq!(mock.account().jobs.len(), 1);
         convoke(&project, &format!("resume {id}"), 0);
         convoke(&project, &step, 0);

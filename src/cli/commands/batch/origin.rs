@@ -80,6 +80,7 @@ pub async fn resume(
     env::set_current_dir(&origin.directory).map_err(|error| {
         let folder = origin.directory.display();
         Failure::new(format!("the batch was started in {folder}, which can't be entered: {error}"))
+            .and("If the folder has moved, run the batch's own command there, with --keep.")
     })?;
     // The loom has the latest budget, which may be a later one than the first command gave.
     let cluster = cluster.or(args.cluster, &found_in);

@@ -59,7 +59,14 @@ impl Work<'_> {
             Err(error) => return Err(Failure::midway(error).and(go_on())),
         };
         let output = file.as_deref().zip(Some(written));
-        screen::note(view::batch::summary(&report, &steps, started.elapsed(), &causes, output));
+        screen::note(view::batch::summary(
+            &report,
+            &steps,
+            started.elapsed(),
+            &causes,
+            output,
+            self.context.interrupt.was_heard(),
+        ));
         steps
             .iter()
             .filter_map(|step| view::cascade::summary(step, report.tally.is_done()))

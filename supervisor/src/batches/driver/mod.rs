@@ -5,7 +5,7 @@ mod stopping;
 use std::{collections::HashMap, sync::Arc};
 
 use convoke_actors::{Agent, Children, Launch, Residency, Stop, spans};
-use convoke_domain::{BatchId, Budget, Outcome, Reason, RunId, Status};
+use convoke_domain::{BatchId, Budget, Outcome, Reason, RunId, Spend, Status};
 use convoke_loom::{DueRow, Loom, LoomError, Signal, SignalKind, Tally};
 use futures::future::BoxFuture;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -144,6 +144,8 @@ struct State {
     is_releasing: bool,
     refusals: u32,
     stopped: Option<BatchStop>,
+    /// What the last call that the budget refused would have reserved.
+    refused: Spend,
     broken: Option<LoomError>,
 }
 
@@ -201,6 +203,7 @@ impl Actor for Driver {
             is_releasing: false,
             refusals: 0,
             stopped: None,
+            refused: Spend::default(),
             broken: None,
         };
         if is_cancelled {
@@ -428,6 +431,7 @@ impl State {
                 tally,
                 waiting: self.progress.waiting.min(tally.pending()),
                 stopped: self.stopped.take(),
+                refused: self.refused,
                 warnings,
             })
             .map_err(Into::into);

@@ -18,9 +18,10 @@ const MAX_REFUSALS: u32 = 200;
 impl State {
     pub(super) fn on_obstacle(&mut self, obstacle: Obstacle) {
         match obstacle {
-            Obstacle::Budget(shortfall) => {
+            Obstacle::Budget(shortfall, needed) => {
                 if matches!(self.stopped, None | Some(BatchStop::Budget(_))) {
                     self.stopped = Some(BatchStop::Budget(shortfall));
+                    self.refused = needed;
                 }
                 self.refusals += 1;
                 if self.refusals >= MAX_REFUSALS {
