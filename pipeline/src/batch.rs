@@ -11,7 +11,7 @@ use convoke_supervisor::{
 };
 use futures::future::BoxFuture;
 
-use crate::{AgentStep, CascadeReport, Error, Redo, RunOptions, StepProgress};
+use crate::{AgentStep, CascadeReport, Error, Redo, RunOptions, StepProgress, job::has_moved};
 
 /// What a batch is continued by, and what listings call it.
 #[derive(Clone, Debug)]
@@ -192,7 +192,7 @@ impl StepPlan {
 
 fn configure(batch: BatchBuilder, step: &AgentStep, options: &RunOptions) -> BatchBuilder {
     let batch = (batch.keep(options.keep || options.redo.is_some()).accept_changes(options.accept_changes))
-        .redoes(options.redo.is_some())
+        .moves(has_moved)
         .dedupe(options.dedupe)
         .detach(options.detach)
         .template(step.template.as_deref().unwrap_or_default());

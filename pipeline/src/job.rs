@@ -209,3 +209,9 @@ impl Job {
         Ok(Naming { name, label: options.name.clone().unwrap_or_else(|| self.source.to_string()) })
     }
 }
+
+/// Whether two jobs' names differ only in their files, and the `earlier` file is gone.
+pub(crate) fn has_moved(earlier: &str, name: &str) -> bool {
+    let parts = [earlier, name].map(|name| name.strip_prefix("file:")?.split_once('\n'));
+    matches!(parts, [Some((path, task)), Some((_, own))] if task == own && !Path::new(path).exists())
+}

@@ -100,7 +100,12 @@ pub async fn submit_pipeline(
         if job.input.len() > limit {
             return Err(ServiceError::TooManyRows { limit, found: job.input.len() });
         }
-        plan(job, order, budget).await.map_err(invalid)?.enter().await.map_err(invalid)
+        plan(job, order, budget).await.map_err(invalid)?.enter().await.map_err(|error| match error {
+            Error::Runtime(convoke_supervisor::Error::AlreadyBought { .. }) => {
+                ServiceError::Conflict(format!("{error}; wait for that batch, or send `fresh: true`"))
+            }
+            error => invalid(error),
+        })
     };
     service.submit_pipeline(pipeline, order, terms, enter).await
 }

@@ -48,26 +48,14 @@ pub struct Forecast {
     pub repeated_in: Option<(BatchId, String)>,
     /// A batch that waits for a provider's job, and has paid for rows that are new here.
     pub bought_elsewhere: Option<Overlap>,
-    /// A batch that has answers to keep for this input, which is new under this name.
-    pub kept_elsewhere: Option<BatchId>,
+    /// A batch of the same kind that seems to have had this input under another name, and whose work this would repeat.
+    pub earlier_batch: Option<BatchId>,
     /// What the agent was, if that is a cause.
     pub earlier_definition: Option<Value>,
     /// Whether the same cells now make another intent.
     pub has_new_template: bool,
     /// The first few sources that have changed.
     pub changed_sources: Vec<Source>,
-}
-
-impl Forecast {
-    /// The batch that seems to have had this input under another name, and whose work this would repeat.
-    pub fn earlier_batch(&self) -> Option<&BatchId> {
-        let in_jobs = self.bought_elsewhere.as_ref().filter(|overlap| overlap.is_same_input);
-        self.repeated_in
-            .as_ref()
-            .map(|(batch, _)| batch)
-            .or(in_jobs.map(|overlap| &overlap.batch))
-            .or(self.kept_elsewhere.as_ref())
-    }
 }
 
 impl Draft {
@@ -80,10 +68,9 @@ impl Draft {
         Ok(forecast)
     }
 
-    /// Whether [`BatchSpec::keep`](super::BatchSpec::keep) would make this draft continue the batch `other`.
-    pub fn can_take_over(&self, other: &BatchId) -> bool {
-        let is_new = self.continued.is_none() && !self.spec.fresh && !self.is_growing;
-        is_new && self.spec.member.is_none() && self.id.has_key_of(other)
+    /// Whether [`BatchSpec::keep`](super::BatchSpec::keep) would make this draft continue its [`Forecast::earlier_batch`].
+    pub fn can_take_over(&self) -> bool {
+        self.continued.is_none() && !self.spec.fresh && !self.is_growing && self.spec.member.is_none()
     }
 
     /// The results that the first page of `positions` would have if nothing more were run.
@@ -115,13 +102,14 @@ impl Draft {
     pub(super) async fn match_all(&mut self) -> Result<Forecast, LoomError> {
         self.unpack().await?;
         let mut forecast = self.match_with_batch().await?;
-        let Some(other) = forecast.earlier_batch().filter(|other| self.can_take_over(other)).cloned() else {
+        let Some(other) = forecast.earlier_batch.clone().filter(|_| self.can_take_over()) else {
             return Ok(forecast);
         };
         // Unasked, it goes on only with a batch whose answers would be lent to it anyway.
         if self.spec.keep || (self.spec.is_pure && self.had_this_input(other.clone()).await?) {
             self.continued = self.loom.read(move |connection| find_free(connection, &other)).await?;
             self.id = self.continued.as_ref().map_or(&self.id, |batch| &batch.id).clone();
+            self.keep_sharing().await?;
             forecast = self.match_with_batch().await?;
         }
         Ok(forecast)
@@ -151,10 +139,10 @@ impl Draft {
             let mut forecast = tables.match_rows(is_new)?;
             (forecast.repeated_elsewhere, forecast.repeated_in) =
                 tables.side_effects_elsewhere(replaced.as_ref())?;
+            forecast.bought_elsewhere = tables.bought_elsewhere()?;
             let forecast = tables.count(Forecast { rows, ..forecast })?;
-            let has_little = is_new && 2 * forecast.due > rows;
-            let kept_elsewhere = if has_little { tables.kept_elsewhere()? } else { None };
-            Ok(Forecast { bought_elsewhere: tables.bought_elsewhere()?, kept_elsewhere, ..forecast })
+            let earlier_batch = if is_new { tables.earlier_batch(&forecast)? } else { None };
+            Ok(Forecast { earlier_batch, ..forecast })
         })
         .await
     }

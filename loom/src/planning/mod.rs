@@ -75,12 +75,14 @@ pub struct BatchSpec {
     pub name: Option<String>,
     /// The id that it must have, as a member of a group. Starting over is then the group's to do.
     pub member: Option<BatchId>,
+    /// The group that it is a member of.
+    pub group: Option<Arc<GroupSpec>>,
+    /// Whether the input of the batch or group with the first name has been moved, and may now have the second.
+    pub has_moved: fn(&str, &str) -> bool,
     /// Start over, whatever any earlier batch has done.
     pub fresh: bool,
     /// Keep the rows that a change has outdated.
     pub keep: bool,
-    /// Whether some rows are about to be chosen for a redo.
-    pub redoes: bool,
     /// Rows with the same intent share one run.
     pub dedupe: bool,
     /// Only batches of the same scope learn anything of each other's rows.
@@ -151,23 +153,17 @@ struct Tables<'a> {
 
 impl Loom {
     /// Begins to stage a batch. It is refused while a live process is running one of the same name.
-    pub async fn draft_batch(&self, mut spec: BatchSpec) -> Result<Draft, LoomError> {
+    pub async fn draft_batch(&self, spec: BatchSpec) -> Result<Draft, LoomError> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
         let (name, starts_over) = (spec.name.clone(), spec.fresh && spec.member.is_none());
         let named = self.read(move |connection| find_named(connection, name.as_deref(), starts_over)).await?;
-        // A shared answer is an answer to keep.
-        if let Some(id) = named.as_ref().filter(|_| spec.keep && !spec.dedupe).map(|batch| batch.id.clone()) {
-            let shares = "SELECT 1 FROM batch_order WHERE batch = $1 AND is_copy LIMIT 1";
-            spec.dedupe =
-                self.read(move |connection| connection.exists(shares, params![id.as_str()])).await?;
-        }
         let spec = Arc::new(spec);
         let create = move |connection: &Connection| {
             staging::create_tables(connection, serial).map(|()| connection.generation())
         };
         let continued = named.clone().filter(|_| !starts_over);
-        Ok(Draft {
+        let mut draft = Draft {
             generation: self.browser.submit(Kind::Read, self.is_patient, create).await?,
             // Nothing has been paid for yet, so on a full disk it is refused.
             loom: self.impatient(),
@@ -185,7 +181,9 @@ impl Loom {
             reserved: Vec::new(),
             is_redo: false,
             serial,
-        })
+        };
+        draft.keep_sharing().await?;
+        Ok(draft)
     }
 }
 
@@ -198,6 +196,18 @@ impl Draft {
     /// The budget that it will run under.
     pub fn budget(&self) -> Budget {
         self.spec.budget.or(self.continued.as_ref().map(|batch| batch.budget).unwrap_or_default())
+    }
+
+    /// A shared answer is an answer to keep.
+    async fn keep_sharing(&mut self) -> Result<(), LoomError> {
+        if self.continued.is_some() && self.spec.keep && !self.spec.dedupe {
+            let shares = "SELECT 1 FROM batch_order WHERE batch = $1 AND is_copy LIMIT 1";
+            let shares =
+                self.query(|tables| tables.connection.exists(shares, params![tables.batch.as_str()]));
+            let shares = shares.await?;
+            Arc::make_mut(&mut self.spec).dedupe = shares;
+        }
+        Ok(())
     }
 
     fn size(&self) -> u64 {

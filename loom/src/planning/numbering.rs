@@ -58,6 +58,8 @@ enum Giver {
 #[derive(Clone, Copy)]
 enum Likeness {
     Cells,
+    /// The row of the input that steps made it from.
+    Source,
     Intent,
 }
 
@@ -86,7 +88,8 @@ impl Draft {
             if !is_growing {
                 tables.note_places()?;
             }
-            Ok(tables.give(Giver::This, Likeness::Intent)?
+            Ok(tables.give(Giver::This, Likeness::Source)?
+                && tables.give(Giver::This, Likeness::Intent)?
                 && tables.give(Giver::Other, Likeness::Cells)?
                 && tables.give(Giver::Other, Likeness::Intent)?)
         })
@@ -215,10 +218,14 @@ impl Tables<'_> {
     /// Pairs rows that have no number with numbers that are left, both in order. Returns whether any are still undecided.
     fn give(&self, giver: Giver, likeness: Likeness) -> Result<bool, Fault> {
         let Self { connection, serial, .. } = *self;
-        let (alike, place, is_free) = match likeness {
-            Likeness::Cells => ("hash, cells", "0".to_owned(), "TRUE".to_owned()),
-            Likeness::Intent => (
-                "hash",
+        let key = match likeness {
+            Likeness::Cells => "cells".to_owned(),
+            Likeness::Source => format!("substr(cells, 1, {SOURCE_BYTES})"),
+            Likeness::Intent => "0".to_owned(),
+        };
+        let (place, is_free) = match likeness {
+            Likeness::Cells => ("0".to_owned(), "TRUE".to_owned()),
+            Likeness::Source | Likeness::Intent => (
                 format!("(SELECT min(position) FROM places_{serial} WHERE run = n.run)"),
                 format!(
                     "(SELECT 1 FROM reserved_{serial} WHERE cells IN (n.cells, substr(n.cells, 1, {SOURCE_BYTES})) LIMIT 1) IS NULL"
@@ -226,23 +233,23 @@ impl Tables<'_> {
             ),
         };
         let candidates = format!(
-            "SELECT position, repeat, {alike}, position AS place FROM numbered_{serial} WHERE repeat IS NULL
+            "SELECT position, repeat, hash, {key} AS likeness, position AS place FROM numbered_{serial} WHERE repeat IS NULL
              UNION ALL
-             SELECT NULL, repeat, {alike}, {place} FROM numbers_{serial} n WHERE is_own = $1 AND {is_free}
+             SELECT NULL, repeat, hash, {key}, {place} FROM numbers_{serial} n WHERE is_own = $1 AND {is_free}
              AND (SELECT 1 FROM numbered_{serial} WHERE hash = n.hash AND repeat IS NULL LIMIT 1) = 1"
         );
         // Edited rows are taken to be in the order of the last input. If that had too few of them, having been a sample,
         // the order of their numbers is the better guess.
         let ordered = format!(
             "SELECT *, CASE WHEN position IS NOT NULL OR count(place) OVER alike >= 2 * count(position) OVER alike THEN place END AS turn
-             FROM ({candidates}) candidates WINDOW alike AS (PARTITION BY {alike})"
+             FROM ({candidates}) candidates WINDOW alike AS (PARTITION BY hash, likeness)"
         );
         let give = format!(
             "UPDATE numbered_{serial} SET repeat = pairs.repeat
              FROM (SELECT max(position) AS position, max(repeat) AS repeat
-                   FROM (SELECT *, row_number() OVER (PARTITION BY {alike}, position IS NULL ORDER BY turn NULLS LAST, repeat) AS nth
+                   FROM (SELECT *, row_number() OVER (PARTITION BY hash, likeness, position IS NULL ORDER BY turn NULLS LAST, repeat) AS nth
                          FROM ({ordered}) ordered) ranked
-                   GROUP BY {alike}, nth HAVING count(*) = 2) pairs
+                   GROUP BY hash, likeness, nth HAVING count(*) = 2) pairs
              WHERE pairs.position = numbered_{serial}.position"
         );
         connection.send(&give, params![giver == Giver::This])?;

@@ -3,7 +3,7 @@
 use convoke_domain::{BatchId, Fingerprint};
 
 use super::{
-    Tables,
+    Forecast, Tables,
     other_batches::{OTHER_ROWS, SAME_INTENT},
 };
 use crate::{
@@ -52,35 +52,59 @@ impl Tables<'_> {
             })?;
         for (other, rows) in others {
             if other.group_or_self() != job && self.has_calls_in_jobs(&other.group_or_self())? {
-                // A batch without a name is always new work, and one with calls of its own in a job has those to collect.
-                let is_same_input =
-                    spec.name.is_some() && !self.has_calls_in_jobs(&job)? && self.has_intents_of(&other)?;
+                // A step's rows come as its job goes on, and refusing them would leave that job's own calls uncollected.
+                let is_under_way = spec.member.is_some() && self.has_calls_in_jobs(&job)?;
+                // A batch without a name is always new work.
+                let is_same_input = spec.name.is_some() && !is_under_way && self.has_intents_of(&other)?;
                 return Ok(Some(Overlap { batch: other, rows, is_same_input }));
             }
         }
         Ok(None)
     }
 
-    /// For a draft that keeps earlier answers, the agent's latest batch with this input. A redo may bring another
-    /// template or model, so for that the rows' cells are compared, and not their intents.
-    pub(super) fn kept_elsewhere(&self) -> Result<Option<BatchId>, Fault> {
+    /// See [`Forecast::earlier_batch`]. One with no side effects or jobs is looked for only if answers are to be kept.
+    pub(super) fn earlier_batch(&self, forecast: &Forecast) -> Result<Option<BatchId>, Fault> {
         let Self { connection, batch, spec, .. } = *self;
-        if !spec.keep || spec.fresh || spec.name.is_none() {
-            return Ok(None);
+        let in_jobs = forecast.bought_elsewhere.iter().filter(|overlap| overlap.is_same_input);
+        for other in
+            forecast.repeated_in.iter().map(|(other, _)| other).chain(in_jobs.map(|overlap| &overlap.batch))
+        {
+            if self.is_of_kind(other)? {
+                return Ok(Some(other.clone()));
+            }
         }
+        let name = spec.group.as_ref().map(|group| &group.name).or(spec.name.as_ref());
+        let Some(name) = name.filter(|_| spec.keep && !spec.fresh && forecast.due > 0) else {
+            return Ok(None);
+        };
         let latest = format!(
-            "SELECT id FROM batches WHERE agent = $1 AND scope IS NOT DISTINCT FROM $2 AND id != $3 AND name IS NOT NULL
-             ORDER BY id DESC LIMIT {BATCHES_COMPARED}"
+            "SELECT b.id, job.name FROM batches b JOIN batches job ON job.id = substr(b.id, 1, 26)
+             WHERE b.agent = $1 AND b.scope IS NOT DISTINCT FROM $2 AND b.id != $3 AND job.name IS NOT NULL
+             ORDER BY b.id DESC LIMIT {BATCHES_COMPARED}"
         );
         let others = connection.all(&latest, params![&*spec.agent, spec.scope, batch.as_str()], |row| {
-            Ok(BatchId::from(sql::text(row, 0)?.unwrap_or_default()))
+            Ok((BatchId::from(sql::text(row, 0)?.unwrap_or_default()), row.get::<String>(1)?))
         })?;
-        for other in others.into_iter().filter(|other| batch.has_key_of(other)) {
-            if self.has_intents_of(&other)? || (spec.redoes && self.has_cells_of(&other)?) {
+        for (other, other_name) in others {
+            // The same cells under another template or model may be another task, unless the file itself has moved.
+            if self.is_of_kind(&other)?
+                && (self.has_intents_of(&other)?
+                    || ((spec.has_moved)(&other_name, name) && self.has_cells_of(&other)?))
+            {
                 return Ok(Some(other));
             }
         }
         Ok(None)
+    }
+
+    /// Whether both are batches of their own, or the same member of groups with the same title.
+    fn is_of_kind(&self, other: &BatchId) -> Result<bool, Fault> {
+        let has_title = |title: &str| {
+            let group = "SELECT 1 FROM batches WHERE id = $1 AND agent = $2";
+            self.connection.exists(group, params![other.group_or_self().as_str(), title])
+        };
+        Ok(self.batch.has_key_of(other)
+            && self.spec.group.as_ref().map_or(Ok(true), |group| has_title(&group.title))?)
     }
 
     fn has_calls_in_jobs(&self, batch: &BatchId) -> Result<bool, Fault> {
@@ -91,33 +115,38 @@ impl Tables<'_> {
 
     /// Whether `other` has asked this agent much the same as the draft does.
     fn has_intents_of(&self, other: &BatchId) -> Result<bool, Fault> {
-        let common = format!(
-            "SELECT hash, repeat FROM matched_{}
-             INTERSECT SELECT intent, repeat FROM batch_rows WHERE batch = $1 AND definition = $2",
-            self.serial
+        let (there, definition) = (
+            "intent FROM batch_rows WHERE batch = $1 AND definition = $2",
+            Fingerprint::of(&self.spec.definition),
         );
-        let definition = Fingerprint::of(&self.spec.definition);
-        self.is_much(self.count_of(&common, params![other.as_str(), definition.as_bytes()])?, other)
+        self.has_much_of("hash", there, params![other.as_str(), definition.as_bytes()])
     }
 
     fn has_cells_of(&self, other: &BatchId) -> Result<bool, Fault> {
-        let common = format!(
-            "SELECT cells FROM matched_{} WHERE cells IS NOT NULL INTERSECT SELECT cells FROM batch_rows WHERE batch = $1",
-            self.serial
+        self.has_much_of(
+            "cells",
+            "cells FROM batch_rows WHERE batch = $1 AND cells IS NOT NULL",
+            params![other.as_str()],
+        )
+    }
+
+    /// Compares the distinct values of the matched rows' `column` with those that `there` selects. They have much in
+    /// common if that is all of the draft's, or half of both, or not few and half of either.
+    fn has_much_of(&self, column: &str, there: &str, params: Params<'_>) -> Result<bool, Fault> {
+        let (here, there) = (
+            format!("SELECT DISTINCT {column} FROM matched_{}", self.serial),
+            format!("SELECT DISTINCT {there}"),
         );
-        self.is_much(self.count_of(&common, params![other.as_str()])?, other)
-    }
-
-    /// Whether so many rows in `common` are half of both the draft and `other`, or are not few and are half of either.
-    fn is_much(&self, common: u64, other: &BatchId) -> Result<bool, Fault> {
-        let here = self.count_of(&format!("SELECT 1 FROM matched_{}", self.serial), params![])?;
-        let there = self.count_of("SELECT 1 FROM batch_order WHERE batch = $1", params![other.as_str()])?;
-        Ok(2 * common >= if common < MIN_ROWS_OF_A_PART { here.max(there) } else { here.min(there) })
-    }
-
-    fn count_of(&self, query: &str, params: Params<'_>) -> Result<u64, Fault> {
-        let count =
-            self.connection.value::<i64>(&format!("SELECT count(*) FROM ({query}) counted"), params)?;
-        Ok(count.unwrap_or(0) as u64)
+        let counts = format!(
+            "SELECT (SELECT count(*) FROM ({here}) a), (SELECT count(*) FROM ({there}) b),
+                    (SELECT count(*) FROM ({here} INTERSECT {there}) c)"
+        );
+        let is_much = self.connection.one(&counts, params, |row| {
+            let (here, there, common) =
+                (sql::unsigned(row, 0)?, sql::unsigned(row, 1)?, sql::unsigned(row, 2)?);
+            Ok(common == here
+                || 2 * common >= if common < MIN_ROWS_OF_A_PART { here.max(there) } else { here.min(there) })
+        })?;
+        Ok(is_much == Some(true))
     }
 }

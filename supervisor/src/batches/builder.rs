@@ -23,7 +23,7 @@ pub struct BatchBuilder {
     pub(super) template: Option<Fingerprint>,
     pub(super) reserved: Vec<ReservedCells>,
     pub(super) keep: bool,
-    pub(super) redoes: bool,
+    pub(super) has_moved: fn(&str, &str) -> bool,
     pub(super) dedupe: bool,
     pub(super) reuse_scope: Option<String>,
     pub(super) accepts_changes: bool,
@@ -47,7 +47,7 @@ impl BatchBuilder {
             fresh: false,
             template: None,
             reserved: Vec::new(),
-            redoes: false,
+            has_moved: |_, _| false,
             keep: false,
             dedupe: false,
             reuse_scope: None,
@@ -134,10 +134,10 @@ impl BatchBuilder {
         self
     }
 
-    /// Says that its plan will be given a [redo](super::BatchPlan::redo).
+    /// Tells from an earlier name and its own whether the input has been moved, so that it can keep that one's answers.
     #[doc(hidden)]
-    pub fn redoes(self, redoes: bool) -> Self {
-        Self { redoes, ..self }
+    pub fn moves(self, has_moved: fn(&str, &str) -> bool) -> Self {
+        Self { has_moved, ..self }
     }
 
     /// What listings call it, and what its caller needs in order to start it again.

@@ -133,6 +133,10 @@ impl BatchGroup {
         span.zip(self.0.account.get().cloned()).ok_or(Error::GroupNotStarted)
     }
 
+    pub(super) fn spec(&self) -> Arc<GroupSpec> {
+        Arc::clone(&self.0.draft.spec)
+    }
+
     pub(super) fn slots(&self) -> Option<&Arc<Semaphore>> {
         self.0.slots.as_ref()
     }

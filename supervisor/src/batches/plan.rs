@@ -143,7 +143,8 @@ impl BatchBuilder {
                 agent: self.agent.id().into(),
                 identity: (self.agent.identity().0, Arc::clone(self.agent.identity().1)),
                 keep: self.keep,
-                redoes: self.redoes,
+                group: self.member.as_ref().map(|(group, _)| group.spec()),
+                has_moved: self.has_moved,
                 dedupe: self.dedupe,
                 takes_pdfs: self.agent.model().settings().takes(Media::Pdf),
                 scope: self.reuse_scope.clone(),
@@ -357,12 +358,9 @@ impl BatchPlan {
 
     /// The batch or group that seems to have had this input under another name, if the plan could continue it.
     pub fn continuable(&self) -> Option<BatchId> {
-        let other = self.forecast.earlier_batch()?;
-        let can_take_over = match &self.builder.member {
-            Some((group, id)) => group.can_take_over() && id.has_key_of(other),
-            None => self.draft.can_take_over(other),
-        };
-        can_take_over.then(|| other.group_or_self())
+        let member = self.builder.member.as_ref();
+        let can_take_over = member.map_or(self.draft.can_take_over(), |(group, _)| group.can_take_over());
+        self.forecast.earlier_batch.as_ref().filter(|_| can_take_over).map(BatchId::group_or_self)
     }
 
     pub(super) fn check_side_effects(&self) -> Result<(), Error> {

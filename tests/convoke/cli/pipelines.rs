@@ -147,6 +147,15 @@ fn a_new_row_that_streams_in_first_takes_no_other_rows_answer() {
     edit_input(&project, "id,text\n", "id,text\n8,red 1 8\n9,blue 1 9\n");
     convoke(&project, RUN, 0);
     assert_eq!((&column(&project, "note")[2..], mock.count()), (&before[..], 17));
+
+    // Every row's `tag` changes in a field that the next step does not use, and the rows are reversed.
+    let mut notes = column(&project, "note");
+    let input = project.read("in.csv");
+    project.write("in.csv", format!("id,text\n{}\n", Vec::from_iter(input.lines().rev().take(8)).join("\n")));
+    edit_config(&project, "'{{ text }}'", r#"'{{ text | replace(" ", " 1") }}'"#);
+    convoke(&project, RUN, 0);
+    notes.reverse();
+    assert_eq!((column(&project, "note"), mock.count()), (notes, 25));
 }
 
 #[test]

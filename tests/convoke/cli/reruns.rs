@@ -96,6 +96,40 @@ fn an_agent_with_tools_keeps_its_answers_under_both_names_of_an_input() {
 }
 
 #[test]
+fn keeping_after_a_move_repeats_no_side_effect_under_shared_answers_or_a_new_template() {
+    for (first, then, mails) in [("--dedupe", "", 2), ("", "-t send:{{intent}}", 3)] {
+        let (_mock, project) = mailer();
+        convoke(&project, &format!("batch in.txt {first}"), 0);
+        std::fs::rename(project.path().join("in.txt"), project.path().join("new.txt")).unwrap();
+        convoke(&project, &format!("batch new.txt --keep {then}"), 0);
+        assert_eq!(sent(&project), mails);
+    }
+}
+
+#[test]
+fn a_redo_takes_over_no_other_task_on_the_same_file() {
+    let pipeline = |name: &str| {
+        let step = |id, template| {
+            format!("[[pipelines.{name}.steps]]\nid = '{id}'\nagent = 'worker'\ntemplate = '{template}'\n")
+        };
+        step("one", "{{ intent }}".to_owned()) + &step("two", format!("{name} {{{{ one }}}}"))
+    };
+    let mock = MockProvider::start(echo);
+    let project = Project::new(
+        &mock,
+        &(convoke_testkit::agent("worker", "enable_tools = ['echo']", "") + &pipeline("p") + &pipeline("q")),
+    );
+    project.intents(3);
+    for (first, other) in [("--name a", "--name b -t other:{{intent}}"), ("--pipeline p", "--pipeline q")] {
+        convoke(&project, &format!("{BATCH} {first}"), 0);
+        let answers = project.read("out.jsonl");
+        convoke(&project, &format!("batch in.jsonl {other} --redo 0"), 1);
+        convoke(&project, &format!("{BATCH} {first}"), 0);
+        assert_eq!(project.read("out.jsonl"), answers);
+    }
+}
+
+#[test]
 fn sharing_answers_that_were_each_paid_for_saves_nothing() {
     let mock = MockProvider::start(echo);
     let project = Project::with_settings(

@@ -459,8 +459,8 @@ fn another_input_is_not_refused_for_a_few_rows_that_are_in_a_job_and_yes_buys_th
     let (mock, project) = detached(echo_task);
     project.write("other.txt", String::from_iter((8..20).map(|n| format!("task-{n}\n"))));
     convoke(&project, "batch other.txt", 0).says(&["2 rows will be paid for both here and in batch"]);
-    project.write("one.txt", "task-0\n");
-    convoke(&project, "batch one.txt", 0).says(&["1 row will be paid for both"]);
+    project.write("new.jsonl", project.read("in.jsonl"));
+    convoke(&project, "batch new.jsonl --limit 2", 2);
     project.write("copy.txt", String::from_iter((0..8).map(|n| format!("task-{n}\n"))));
     convoke(&project, "batch copy.txt", 2);
     convoke(&project, "batch copy.txt --yes", 0);
@@ -491,7 +491,7 @@ fn a_redo_that_waits_goes_on_under_a_new_name() {
         let redo = format!("{CHEAPLY} -t again:{{{{intent}}}} {redo}");
         mock.account().holds = true;
         convoke(&project, &format!("{redo} --detach"), 1);
-        project.write("new.jsonl", project.read("in.jsonl"));
+        std::fs::rename(project.path().join("in.jsonl"), project.path().join("new.jsonl")).unwrap();
         mock.account().holds = false;
         convoke(&project, &redo.replace("in.jsonl", "new.jsonl"), 0);
         assert_all_answered(&project, 10);
