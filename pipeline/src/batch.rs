@@ -62,7 +62,7 @@ impl Batches {
             let reserved = expected.map(|rows| ReservedCells::of_rows(cells(rows)));
             let batch = reserved
                 .into_iter()
-                .chain([left_out(source)])
+                .chain(left_out(source))
                 .fold(self.describe(key, step, options), BatchBuilder::reserve);
             let (feed, batch) = batch.open().await?;
             Ok((feed, StepRun { batch, skipped: 0 }))
@@ -109,8 +109,10 @@ impl StepPlan {
                 return Err(Error::Cascade { agent: step.agent.id().to_owned(), why });
             }
             let rows = || futures::stream::iter(staged_rows(&input));
-            let mut batch =
-                batches.describe(key, step, options).reserve(left_out(source)).plan_rows(rows()).await?;
+            let batch = left_out(source)
+                .into_iter()
+                .fold(batches.describe(key, step, options), BatchBuilder::reserve);
+            let mut batch = batch.plan_rows(rows()).await?;
             let mut cheap = None;
             if let Some(cascade) =
                 step.cascade.as_ref().filter(|_| batches.group().is_some_and(BatchGroup::can_take_over))
@@ -227,8 +229,8 @@ pub(crate) fn staged(intent: String, row: &RowInput) -> StagedRow {
 }
 
 /// All that comes of the rows that `source` has left out.
-fn left_out(source: &Input) -> ReservedCells {
-    ReservedCells::of_sources(source.left_out().map(|row| Ok(row?.source())))
+fn left_out(source: &Input) -> Option<ReservedCells> {
+    source.is_partial().then(|| ReservedCells::of_sources(source.left_out().map(|row| Ok(row?.source()))))
 }
 
 /// An agent step that is under way.

@@ -170,6 +170,11 @@ impl Input {
         self.rows.inputs.iter().map(|json| json.map(RowInput::from_spool))
     }
 
+    /// Whether any rows may have been [left out](Self::left_out).
+    pub fn is_partial(&self) -> bool {
+        self.rows.left_out.is_some() || self.origin.unread.is_some()
+    }
+
     /// The rows that a condition, a sample or a limit has left out. Those past a limit are read only if they are asked
     /// for, and are missing if they can't be.
     pub fn left_out(&self) -> impl Iterator<Item = io::Result<RowInput>> + Send + use<> {

@@ -75,9 +75,9 @@ impl Draft {
         if self.spec.dedupe {
             return Ok(());
         }
-        let is_growing = self.is_growing;
+        let (is_growing, will_reserve) = (self.is_growing, !self.reserved.is_empty());
         let is_undecided = self.query(move |tables| {
-            tables.find_numbers(is_growing)?;
+            tables.find_numbers(is_growing, is_growing || will_reserve || tables.has_rows("reserved")?)?;
             Ok(tables.has_undecided_rows()? && tables.give(Giver::This, Likeness::Cells)?)
         });
         if !is_undecided.await? {
@@ -147,7 +147,7 @@ impl Tables<'_> {
     }
 
     /// Lists the earlier numbers of each intent that is staged for the first time, and the rows that may take them.
-    fn find_numbers(&self, is_growing: bool) -> Result<(), Fault> {
+    fn find_numbers(&self, is_growing: bool, lacks_rows: bool) -> Result<(), Fault> {
         let Self { connection, serial, batch, spec } = *self;
         let stale: &[&str] = if is_growing {
             &["contested", "numbered"]
@@ -170,13 +170,17 @@ impl Tables<'_> {
                  ORDER BY batch DESC LIMIT {OTHER_BATCHES}"
             )
         };
-        // Most intents have had one row, with the same cells, and counting from 1 gives that its number.
+        // Most intents have only ever had one row, and counting from 1 gives that its number. Unless rows are missing,
+        // that holds even if its cells are new.
         let contested = format!(
-            "INSERT INTO contested_{serial} SELECT DISTINCT hash FROM staged_{serial} s
-             WHERE NOT EXISTS (SELECT 1 FROM seen_{serial} WHERE hash = s.hash)
-             AND coalesce((SELECT 1 FROM batch_rows WHERE intent = s.hash AND repeat > 1 LIMIT 1),
-                          (SELECT 1 FROM batch_rows WHERE batch = $1 AND intent = s.hash AND cells IS DISTINCT FROM s.cells LIMIT 1),
-                          (SELECT 1 FROM ({}) others WHERE cells IS DISTINCT FROM s.cells LIMIT 1)) = 1",
+            "INSERT INTO contested_{serial} SELECT hash
+             FROM (SELECT hash FROM staged_{serial} s GROUP BY hash
+                   HAVING count(*) > 1 OR (SELECT 1 FROM batch_rows WHERE intent = s.hash AND repeat > 1 LIMIT 1) = 1
+                   UNION
+                   SELECT hash FROM staged_{serial} s WHERE {lacks_rows} AND coalesce(
+                     (SELECT 1 FROM batch_rows WHERE batch = $1 AND intent = s.hash AND cells IS DISTINCT FROM s.cells LIMIT 1),
+                     (SELECT 1 FROM ({}) others WHERE cells IS DISTINCT FROM s.cells LIMIT 1)) = 1) doubtful
+             WHERE NOT EXISTS (SELECT 1 FROM seen_{serial} WHERE hash = doubtful.hash)",
             others("s.hash")
         );
         let numbers = format!(

@@ -27,7 +27,9 @@ async fn answers(loom: &Loom, batch: BatchId, rows: &str) -> String {
 
 async fn run(loom: &Loom, spec: BatchSpec, rows: &str, left_out: &str) -> String {
     let mut draft = loom.draft_batch(spec).await.unwrap();
-    draft.reserve(reserved(left_out));
+    if !left_out.is_empty() {
+        draft.reserve(reserved(left_out));
+    }
     draft.push(staged(rows)).await.unwrap();
     draft.forecast().await.unwrap();
     let batch = draft.id().clone();
