@@ -111,7 +111,8 @@ TRIALS = {
 def carry_out(trial, faults):
     trial.get_under_way()
     # Progress lines are too far apart to be sure of showing this, so it is read where the submitter reads it.
-    waits = f"SELECT count(*) FROM convoke.presences WHERE body LIKE '%limit of {PER_SECOND * 60} requests a minute%'"
+    limit = f"limit of {PER_SECOND * 60} requests a minute"
+    waits = f"SELECT count(*) FROM convoke.presences WHERE body LIKE '%{limit}%'"
     until("calls to wait for the limit", lambda: trial.count(waits), interval=0.5)
     seconds = {}
     for fault in faults:
