@@ -260,6 +260,12 @@ pub(crate) fn verdict_if_done(
     Ok(stored.flatten())
 }
 
+/// Whether any row of its latest input shares an earlier row's run.
+pub(crate) fn has_copies(connection: &Connection, batch: &BatchId) -> Result<bool, Fault> {
+    connection
+        .exists("SELECT 1 FROM batch_order WHERE batch = $1 AND is_copy LIMIT 1", params![batch.as_str()])
+}
+
 pub(crate) fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, Fault> {
     let (all, latest) =
         (spending::of_batch(connection, batch)?, spending::of_latest_start(connection, batch)?);
@@ -290,9 +296,7 @@ pub(crate) fn tally(connection: &Connection, batch: &BatchId) -> Result<Tally, F
         })
     })?;
     let mut tally = tally.unwrap_or_default();
-    if connection
-        .exists("SELECT 1 FROM batch_order WHERE batch = $1 AND is_copy LIMIT 1", params![batch.as_str()])?
-    {
+    if tally.reused > 0 && has_copies(connection, batch)? {
         // Sharing saves nothing on rows that had been asked one by one before.
         let paid = format!(
             "SELECT coalesce(sum((SELECT sum(cost_nanos) FROM records r WHERE {})), 0) FROM batch_rows o

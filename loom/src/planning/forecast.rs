@@ -70,7 +70,7 @@ impl Draft {
 
     /// Whether [`BatchSpec::keep`](super::BatchSpec::keep) would make this draft continue its [`Forecast::earlier_batch`].
     pub fn can_take_over(&self) -> bool {
-        self.continued.is_none() && !self.spec.fresh && !self.is_growing && self.spec.member.is_none()
+        self.continued.is_none() && !self.spec.fresh && self.spec.member.is_none()
     }
 
     /// The results that the first page of `positions` would have if nothing more were run.
@@ -133,14 +133,18 @@ impl Draft {
 
     async fn match_with_batch(&mut self) -> Result<Forecast, LoomError> {
         self.take_earlier_numbers().await?;
-        let (rows, is_new) = (self.size(), self.first_number() == 0);
+        let (rows, is_new, is_growing) = (self.size(), self.first_number() == 0, self.is_growing);
         let replaced = self.named.as_ref().filter(|_| self.continued.is_none()).map(|batch| batch.id.clone());
         self.query(move |tables| {
             let mut forecast = tables.match_rows(is_new)?;
             (forecast.repeated_elsewhere, forecast.repeated_in) =
                 tables.side_effects_elsewhere(replaced.as_ref())?;
+            forecast = tables.count(Forecast { rows, ..forecast })?;
+            // A batch that is under way is neither refused for another's jobs nor becomes another batch.
+            if is_growing {
+                return Ok(forecast);
+            }
             forecast.bought_elsewhere = tables.bought_elsewhere()?;
-            let forecast = tables.count(Forecast { rows, ..forecast })?;
             let earlier_batch = if is_new { tables.earlier_batch(&forecast)? } else { None };
             Ok(Forecast { earlier_batch, ..forecast })
         })

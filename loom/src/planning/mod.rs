@@ -42,7 +42,7 @@ use self::{
     unchanged::Unchanged,
 };
 use crate::{
-    Loom, LoomError,
+    Loom, LoomError, batches,
     connection::{Connection, Params, params},
     error::Fault,
     job::Kind,
@@ -201,10 +201,7 @@ impl Draft {
     /// A shared answer is an answer to keep.
     async fn keep_sharing(&mut self) -> Result<(), LoomError> {
         if self.continued.is_some() && self.spec.keep && !self.spec.dedupe {
-            let shares = "SELECT 1 FROM batch_order WHERE batch = $1 AND is_copy LIMIT 1";
-            let shares =
-                self.query(|tables| tables.connection.exists(shares, params![tables.batch.as_str()]));
-            let shares = shares.await?;
+            let shares = self.query(|tables| batches::has_copies(tables.connection, tables.batch)).await?;
             Arc::make_mut(&mut self.spec).dedupe = shares;
         }
         Ok(())

@@ -33,8 +33,8 @@ pub struct BatchPlan {
     agents: Vec<Agent>,
     /// Whether chosen rows are being run afresh.
     is_redo: bool,
-    /// Whether someone has cancelled the batch that it continues.
-    was_cancelled: bool,
+    /// Whether it is detached, and continues a batch that someone has cancelled.
+    undoes_cancellation: bool,
     pub(super) forecast: Forecast,
 }
 
@@ -122,8 +122,8 @@ impl BatchBuilder {
         chunk.flush(&mut plan.draft).await?;
         plan.builder.core.find_changed_sources(&plan.draft).await?;
         plan.forecast = plan.draft.forecast().await?;
-        plan.was_cancelled =
-            plan.builder.core.loom().is_cancelled((&plan.id().group_or_self()).into()).await?;
+        plan.undoes_cancellation = plan.builder.detaches
+            && plan.builder.core.loom().is_cancelled((&plan.id().group_or_self()).into()).await?;
         Ok(plan)
     }
 
@@ -160,7 +160,7 @@ impl BatchBuilder {
             self.reserved.drain(..).for_each(|cells| draft.reserve(cells));
             self.core.check(&self.agent, draft.budget()).await?;
             Ok(BatchPlan {
-                was_cancelled: false,
+                undoes_cancellation: false,
                 forecast: Forecast::default(),
                 builder: self,
                 draft,
@@ -343,7 +343,7 @@ impl BatchPlan {
     pub fn check(&self) -> Result<(), Error> {
         self.check_side_effects()?;
         // A detached batch is run again and again unattended, and would undo the cancellation.
-        if self.builder.detaches && self.was_cancelled && self.due() > 0 {
+        if self.undoes_cancellation && self.due() > 0 {
             return Err(Error::CancelledDetached(self.id().group_or_self()));
         }
         match self.bought_elsewhere().filter(|_| !self.builder.accepts_changes) {
