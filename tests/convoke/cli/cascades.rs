@@ -103,6 +103,27 @@ fn in_the_batch_tier_it_comes_to_the_same_answers_in_four_jobs() {
 }
 
 #[test]
+fn a_renamed_input_does_not_buy_the_cheap_models_job_again() {
+    let mock =
+        MockBatches::start(|request| if is_dear(request) { right(request) } else { calibrated(request) });
+    let project = priced(&mock, ROWS);
+    edit_config(&project, "kind = \"openai\"", "kind = 'openai'\nbatch_poll = '20ms'");
+    let command = format!("{CLASSIFY} {FLAGS} --tier batch");
+    // The sample takes the first two jobs, and the third has only the cheap model's calls.
+    mock.account().held_job = Some(2);
+    convoke_testkit::until("the third job", || {
+        convoke(&project, &format!("{command} --detach"), 1);
+        mock.account().jobs.len() == 3
+    });
+    project.write("new.csv", project.read("in.csv"));
+    let command = command.replace("in.csv", "new.csv");
+    convoke(&project, &command, 2).says(&["would pay again", "--keep"]);
+    mock.account().held_job = None;
+    convoke(&project, &format!("{command} --keep"), 0);
+    assert_eq!(mock.account().jobs.len(), 4);
+}
+
+#[test]
 fn without_logprobs_it_votes_at_the_providers_temperature() {
     let asked = Vec::from_iter((0..ROWS).map(|_| AtomicUsize::new(0)));
     let (mock, project) = scene(ROWS, move |request| match row_of(request) {

@@ -88,3 +88,18 @@ fn a_row_with_nothing_to_ask_is_skipped() {
         json!(["skipped", "terminated", "skipped"])
     );
 }
+
+#[test]
+fn a_pipeline_over_rows_that_are_in_a_providers_job_is_refused_unless_it_is_fresh() {
+    let mock = convoke_testkit::MockBatches::start(|_| say("yes"));
+    mock.account().holds = true;
+    let project = Project::with_settings(&mock, &(worker() + PIPELINE), "", "tier = 'batch'");
+    let service = Service::start(&project, "");
+    let mut order = json!({ "rows": [{ "n": 2, "city": "Rome" }], "pipeline": "report" });
+    service.post("/v1/batches", order.clone(), 202);
+    until("the job", || !mock.account().jobs.is_empty());
+    let refusal = service.post("/v1/batches", order.clone(), 409);
+    assert!(refusal["error"]["message"].as_str().unwrap().contains("fresh"), "{refusal}");
+    order["fresh"] = json!(true);
+    service.post("/v1/batches", order, 202);
+}
